@@ -1,0 +1,23 @@
+"""Small convolutional text models that train in seconds and predict in microseconds."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from convlet.errors import ConvletError, DataError, ModelFileError, SettingError, TrainingError
+
+if TYPE_CHECKING:
+    from convlet.estimators import TextClassifier, load
+
+__version__ = "0.1.0"
+__all__ = ["ConvletError", "DataError", "ModelFileError", "SettingError", "TextClassifier", "TrainingError", "load"]
+
+
+def __getattr__(name: str) -> Any:
+    # The estimators bring in scikit-learn, which takes longer than a whole `convlet predict`.
+    if name in __all__:
+        return getattr(import_module("convlet.estimators"), name)
+    raise AttributeError(f"module 'convlet' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,5 @@
+import sys
+
+from convlet.cli import main
+
+sys.exit(main())

@@ -1,0 +1,52 @@
+"""The `convlet` command. Results go to standard output and messages to standard error."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from convlet import __version__
+from convlet.cli.common import say
+from convlet.errors import ConvletError
+
+_BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
+
+
+def _app() -> App:
+    app = App(
+        name="convlet",
+        help="Train a text classifier from a file of labelled texts, and run it in microseconds.",
+        help_epilogue="Start with: `convlet train data.csv -o model.convlet`",
+        version=__version__,
+        default_parameter=Parameter(negative=()),
+        result_action="return_value",
+    )
+    for order, command in enumerate(("train", "predict", "evaluate", "info")):
+        # Named by path, so that a command imports only what it needs.
+        app.command(f"convlet.cli.{command}:{command}", name=command, sort_key=order, help_epilogue="")
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    # Results are UTF-8 whatever the locale, like the files that convlet writes.
+    sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        _app()(arguments, exit_on_error=False)
+        sys.stdout.flush()
+    except CycloptsError:  # Already printed.
+        return _BAD_INPUT
+    except ConvletError as error:
+        say(f"Error: {error}")
+        return _BAD_INPUT
+    except KeyboardInterrupt:
+        say("Interrupted.")
+        return _INTERRUPTED
+    except BrokenPipeError:
+        # Python flushes standard output once more on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _PIPE_CLOSED
+    except (OSError, MemoryError) as error:
+        say(f"Error: {error or 'out of memory'}")
+        return 1
+    return 0

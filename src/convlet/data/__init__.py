@@ -1,0 +1,1 @@
+"""Users' files to examples, and predictions back to files."""

@@ -1,0 +1,8 @@
+"""The operations that networks are written in, and their three back ends.
+
+`tables` predicts with kernels alone, `autograd` trains on the CPU, and `padded` is plain torch.
+"""
+
+from convlet.ops.interface import Filters, Ops, Parameter
+
+__all__ = ["Filters", "Ops", "Parameter"]

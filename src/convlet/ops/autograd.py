@@ -1,0 +1,103 @@
+"""The CPU training back end: kernels under autograd.
+
+A sequence is one vector per distinct word of the batch. The convolution's matrix product is therefore per word and
+not per position, and the gradient comes back for just the rows that the batch used.
+"""
+
+from collections.abc import Mapping
+from functools import cache, reduce
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from convlet.ops import autograd_kernels as kernels
+from convlet.ops.interface import Filters
+from convlet.ops.torch_vectors import TorchVectorOps
+
+
+@cache
+def product_type() -> torch.dtype:
+    """bfloat16 is four times faster where the processor multiplies it, and far slower where it does not."""
+    features = torch.cpu.get_capabilities()
+    return torch.bfloat16 if features.get("avx512_bf16") or features.get("amx_bf16") else torch.float32
+
+
+def as_array(tensor: Tensor) -> np.ndarray:
+    return np.ascontiguousarray(tensor.numpy(force=True))
+
+
+class _ConvMax(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        context: Any, vectors: Tensor, weights: Tensor, ids: np.ndarray, offsets: np.ndarray, filters: Filters
+    ) -> Tensor:
+        table = torch.nn.functional.linear(vectors.to(product_type()), weights.to(product_type())).float()
+        out = np.empty((len(offsets) - 1, filters.count), np.float32)
+        ends = np.empty(out.shape, np.int32)
+        sums = np.empty((len(filters.lag_starts), filters.count), np.float32)
+        kernels.conv_max(ids, offsets, table.numpy(), filters.lag_starts, sums, out, ends)
+        context.saved = ids, offsets, filters.lag_starts, ends, as_array(vectors), as_array(weights)
+        return torch.from_numpy(out)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        ids, offsets, lag_starts, ends, vectors, weights = context.saved
+        wants_vectors, wants_weights = context.needs_input_grad[:2]
+        for_vectors = np.zeros_like(vectors if wants_vectors else vectors[:0])
+        for_weights = np.empty_like(weights if wants_weights else weights[:0])
+        texts = np.empty(len(ends), np.int64)
+        kernels.conv_max_backward(
+            ids, offsets, lag_starts, ends, as_array(gradient), vectors, weights, texts, for_vectors, for_weights
+        )
+        return (
+            torch.from_numpy(for_vectors) if wants_vectors else None,
+            torch.from_numpy(for_weights) if wants_weights else None,
+            *[None] * 3,
+        )
+
+
+class _Average(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, vectors: Tensor, ids: np.ndarray, offsets: np.ndarray) -> Tensor:
+        out = np.zeros((len(offsets) - 1, vectors.shape[1]), np.float32)
+        kernels.average(ids, offsets, as_array(vectors), out, False)
+        context.saved = ids, offsets, vectors.shape
+        return torch.from_numpy(out)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        ids, offsets, shape = context.saved
+        for_vectors = np.zeros(shape, np.float32)
+        kernels.average(ids, offsets, for_vectors, as_array(gradient), True)
+        return torch.from_numpy(for_vectors), None, None
+
+
+class AutogradOps(TorchVectorOps):
+    """One batch. In `weights`, a per-word table holds only the batch's distinct words, which `ids` index.
+
+    Dropout draws from `random`, and is off without it.
+    """
+
+    def __init__(
+        self, weights: Mapping[str, Tensor], ids: np.ndarray, offsets: np.ndarray, random: np.random.Generator | None
+    ) -> None:
+        super().__init__(weights)
+        self._ids, self._offsets, self._random = ids, offsets, random
+
+    def lookup(self, *names: str) -> Tensor:
+        return reduce(torch.add, (self._weights[name] for name in names))
+
+    def conv_max(self, words: Tensor, name: str, filters: Filters) -> Tensor:
+        responses = _ConvMax.apply(words, self._weights[f"{name}.weight"], self._ids, self._offsets, filters)
+        return responses + self._weights[f"{name}.bias"]
+
+    def pool(self, words: Tensor, kind: Literal["average"]) -> Tensor:
+        return _Average.apply(words, self._ids, self._offsets)
+
+    def dropout(self, vector: Tensor, rate: float) -> Tensor:
+        if self._random is None or not rate:
+            return vector
+        kept = self._random.random(tuple(vector.shape), np.float32) >= rate
+        return vector * torch.from_numpy(kept * np.float32(1 / (1 - rate)))

@@ -1,0 +1,77 @@
+"""The model file: safetensors, with a format version, a checksum and a JSON header under one metadata key."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError, safe_open
+
+from convlet.errors import ModelFileError
+from convlet.support.arrays import Arrays
+from convlet.support.files import replacing
+
+FORMAT_VERSION = 1
+_KEY = "convlet"  # safetensors writes several keys in any order, which would make two saves differ.
+_SIGNATURE = b'{"__metadata__":{"convlet"'
+_LFS_SIGNATURE = b"version https://git-lfs"
+
+
+def _checksum(header: dict[str, Any], arrays: Arrays) -> str:
+    digest = hashlib.sha256(json.dumps(header, sort_keys=True).encode())
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name} {array.dtype.name} {array.shape}".encode())
+        digest.update(array.reshape(-1).view(np.uint8).data)
+    return digest.hexdigest()
+
+
+def write(path: Path, header: dict[str, Any], arrays: Arrays) -> None:
+    # safetensors silently saves the wrong values of an array that is not contiguous.
+    arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    envelope = {"format": FORMAT_VERSION, "checksum": _checksum(header, arrays), "header": header}
+    data = safetensors.numpy.save(arrays, {_KEY: json.dumps(envelope, sort_keys=True)})
+    with replacing(path) as stream:
+        stream.write(data)
+
+
+def damaged(path: Path, fault: object) -> ModelFileError:
+    return ModelFileError(f"{path} is damaged: {fault}. Copy it again from its source, or train it again.")
+
+
+def _check_signature(path: Path) -> None:
+    if path.is_dir():
+        raise ModelFileError(f"{path} is a folder. A model is the one file that `convlet train` or `save` wrote.")
+    try:
+        with path.open("rb") as stream:
+            start = stream.read(8 + len(_SIGNATURE))
+    except OSError as error:
+        raise ModelFileError(f"Cannot open the model {path}: {error.strerror}. Check the path.") from None
+    if not start:
+        raise damaged(path, "it is empty")
+    if start.startswith(_LFS_SIGNATURE):
+        raise ModelFileError(f"{path} is a Git LFS pointer and not the model itself. Fetch that with `git lfs pull`.")
+    if start[8:] != _SIGNATURE:
+        raise ModelFileError(f"{path} is not a convlet model. Give a file that `convlet train` or `save` wrote.")
+
+
+def read(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """The header and the arrays of an intact file."""
+    _check_signature(path)
+    try:
+        with safe_open(path, "numpy") as file:
+            envelope = json.loads(file.metadata()[_KEY])
+            too_new = envelope["format"] > FORMAT_VERSION
+            arrays = {} if too_new else {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        intact = too_new or (envelope["format"] > 0 and envelope["checksum"] == _checksum(envelope["header"], arrays))
+    except (SafetensorError, ValueError, TypeError, KeyError, RecursionError) as error:
+        raise damaged(path, f"it is cut short or altered ({error})") from None
+    if too_new:
+        raise ModelFileError(
+            f"{path} was saved by a newer convlet: it has format {envelope['format']}, and this version reads up to "
+            f"{FORMAT_VERSION}. Upgrade convlet."
+        )
+    if not intact:
+        raise damaged(path, "its contents do not match its checksum")
+    return envelope["header"], arrays

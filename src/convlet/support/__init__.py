@@ -1,0 +1,1 @@
+"""What every room needs: compiled kernels, threads and safe writing."""

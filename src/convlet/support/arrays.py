@@ -1,0 +1,68 @@
+"""Helpers for flat arrays with offsets, and for the arrays of a model file."""
+
+from collections.abc import Iterable, Mapping
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from convlet.errors import ModelFileError
+
+Arrays = Mapping[str, np.ndarray]
+
+
+def offsets_of(lengths: np.ndarray) -> np.ndarray:
+    """Item i of a flat array owns `offsets[i]:offsets[i + 1]`."""
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def select_ragged(values: np.ndarray, offsets: np.ndarray, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The values and offsets of the chosen items, in the order given."""
+    lengths = offsets[items + 1] - offsets[items]
+    chosen = offsets_of(lengths)
+    return values[np.repeat(offsets[items] - chosen[:-1], lengths) + np.arange(chosen[-1])], chosen
+
+
+def cut_by_cost(costs: np.ndarray, budget: int) -> list[slice]:
+    """Cut a run of items into slices of about `budget` each. An item is never split."""
+    totals = np.cumsum(costs)
+    cuts = np.searchsorted(totals, np.arange(budget, totals[-1] if len(totals) else 0, budget)) + 1
+    return [slice(*pair) for pair in pairwise(sorted({0, *cuts.tolist(), len(costs)}))]
+
+
+def quantise(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return int8 values and one float32 scale per row, whose product is close to `matrix`."""
+    scales = (np.abs(matrix).max(axis=1, initial=0) / 127).astype(np.float32)
+    values = matrix / np.maximum(scales, np.finfo(np.float32).tiny)[:, None]
+    return np.rint(values, out=values).astype(np.int8, order="C"), scales
+
+
+def pack_strings(strings: Iterable[str]) -> np.ndarray:
+    """Store strings that hold no line feed as one byte array."""
+    return np.frombuffer("".join(f"{string}\n" for string in strings).encode(), np.uint8)
+
+
+def unpack_strings(arrays: Arrays, name: str) -> list[str]:
+    return checked(arrays, name, np.uint8, None).tobytes().decode().split("\n")[:-1]
+
+
+def checked(arrays: Arrays, name: str, dtype: Any, *shape: int | None) -> np.ndarray:
+    """Take an array of a model, with None for an axis of any size. Kernels check no bounds, so all come through here."""
+    require(name in arrays, f"the array {name!r} is missing")
+    array = arrays[name]
+    fits = array.ndim == len(shape) and all(size in (None, got) for size, got in zip(shape, array.shape, strict=True))
+    require(
+        fits and array.dtype == dtype,
+        f"the array {name!r} is {array.dtype}{array.shape} where {np.dtype(dtype)}{shape} is needed",
+    )
+    require(array.dtype.kind != "f" or np.isfinite(array).all(), f"the array {name!r} holds NaN or infinity")
+    # numba compiles once more for a read-only or strided array.
+    return np.require(array, requirements="CAW")
+
+
+def require(condition: Any, fault: str) -> None:
+    """Refuse a model whose parts do not fit together."""
+    if not condition:
+        raise ModelFileError(fault)

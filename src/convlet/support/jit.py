@@ -1,0 +1,73 @@
+"""How kernels are compiled and cached.
+
+A kernel is compiled on its first call, releases the GIL and allocates nothing: the caller passes every buffer. Without
+numba's reference counting a call costs half as much, and threads never contend on a shared array's counter.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+from zlib import crc32
+
+import numba
+from numba.core.caching import FunctionCache
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@cache
+def _digest(source: str) -> int:
+    return crc32(Path(source).read_bytes())
+
+
+def _sources(function: Any, found: set[str]) -> set[str]:
+    """The files of `function` and of every kernel that it can reach."""
+    if function.__code__.co_filename not in found:
+        found.add(function.__code__.co_filename)
+        for value in list(function.__globals__.values()):
+            if isinstance(value, numba.core.dispatcher.Dispatcher):
+                _sources(value.py_func, found)
+    return found
+
+
+class _ForgivingCache(FunctionCache):
+    """A cache whose faults cost a compilation, never an answer."""
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        # numba watches only the kernel's own file, and would keep the old code of a callee from another.
+        sources = sorted(_sources(self._py_func, {__file__}))
+        return super()._index_key(signature, codegen), tuple(map(_digest, sources))
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # Unpickling a damaged file can raise nearly anything.
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(signature, compiled)
+
+
+def _compile(function: Function, fastmath: set[str] | bool) -> Function:
+    # A callee that is not inlined exists in two differently optimised copies. A process that has just compiled would
+    # call one and a process that read the cache the other, and their results would differ in the last bit.
+    options = {"nogil": True, "_nrt": False, "forceinline": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
+    dispatcher = numba.njit(fastmath=fastmath, **options)(function)
+    with suppress(RuntimeError):  # No folder is writable.
+        dispatcher._cache = _ForgivingCache(function)
+    return dispatcher
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` with exact IEEE arithmetic."""
+    return _compile(function, fastmath=False)
+
+
+def float_kernel(function: Function) -> Function:
+    """Compile `function`, letting sums be vectorised. Their order is then fixed by the processor, not by the data."""
+    return _compile(function, fastmath={"reassoc", "contract", "nsz"})

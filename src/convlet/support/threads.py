@@ -1,0 +1,60 @@
+"""One thread pool per process, for kernels that release the GIL."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
+from itertools import count
+from numbers import Integral
+from typing import Any, TypeVar
+
+from convlet.errors import SettingError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Threads to use: None and -1 mean every core that this process may run on, -2 all but one, and so on."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if n_jobs is None:
+        return cores
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise SettingError(f"The number of threads is {n_jobs!r}. Give 1 or more, or -1 for all cores.")
+    return min(int(n_jobs), cores) if n_jobs > 0 else max(1, cores + 1 + int(n_jobs))
+
+
+@cache
+def _pool(process_id: int) -> ThreadPoolExecutor:
+    # Keyed by process because a forked child inherits its parent's pool without the threads.
+    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="convlet")
+
+
+def map_in_threads(function: Callable[[Item], Result], items: Sequence[Item], threads: int) -> list[Result]:
+    """`list(map(function, items))`, shared between the calling thread and up to `threads - 1` others."""
+    helpers = min(threads, len(items)) - 1
+    if helpers < 1:
+        return [function(item) for item in items]
+    results: list[Any] = [None] * len(items)
+    tickets = count()
+    failed = False
+
+    def work() -> None:
+        nonlocal failed
+        try:
+            while not failed and (index := next(tickets)) < len(items):
+                results[index] = function(items[index])
+        except BaseException:
+            failed = True
+            raise
+
+    futures = [_pool(os.getpid()).submit(work) for _ in range(helpers)]
+    try:
+        work()
+    except BaseException:
+        wait([future for future in futures if not future.cancel()])
+        raise
+    for future in futures:
+        if not future.cancel():
+            future.result()
+    return results

@@ -1,0 +1,27 @@
+"""The kinds of job: how labels are encoded and scores decoded."""
+
+from typing import Any
+
+import numpy as np
+
+from convlet.tasks.base import Targets, Task
+from convlet.tasks.labels import LABEL_LISTS, read_labels
+from convlet.tasks.multi_label import MultiLabel
+from convlet.tasks.single_label import SingleLabel
+
+__all__ = ["MultiLabel", "SingleLabel", "Targets", "Task", "encode_labels", "task_from_json"]
+
+
+def encode_labels(labels: Any, texts: int) -> tuple[Task, Targets]:
+    """Tell the task from the form of the labels."""
+    rows = read_labels(labels, texts)
+    if isinstance(rows, np.ndarray):
+        return MultiLabel.encode_matrix(rows)
+    if isinstance(rows[0], LABEL_LISTS):
+        return MultiLabel.encode_lists(rows)
+    return SingleLabel.encode(rows, getattr(labels, "dtype", None))
+
+
+def task_from_json(description: dict[str, Any]) -> Task:
+    readers = {SingleLabel.name: SingleLabel.from_json, MultiLabel.name: MultiLabel.from_json}
+    return readers[description["name"]](description)

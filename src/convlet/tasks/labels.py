@@ -1,0 +1,96 @@
+"""Checking users' labels, and keeping their values and types through a save."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from convlet.errors import DataError
+from convlet.support.arrays import require
+from convlet.text.strings import as_list
+
+MAX_CLASSES = 100_000
+LABEL_LISTS = (list, tuple, set, frozenset, np.ndarray)
+_DECIMAL = re.compile(r"[-+]?\d{1,15}(\.\d*)?")
+
+
+def read_labels(labels: Any, texts: int) -> list[Any] | np.ndarray:
+    """Users' labels as a list with an item per text or, if they are a table, as a matrix."""
+    shape = getattr(labels, "shape", ())
+    if len(shape) == 2 and shape[1] > 1:
+        rows = labels.toarray() if hasattr(labels, "toarray") else np.asarray(labels)
+    else:
+        rows = as_list(labels, "labels")
+    if len(rows) != texts:
+        raise DataError(f"There are {texts:,} texts but {len(rows):,} labels. Give one label for each text.")
+    if not texts:
+        raise DataError("There are no texts. Give at least two, with their labels.")
+    return rows
+
+
+def _kind_of(label: Any, position: int) -> str:
+    if isinstance(label, str):
+        return "text"
+    if isinstance(label, bool | np.bool_):
+        return "true or false"
+    if isinstance(label, Integral) or (isinstance(label, Real) and float(label).is_integer()):
+        return "a number"
+    if label is None or str(label) in ("nan", "<NA>", "NaT"):
+        fault = "is missing. Drop that row or give it a label"
+    elif isinstance(label, LABEL_LISTS):
+        fault = "is a list where others are not. For several labels per text, make every row a flat list"
+    elif isinstance(label, Real):
+        fault = f"is {label}, a continuous value and not a class. If such values are your classes, make them strings"
+    else:
+        fault = f"is of type {type(label).__name__}. Use strings, whole numbers or booleans"
+    raise DataError(f"The label at position {position} {fault}.")
+
+
+def number_labels(labels: Sequence[Any], positions: Iterable[int], dtype: Any = None) -> tuple[np.ndarray, np.ndarray]:
+    """Return the sorted classes, and each label's place among them. `positions` are the labels' rows, for errors."""
+    kinds: dict[str, str] = {}
+    sure: set[type] = set()  # Types whose values need no look.
+    for label, position in zip(labels, positions, strict=True):
+        if type(label) not in sure:
+            kinds.setdefault(_kind_of(label, position), f"{label!r} at position {position}")
+            if isinstance(label, str | Integral):
+                sure.add(type(label))
+    if len(kinds) > 1:
+        found = " and ".join(f"{example} is {kind}" for kind, example in kinds.items())
+        raise DataError(f"The labels are of mixed types: {found}. Convert them all to one type.")
+    distinct = sorted(set(labels))
+    if len(distinct) > MAX_CLASSES:
+        raise DataError(f"There are {len(distinct):,} classes, and the limit is {MAX_CLASSES:,}. Are the labels ids?")
+    if "text" in kinds:
+        # NumPy's own strings would drop a final NUL, and take the room of the longest for every prediction.
+        classes = np.array([str.__str__(label) for label in distinct], object)
+    else:
+        classes = np.array(distinct, dtype if isinstance(dtype, np.dtype) and dtype.kind in "iuf" else None)
+        if classes.tolist() != distinct:  # Integers too large for any one NumPy type.
+            classes = np.array(list(map(int, distinct)), object)
+    places = {label: place for place, label in enumerate(distinct)}
+    return classes, np.fromiter(map(places.__getitem__, labels), np.int64, len(labels))
+
+
+def classes_to_json(classes: np.ndarray) -> dict[str, Any]:
+    return {"labels": classes.tolist(), "label_type": classes.dtype.name}
+
+
+def classes_from_json(description: dict[str, Any]) -> np.ndarray:
+    dtype, labels = np.dtype(description["label_type"]), description["labels"]
+    plain = all(isinstance(label, str | int | float) for label in labels)
+    require(dtype.kind in "Obiuf" and plain and 0 < len(labels) == len(set(labels)), "its labels are not valid")
+    return np.array(labels, dtype)
+
+
+def look_alikes(classes: np.ndarray) -> list[list[str]]:
+    """Groups of labels that differ only in case, in spacing, or in how a number is written."""
+    groups: dict[Any, list[str]] = defaultdict(list)
+    for label in classes.tolist():
+        if isinstance(label, str):
+            plain = "".join(label.casefold().split())
+            groups[float(plain) if _DECIMAL.fullmatch(plain) else plain].append(label)
+    return [group for group in groups.values() if len(group) > 1]

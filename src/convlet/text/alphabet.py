@@ -1,0 +1,130 @@
+"""What each character is and what it folds to.
+
+These rules are all the cleaning that convlet does. They are derived from Python's Unicode data in `fit` and stored in
+the model, so a model reads text the same way under any later Python.
+"""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache, cached_property
+from itertools import chain
+
+import numpy as np
+
+from convlet.support.arrays import Arrays, checked, pack_strings, require, unpack_strings
+
+# Spaces part tokens, letters run on, a single is a token by itself, and a mark joins whatever is before it.
+SPACE, SINGLE, LETTER, MARK = range(4)
+MAX_FOLD = 4
+
+# An entry of the character table is `value << VALUE_SHIFT | flags | kind`. The value is the folded character.
+KIND_MASK = 3
+EXPANDS = 4  # The value is a row of the expansions instead.
+COMPOSES = 8  # The character may merge with the one before it.
+VALUE_SHIFT = 4
+CODE_BITS = 21
+
+_CODE_POINTS = 0x110000
+_UNSPACED = re.compile(
+    "(CJK|IDEOGRAPHIC|HIRAGANA|KATAKANA|HALFWIDTH|HANGUL|BOPOMOFO|YI|THAI|LAO|KHMER|MYANMAR|TAI|NEW TAI|TANGUT)\\b"
+)
+_HANGUL_VOWELS_AND_FINALS = range(0x1161, 0x11C3)
+_SKIN_TONES = range(0x1F3FB, 0x1F400)
+_ZERO_WIDTH_SPACE = "\u200b"
+# Keyboards and word processors swap these freely, and Unicode's own folding leaves them apart.
+_LOOK_ALIKES = {"‘": "'", "’": "'", "“": '"', "”": '"', "İ": "i"}
+
+
+def _fold(character: str) -> str:
+    if unicodedata.category(character) == "Cf" or "VARIATION SELECTOR" in unicodedata.name(character, ""):
+        return ""
+    folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", character).casefold())
+    return character if len(folded) > MAX_FOLD or " " in folded else _LOOK_ALIKES.get(character, folded)
+
+
+def _kind(character: str, folded: str) -> int:
+    category = unicodedata.category(character)
+    if category[0] == "Z" or category in ("Cc", "Cs") or character == _ZERO_WIDTH_SPACE:
+        return SPACE
+    if not folded or unicodedata.category(folded[0])[0] == "M":
+        return MARK
+    if ord(character) in _HANGUL_VOWELS_AND_FINALS or ord(character) in _SKIN_TONES:
+        return MARK
+    if category == "Nd" or (category[0] in "LN" and not _UNSPACED.match(unicodedata.name(character, "CJK"))):
+        return LETTER
+    return SINGLE
+
+
+def _compositions(character: str) -> Iterator[str]:
+    """Each way to type `character` as a base and one mark, as the three characters base, mark, result."""
+    parts = unicodedata.normalize("NFD", character)
+    for index in range(1, len(parts)):
+        base = unicodedata.normalize("NFC", parts[:index] + parts[index + 1 :])
+        if len(base) == 1 and unicodedata.normalize("NFC", base + parts[index]) == character:
+            yield base + parts[index] + character
+
+
+@dataclass(frozen=True, eq=False)
+class Alphabet:
+    run_starts: np.ndarray  # Characters of one kind come in runs.
+    run_kinds: np.ndarray
+    folds: list[str]  # A character, then what it folds to.
+    compositions: list[str]
+
+    @staticmethod
+    @cache
+    def from_unicode() -> "Alphabet":
+        kinds = np.full(_CODE_POINTS, SINGLE, np.uint8)
+        folds, compositions = [], set[str]()
+        # The gaps hold ideographs, Hangul syllables and unassigned characters: singles that fold to themselves.
+        blocks = (0, 0x3400), (0xA000, 0xAC00), (0xD7B0, 0x20000), (0x2F800, 0x2FA20), (0xE0000, 0xE01F0)
+        for character in map(chr, chain.from_iterable(range(*block) for block in blocks)):
+            if unicodedata.category(character) in ("Cn", "Co"):
+                continue
+            folded = _fold(character)
+            kinds[ord(character)] = _kind(character, folded)
+            if folded != character:
+                folds.append(character + folded)
+            elif unicodedata.decomposition(character):
+                compositions.update(_compositions(character))
+        starts = np.flatnonzero(np.diff(kinds, prepend=255)).astype(np.int32)
+        return Alphabet(starts, kinds[starts], folds, sorted(compositions))
+
+    @staticmethod
+    def from_arrays(arrays: Arrays) -> "Alphabet":
+        starts = checked(arrays, "alphabet/run_starts", np.int32, None)
+        kinds = checked(arrays, "alphabet/run_kinds", np.uint8, len(starts))
+        folds, compositions = unpack_strings(arrays, "alphabet/folds"), unpack_strings(arrays, "alphabet/compositions")
+        in_order = len(starts) and starts[0] == 0 and (np.diff(starts, append=_CODE_POINTS) > 0).all()
+        require(in_order and kinds.max() <= MARK, "its character classes are out of order")
+        require(all(1 <= len(fold) <= 1 + MAX_FOLD for fold in folds), "a character folds to too many others")
+        require(all(len(rule) == 3 for rule in compositions), "a composition is not three characters long")
+        return Alphabet(starts, kinds, folds, sorted(compositions))
+
+    def to_arrays(self) -> Arrays:
+        return {
+            "alphabet/run_starts": self.run_starts,
+            "alphabet/run_kinds": self.run_kinds,
+            "alphabet/folds": pack_strings(self.folds),
+            "alphabet/compositions": pack_strings(self.compositions),
+        }
+
+    @cached_property
+    def tables(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For the kernels: an entry per character, zero-padded expansions, and sorted (base, mark, result) numbers."""
+        kinds = np.repeat(self.run_kinds, np.diff(self.run_starts, append=_CODE_POINTS))
+        values = np.arange(_CODE_POINTS, dtype=np.uint32) << VALUE_SHIFT
+        expansions = []
+        for fold in self.folds:
+            if len(fold) == 2:
+                values[ord(fold[0])] = ord(fold[1]) << VALUE_SHIFT
+            else:
+                values[ord(fold[0])] = len(expansions) << VALUE_SHIFT | EXPANDS
+                expansions.append([*map(ord, fold[1:].ljust(MAX_FOLD, "\0"))])
+        marks = {rule[1] for rule in self.compositions}
+        folding_to_marks = (fold[0] for fold in self.folds if fold[1:] in marks)
+        values[[*map(ord, chain(marks, folding_to_marks)), *_HANGUL_VOWELS_AND_FINALS]] |= COMPOSES
+        rules = [(ord(a) << CODE_BITS | ord(b)) << CODE_BITS | ord(c) for a, b, c in map(tuple, self.compositions)]
+        return values | kinds, np.array(expansions, np.uint32).reshape(-1, MAX_FOLD), np.array(rules, np.int64)

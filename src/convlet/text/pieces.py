@@ -1,0 +1,174 @@
+"""Word pieces, which give a vector to any word: the sum of its pieces' vectors, rescaled."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from convlet.support.arrays import Arrays, checked, offsets_of, pack_strings, require, unpack_strings
+from convlet.support.jit import float_kernel, kernel
+from convlet.text.keys import find, key_of, key_table, keys_of
+from convlet.text.strings import code_points, lengths_of
+from convlet.text.tokeniser import MAX_LETTERS
+
+WORD_START = "▁"
+BYTE_PIECES = 256  # The first pieces stand for the UTF-8 bytes of letters that have no piece.
+_WORD_START_CODE = ord(WORD_START)
+_NO_MERGE = 2**31 - 1
+
+
+class Mixtures(NamedTuple):
+    """Word k is the sum of `weights[i]` times piece `pieces[i]`, for i in `offsets[k]:offsets[k + 1]`."""
+
+    pieces: np.ndarray
+    weights: np.ndarray
+    offsets: np.ndarray
+
+    @staticmethod
+    def of_nothing(words: int) -> "Mixtures":
+        return Mixtures(np.empty(0, np.int32), np.empty(0, np.float32), np.zeros(words + 1, np.int64))
+
+
+@kernel
+def _rank(table: np.ndarray, word: np.ndarray, start: int, end: int) -> int:
+    piece = find(table, key_of(word, start, end))
+    return piece if piece >= 0 else _NO_MERGE
+
+
+@kernel
+def _split(word: np.ndarray, table: np.ndarray, cuts: np.ndarray, ranks: np.ndarray, pieces: np.ndarray) -> int:
+    """Byte-pair encoding: merge the neighbours that make the earliest piece, until none do. Return the count."""
+    pieces[0] = _rank(table, word, 0, len(word))
+    if pieces[0] != _NO_MERGE:
+        return 1
+    parts = len(word)
+    for part in range(parts + 1):
+        cuts[part] = part
+    for part in range(parts - 1):
+        ranks[part] = _rank(table, word, part, part + 2)
+    while parts > 1:
+        best = 0
+        for part in range(1, parts - 1):
+            if ranks[part] < ranks[best]:
+                best = part
+        if ranks[best] == _NO_MERGE:
+            break
+        parts -= 1
+        for part in range(best + 1, parts + 1):
+            cuts[part], ranks[part] = cuts[part + 1], ranks[part + 1]
+        for part in range(max(best - 1, 0), min(best + 1, parts - 1)):
+            ranks[part] = _rank(table, word, cuts[part], cuts[part + 2])
+    count = 0
+    for part in range(parts):
+        piece = _rank(table, word, cuts[part], cuts[part + 1])
+        letter = word[cuts[part]]
+        if piece != _NO_MERGE or letter < 0x80:
+            pieces[count] = piece if piece != _NO_MERGE else letter
+            count += 1
+            continue
+        trailing = 1 if letter < 0x800 else 2 if letter < 0x10000 else 3
+        pieces[count] = (0xFF80 >> trailing | letter >> 6 * trailing) & 0xFF
+        for byte in range(1, trailing + 1):
+            pieces[count + byte] = 0x80 | (letter >> 6 * (trailing - byte)) & 0x3F
+        count += trailing + 1
+    return count
+
+
+@float_kernel
+def add_scaled(total: np.ndarray, row: np.ndarray, factor: np.float32) -> None:
+    for index in range(len(total)):
+        total[index] += factor * np.float32(row[index])
+
+
+@float_kernel
+def _mix(
+    letters: np.ndarray,
+    letter_offsets: np.ndarray,
+    table: np.ndarray,
+    vectors: np.ndarray,
+    scales: np.ndarray,
+    strengths: np.ndarray,
+    norm: float,
+    scratch: np.ndarray,
+    pieces: np.ndarray,
+    weights: np.ndarray,
+    offsets: np.ndarray,
+) -> None:
+    word, cuts, ranks = scratch[0], scratch[1], scratch[2]
+    total = scratch[3].view(np.float32)[: vectors.shape[1]]
+    word[0] = _WORD_START_CODE
+    offsets[0] = 0
+    for index in range(len(offsets) - 1):
+        spelling = letters[letter_offsets[index] : letter_offsets[index + 1]]
+        for position, letter in enumerate(spelling):
+            word[position + 1] = letter
+        first = offsets[index]
+        last = offsets[index + 1] = first + _split(word[: len(spelling) + 1], table, cuts, ranks, pieces[first:])
+        total[:] = 0
+        for piece in pieces[first:last]:
+            add_scaled(total, vectors[piece], strengths[piece] * scales[piece])
+        square = np.float32(1e-12)
+        for axis in range(len(total)):
+            square += total[axis] * total[axis]
+        length = np.sqrt(square) / norm
+        for place in range(first, last):
+            weights[place] = strengths[pieces[place]] * np.sqrt(min(length, 1.0)) / length
+
+
+@kernel
+def _sum_mixtures(
+    pieces: np.ndarray,
+    weights: np.ndarray,
+    offsets: np.ndarray,
+    vectors: np.ndarray,
+    scales: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    for word in range(len(out)):
+        for place in range(offsets[word], offsets[word + 1]):
+            add_scaled(out[word], vectors[pieces[place]], weights[place] * scales[pieces[place]])
+
+
+class Pieces:
+    """Pieces in the order in which they merge, and their vectors.
+
+    Piece i's vector is `vectors[i] * scales[i]`. All have the length `norm`, which no word made from them exceeds, so
+    pieces and words can share one int8 table. A word sums its pieces, weighted by `strengths`. A sum shorter than `norm`
+    is stretched to the geometric mean of the two lengths: function words stay quieter than the rest, but not silent.
+    """
+
+    def __init__(self, arrays: Arrays) -> None:
+        self._names = unpack_strings(arrays, "pieces/names")
+        require(len(self._names) >= BYTE_PIECES, "its word pieces are too few")
+        self.vectors = checked(arrays, "pieces/vectors", np.int8, len(self._names), None)
+        self.scales = checked(arrays, "pieces/scales", np.float32, len(self._names))
+        self._strengths = checked(arrays, "pieces/strengths", np.float32, len(self._names))
+        self._norm = float(checked(arrays, "pieces/norm", np.float32, 1)[0])
+        self._table = key_table(keys_of(self._names))
+        self.dimensions = self.vectors.shape[1]
+
+    def to_arrays(self) -> Arrays:
+        return {
+            "pieces/names": pack_strings(self._names),
+            "pieces/vectors": self.vectors,
+            "pieces/scales": self.scales,
+            "pieces/strengths": self._strengths,
+            "pieces/norm": np.array([self._norm], np.float32),
+        }
+
+    def mix(self, letters: np.ndarray, letter_offsets: np.ndarray) -> Mixtures:
+        """Split folded tokens, given as flat letters, into weighted pieces."""
+        most = 4 * (int(letter_offsets[-1]) + len(letter_offsets))
+        out = np.empty(most, np.int32), np.empty(most, np.float32), np.empty(len(letter_offsets), np.int64)
+        scratch = np.empty((4, max(MAX_LETTERS + 3, self.dimensions)), np.int32)
+        _mix(
+            letters, letter_offsets, self._table, self.vectors, self.scales, self._strengths, self._norm, scratch, *out
+        )
+        return Mixtures(*out)
+
+    def vectors_of(self, words: Sequence[str]) -> np.ndarray:
+        """Float vectors of folded tokens, shape (words, dimensions)."""
+        out = np.zeros((len(words), self.dimensions), np.float32)
+        mixtures = self.mix(code_points(words).copy(), offsets_of(lengths_of(words)))
+        _sum_mixtures(*mixtures, self.vectors, self.scales, out)
+        return out

@@ -1,0 +1,62 @@
+"""Checking users' texts and turning them into arrays of code points."""
+
+from collections.abc import Mapping, Sequence, Set
+from typing import Any
+
+import numpy as np
+
+from convlet.errors import DataError
+
+MAX_TEXT_LENGTH = 10_000_000
+
+
+def as_list(column: Any, name: str) -> list[Any]:
+    """A list, tuple, array, iterator or data-frame column as a list, read by position."""
+    if isinstance(column, str | bytes):
+        raise DataError(f"The {name} must be a list, not one string. For a single one, write [{column[:40]!r}].")
+    shape = getattr(column, "shape", ())
+    if len(shape) == 2 and shape[1] == 1 and not hasattr(column, "toarray"):
+        return np.asarray(column, dtype=object)[:, 0].tolist()
+    if len(shape) > 1:
+        raise DataError(f"The {name} are a table of shape {shape}. Pass one column, such as frame['text'].")
+    if hasattr(column, "__array__") and not hasattr(column, "__iter__"):
+        column = np.asarray(column)
+    if isinstance(column, Mapping | Set) or not hasattr(column, "__iter__"):
+        raise DataError(f"The {name} must be a list, an array or a column, not {type(column).__name__}.")
+    return column.tolist() if len(shape) == 1 and hasattr(column, "tolist") else list(column)
+
+
+def check_texts(texts: Sequence[Any]) -> None:
+    """Raise for the first item that is not a usable text."""
+    for position, text in enumerate(texts):
+        if not isinstance(text, str):
+            if isinstance(text, bytes):
+                fault = "is bytes. Decode it first"
+            elif isinstance(text, list | tuple | dict | np.ndarray):
+                fault = f"is a {type(text).__name__}. Pass each text as one string"
+            elif text is None or str(text) in ("nan", "<NA>", "NaT"):
+                fault = 'is missing. Drop that row, or put "" in its place'
+            else:
+                fault = f"is of type {type(text).__name__}. Convert it with str()"
+            raise DataError(f"The text at position {position} {fault}.") from None
+        if len(text) > MAX_TEXT_LENGTH:
+            raise DataError(
+                f"The text at position {position} has {len(text):,} characters, and the limit is "
+                f"{MAX_TEXT_LENGTH:,}. Split it into parts."
+            ) from None
+
+
+def lengths_of(texts: Sequence[str]) -> np.ndarray:
+    return np.fromiter(map(len, texts), np.int64, len(texts))
+
+
+def code_points(texts: Sequence[str]) -> np.ndarray:
+    """All texts end to end, so that an index into a text is an index into the array. Lone surrogates keep a place."""
+    # Plain "utf-32" is four times quicker to look up than "utf-32-le". The offset skips its byte-order mark.
+    return np.frombuffer("".join(texts).encode("utf-32", "surrogatepass"), np.uint32, -1, 4)
+
+
+def strings_of(letters: np.ndarray, offsets: np.ndarray) -> list[str]:
+    joined = letters[: offsets[-1]].tobytes().decode("utf-32")
+    bounds = offsets.tolist()
+    return [joined[bounds[index] : bounds[index + 1]] for index in range(len(bounds) - 1)]

@@ -1,0 +1,50 @@
+"""Joining the network's scores with the n-gram term's, in the proportions that suit the held-out rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy.optimize import minimize
+
+from convlet.training.trainer import Loss
+
+
+class Blend(NamedTuple):
+    network: float
+    ngrams: float
+    shift: float  # Matters only with several labels per text.
+
+    def scores(self, network: np.ndarray, ngrams: np.ndarray) -> np.ndarray:
+        return self.network * network + self.ngrams * ngrams + self.shift
+
+
+NETWORK_ALONE = Blend(1.0, 0.0, 0.0)
+# What held-out rows typically choose, and how far they stray from it. A few rows cannot pull the blend far.
+USUAL = Blend(0.55, 1.2, 0.0)
+_SPREAD = np.array([0.25, 0.8, 1.0])
+_BOUNDS = (0.05, None), (0, None), (None, None)
+
+
+def fit_blend(network: np.ndarray, ngrams: np.ndarray, rows: np.ndarray, loss: Loss) -> tuple[Blend, np.ndarray]:
+    """The blend with the least loss, and each row's loss under it."""
+
+    def objective(values: np.ndarray) -> tuple[float, np.ndarray]:
+        scores = torch.from_numpy(Blend(*values).scores(network, ngrams)).requires_grad_()
+        with torch.enable_grad():
+            total = loss(scores, rows).sum()
+        slopes = torch.autograd.grad(total, scores)[0].numpy()
+        gradient = np.array([(slopes * network).sum(), (slopes * ngrams).sum(), slopes.sum()])
+        strayed = (values - USUAL) / _SPREAD
+        return total.item() + strayed @ strayed / 2, gradient + strayed / _SPREAD
+
+    found = minimize(objective, np.array(USUAL), jac=True, method="L-BFGS-B", bounds=_BOUNDS, tol=1e-5)
+    blend = Blend(*found.x.tolist())
+    return blend, loss(torch.from_numpy(blend.scores(network, ngrams)), rows).numpy()
+
+
+def best_threshold(scores: np.ndarray, truth: np.ndarray) -> float:
+    """The cut on multi-label scores that gives the best micro-F1."""
+    order = np.argsort(-scores, axis=None, kind="stable")
+    hits, ranked = np.cumsum(truth.ravel()[order]), scores.ravel()[order]
+    best = int(np.argmax(hits / (np.arange(1, len(hits) + 1) + hits[-1])))
+    return float(ranked[best : best + 2].mean()) if hits[-1] and best + 1 < len(hits) else 0.0

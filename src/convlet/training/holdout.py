@@ -1,0 +1,28 @@
+"""Choosing the rows to hold out."""
+
+import numpy as np
+
+from convlet.tasks import Targets
+
+_DEFAULT_SHARE = 0.1
+# By default: fewer than the first say nothing about a model, and more than the second add nothing.
+_FEWEST, _MOST = 10, 5000
+
+
+def held_out_rows(texts: list[str], targets: Targets, share: float | None, random: np.random.Generator) -> np.ndarray:
+    """A mask of rows drawn evenly from the classes. Equal texts stay together, and every class stays in training."""
+    first_rows: dict[str, int] = {}
+    groups = np.fromiter((first_rows.setdefault(text, row) for row, text in enumerate(texts)), np.int64, len(texts))
+    wanted = min(round(len(first_rows) * _DEFAULT_SHARE), _MOST) if share is None else round(len(first_rows) * share)
+    if wanted < (_FEWEST if share is None else 1):
+        return np.zeros(len(texts), bool)
+
+    group_of_label = np.repeat(groups, np.diff(targets.offsets))
+    order = random.permutation(len(targets.places))
+    kept = group_of_label[order[np.unique(targets.places[order], return_index=True)[1]]]
+    candidates = random.permutation(np.setdiff1d(groups, kept))
+    first_labels = np.append(targets.places, 0)[targets.offsets[candidates]]
+    candidates = candidates[np.argsort(first_labels, kind="stable")]
+    wanted = min(wanted, len(candidates))
+    evenly = ((np.arange(wanted) + 0.5) * len(candidates) / max(wanted, 1)).astype(int)
+    return np.isin(groups, candidates[evenly])

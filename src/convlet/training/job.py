@@ -1,0 +1,90 @@
+"""The rows to learn from, checked."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from convlet.errors import DataError, SettingError
+from convlet.runtime import Model
+from convlet.tasks import SingleLabel, Targets, encode_labels
+from convlet.text.strings import as_list, check_texts
+from convlet.training.options import Options
+
+
+class Job:
+    """Texts with their labels and weights. The last `dev_rows` of them are the user's own held-out rows."""
+
+    def __init__(self, texts: Any, labels: Any, sample_weight: Any = None, class_weight: Any = None) -> None:
+        self.texts = as_list(texts, "texts")
+        check_texts(self.texts)
+        self.task, self.targets = encode_labels(labels, len(self.texts))
+        weights = _checked_weights(sample_weight, len(self.texts))
+        if class_weight is not None:
+            weights = weights * self._class_weights(class_weight, weights)[self.targets.places]
+        if not weights.any():
+            raise DataError("The weights are all zero. Give some rows a weight above zero.")
+        if isinstance(self.task, SingleLabel) and len(np.unique(self.targets.places[weights > 0])) < 2:
+            raise DataError("Only one class has rows with a weight above zero. Give weight to at least two.")
+        weights = weights / weights.max()
+        self.weights = (weights / weights[weights > 0].mean()).astype(np.float32)
+        self.dev_rows = 0
+        # As pairs, because the keys of a JSON object are always strings.
+        self.class_weight = class_weight
+        if isinstance(class_weight, Mapping):
+            self.class_weight = [[label, float(class_weight.get(label, 1))] for label in self.task.classes.tolist()]
+
+    def _class_weights(self, class_weight: Any, weights: np.ndarray) -> np.ndarray:
+        if not isinstance(self.task, SingleLabel):
+            raise SettingError("class_weight needs one label per text. With several, use sample_weight.")
+        classes = self.task.classes.tolist()
+        if isinstance(class_weight, str) and class_weight == "balanced":
+            totals = np.bincount(self.targets.places, weights, len(classes))
+            return np.divide(1, totals, out=np.zeros(len(classes)), where=totals > 0)
+        if not isinstance(class_weight, Mapping):
+            raise SettingError(f"class_weight is {class_weight!r}, but it must be 'balanced' or a dict by label.")
+        # A fold of a cross-validation may lack a class, so a spare key is a fault only if some class has none.
+        if (spare := class_weight.keys() - classes) and set(classes) - class_weight.keys():
+            raise SettingError(f"class_weight has {spare.pop()!r}, which is not a label. Some are {classes[:5]}.")
+        return _checked_weights([class_weight.get(label, 1) for label in classes], len(classes), "class_weight")
+
+    def hold_out(self, texts: Any, labels: Any) -> None:
+        """Use these rows, and never train on them, in place of a share of the training rows."""
+        texts = as_list(texts, "held-out texts")
+        check_texts(texts)
+        places = {label: place for place, label in enumerate(self.task.classes.tolist())}
+        rows = []
+        for position, row in enumerate(self.task.lists_of(labels, len(texts))):
+            if unknown := [label for label in row if label not in places]:
+                raise DataError(
+                    f"The held-out row at position {position} has the label {unknown[0]!r}, which no training row has. "
+                    "Move that row to the training data, or drop it."
+                )
+            rows.append(sorted({places[label] for label in row}))
+        offsets = self.targets.offsets[-1] + np.cumsum([len(row) for row in rows])
+        self.targets = Targets(
+            np.append(self.targets.places, np.array([place for row in rows for place in row], np.int64)),
+            np.append(self.targets.offsets, offsets),
+        )
+        self.texts = self.texts + texts
+        self.weights = np.append(self.weights, np.ones(len(texts), np.float32))
+        self.dev_rows += len(texts)
+
+    def run(self, options: Options, progress: Callable[[float], None] = lambda done: None) -> Model:
+        from convlet.training.fit import fit  # Brings in torch, so faults in the input are reported first.
+
+        return fit(self, options, progress)
+
+
+def _checked_weights(given: Any, rows: int, name: str = "sample_weight") -> np.ndarray:
+    if given is None:
+        return np.ones(rows)
+    try:
+        weights = np.asarray(given, np.float64)
+    except (TypeError, ValueError):
+        raise DataError(f"{name} holds something that is not a number. Give one number for each row.") from None
+    if weights.shape != (rows,):
+        raise DataError(f"{name} has the shape {weights.shape}. Give one number for each of the {rows:,} rows.")
+    if len(wrong := np.flatnonzero(~np.isfinite(weights) | (weights < 0))):
+        raise DataError(f"{name} is {weights[wrong[0]]} at position {wrong[0]}. Use finite numbers, 0 or more.")
+    return weights

@@ -1,0 +1,100 @@
+"""The sparse TF-IDF matrix of a corpus, kept as two factors so that it takes memory in proportion to the tokens.
+
+A text has terms (words and pairs), and a term has features: itself and, for a word, its runs of letters.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from convlet.support.jit import kernel
+from convlet.text.corpus import Corpus
+from convlet.text.keys import key_table, keys_of, pair_key
+from convlet.text.strings import code_points, lengths_of
+from convlet.text.terms import RUNS_PER_LETTER, START_KEY, count_terms, damped, run_keys
+
+
+@kernel
+def _pair_keys(keys: np.ndarray, offsets: np.ndarray, pairs: np.ndarray) -> None:
+    for text in range(len(offsets) - 1):
+        previous = START_KEY
+        for token in range(offsets[text], offsets[text + 1]):
+            pairs[token] = pair_key(previous, keys[token])
+            previous = keys[token]
+
+
+@kernel
+def _all_run_keys(letters: np.ndarray, lengths: np.ndarray, keys: np.ndarray, offsets: np.ndarray) -> None:
+    start = offsets[0] = 0
+    for word, length in enumerate(lengths):
+        offsets[word + 1] = offsets[word] + run_keys(letters[start : start + length], keys[offsets[word] :])
+        start += length
+
+
+@kernel
+def _all_terms(
+    ids: np.ndarray,
+    keys: np.ndarray,
+    offsets: np.ndarray,
+    table: np.ndarray,
+    words: int,
+    slots: np.ndarray,
+    counts: np.ndarray,
+    values: np.ndarray,
+    terms: np.ndarray,
+    term_offsets: np.ndarray,
+) -> None:
+    term_offsets[0] = 0
+    for text in range(len(offsets) - 1):
+        start, end, first = offsets[text], offsets[text + 1], term_offsets[text]
+        found = count_terms(ids[start:end], keys[start:end], table, words, slots, terms[first:], counts)
+        for index in range(found):
+            values[first + index] = damped(counts[index])
+        term_offsets[text + 1] = first + found
+
+
+def _commonest(counts: np.ndarray, most: int, least_count: int = 1) -> np.ndarray:
+    order = np.argsort(-counts, kind="stable")[:most]
+    return order[counts[order] >= least_count]
+
+
+class NgramFeatures(NamedTuple):
+    """Terms are numbered words first, then pairs. Features are the terms, then the runs. Each kind, commonest first."""
+
+    texts: sparse.csr_array  # (texts, terms), damped counts.
+    terms: sparse.csr_array  # (terms, features), counts.
+    keys: np.ndarray  # Of the pairs, then the runs.
+
+    @staticmethod
+    def of(corpus: Corpus, words: int, most: int) -> "NgramFeatures":
+        """Keep the first `words` words, and at most `most` pairs and as many runs."""
+        tokens = len(corpus.ids)
+        token_keys, pairs = keys_of(corpus.words)[corpus.ids], np.empty(tokens, np.uint64)
+        _pair_keys(token_keys, corpus.offsets, pairs)
+        pairs, counts = np.unique(pairs, return_counts=True)
+        pairs = pairs[_commonest(counts, most, least_count=2)]
+
+        longest = int(corpus.lengths.max())
+        scratch = np.empty(8 * longest + 1, np.int32), np.empty(2 * longest, np.int32)
+        values, terms = np.empty(2 * tokens, np.float32), np.empty(2 * tokens, np.int32)
+        offsets = np.empty_like(corpus.offsets)
+        _all_terms(corpus.ids, token_keys, corpus.offsets, key_table(pairs), words, *scratch, values, terms, offsets)
+        shape = len(offsets) - 1, words + len(pairs)
+        texts = sparse.csr_array((values[: offsets[-1]], terms[: offsets[-1]], _narrow(offsets)), shape)
+
+        letters, lengths = code_points(corpus.words[:words]).copy(), lengths_of(corpus.words[:words])
+        keys, offsets = np.empty(len(letters) * RUNS_PER_LETTER, np.uint64), np.empty(words + 1, np.int64)
+        _all_run_keys(letters, lengths, keys, offsets)
+        keys, columns = np.unique(keys[: offsets[-1]], return_inverse=True)
+        offsets = np.pad(offsets, (0, len(pairs)), "edge")  # A pair has no runs.
+        runs = sparse.csr_array((np.ones(len(columns), np.float32), columns, offsets), (shape[1], len(keys)))
+        kept = _commonest(runs.T @ texts.sum(axis=0), most)
+        features = sparse.hstack([sparse.eye_array(shape[1], dtype=np.float32), runs[:, kept]], format="csr")
+        features.sum_duplicates()
+        return NgramFeatures(texts, features, np.concatenate([pairs, keys[kept]]))
+
+
+def _narrow(offsets: np.ndarray) -> np.ndarray:
+    """With 64-bit offsets, SciPy would also widen the far longer array of columns."""
+    return offsets.astype(np.int32) if offsets[-1] < 2**31 else offsets

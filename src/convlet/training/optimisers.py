@@ -1,0 +1,95 @@
+"""Optimisers that update only the rows that have a gradient."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from convlet.ops import Parameter
+from convlet.support.jit import float_kernel
+
+_BETA1, _BETA2, _ADAM_EPSILON = np.float32(0.9), np.float32(0.999), np.float32(1e-8)
+_RHO, _ADADELTA_EPSILON = np.float32(0.95), np.float32(1e-6)
+_ONE = np.float32(1)
+# Keeps a running mean that sees no gradient out of the subnormal numbers, which some processors handle very slowly.
+_TINY = np.float32(1e-30)
+
+
+@float_kernel
+def _adam(weights: np.ndarray, gradient: np.ndarray, mean: np.ndarray, square: np.ndarray, rate: np.float32) -> None:
+    for axis in range(len(weights)):
+        mean[axis] = _BETA1 * mean[axis] + (_ONE - _BETA1) * gradient[axis] + _TINY
+        square[axis] = _BETA2 * square[axis] + (_ONE - _BETA2) * gradient[axis] * gradient[axis] + _TINY
+        weights[axis] -= rate * mean[axis] / (np.sqrt(square[axis]) + _ADAM_EPSILON)
+
+
+@float_kernel
+def _adadelta(
+    weights: np.ndarray, gradient: np.ndarray, moves: np.ndarray, square: np.ndarray, rate: np.float32, steps: int
+) -> None:
+    # A step without a gradient only decays the two means, so catching up on those steps gives dense Adadelta exactly.
+    missed = _RHO ** np.float32(min(steps - 1, 300))
+    for axis in range(len(weights)):
+        past_moves = missed * moves[axis]
+        square[axis] = _RHO * missed * square[axis] + (_ONE - _RHO) * gradient[axis] * gradient[axis] + _TINY
+        move = np.sqrt((past_moves + _ADADELTA_EPSILON) / (square[axis] + _ADADELTA_EPSILON)) * gradient[axis]
+        moves[axis] = _RHO * past_moves + (_ONE - _RHO) * move * move + _TINY
+        weights[axis] -= rate * move
+
+
+@float_kernel
+def _update(
+    weights: np.ndarray,
+    state: np.ndarray,
+    last_steps: np.ndarray,
+    rows: np.ndarray,
+    places: np.ndarray,
+    gradients: tuple[np.ndarray, ...],
+    total: np.ndarray,
+    adam: bool,
+    step: int,
+    rate: float,
+    max_norm: float,
+) -> None:
+    """Update `rows`. Shard s holds its share of the gradient of `rows[i]` at `places[i, s]`, or none if that is -1."""
+    if adam:
+        rate *= np.sqrt(1 - float(_BETA2) ** step) / (1 - float(_BETA1) ** step)
+    for index, row in enumerate(rows):
+        total[:] = 0
+        for shard, place in enumerate(places[index]):
+            if place >= 0:
+                share = gradients[shard][place]
+                for axis in range(len(total)):
+                    total[axis] += share[axis]
+        vector = weights[row]
+        if adam:
+            _adam(vector, total, state[row, 0], state[row, 1], np.float32(rate))
+        else:
+            _adadelta(vector, total, state[row, 0], state[row, 1], np.float32(rate), step - last_steps[row])
+        last_steps[row] = step
+        if max_norm:
+            square = np.float32(0)
+            for axis in range(len(vector)):
+                square += vector[axis] * vector[axis]
+            shrink = np.float32(min(1.0, max_norm / np.sqrt(square + _TINY)))
+            for axis in range(len(vector)):
+                vector[axis] *= shrink
+
+
+class RowOptimiser:
+    """Adam or Adadelta for one array, in place. A vector counts as a single row."""
+
+    def __init__(self, method: str, weights: np.ndarray, parameter: Parameter) -> None:
+        self._weights = np.atleast_2d(weights)
+        self.row_count, self._width = self._weights.shape
+        self._state = np.zeros((self.row_count, 2, self._width), np.float32)
+        self._last_steps = np.zeros(self.row_count, np.int64)
+        self._adam, self._pace, self._max_norm = method == "adam", parameter.pace, float(parameter.max_norm)
+
+    def update(
+        self, rows: np.ndarray, places: np.ndarray, gradients: Sequence[np.ndarray], step: int, rate: float
+    ) -> None:
+        """Take step number `step`, counted from 1. Threads may update different rows at once."""
+        shares = tuple(gradient.reshape(-1, self._width) for gradient in gradients)
+        state = self._weights, self._state, self._last_steps
+        total = np.empty(self._width, np.float32)
+        _update(*state, rows, places, shares, total, self._adam, step, float(rate * self._pace), self._max_norm)

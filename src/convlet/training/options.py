@@ -1,0 +1,55 @@
+"""What a user asks of a training run, checked before any work starts."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
+from numbers import Integral, Real
+from typing import Any
+
+from convlet.errors import SettingError, TrainingError
+from convlet.networks import network_named
+from convlet.networks.recipe import Recipe, checked_settings
+from convlet.support.threads import thread_count
+from convlet.text.pieces import Pieces
+from convlet.vectors.default import default_pieces
+
+
+@dataclass(frozen=True)
+class Options:
+    model: str
+    validation_fraction: float | None
+    seed: int
+    threads: int
+    settings: dict[str, Any]
+
+    @staticmethod
+    def checked(
+        model: str, validation_fraction: Any, seed: Any, n_jobs: int | None, device: str, settings: Mapping[str, Any]
+    ) -> "Options":
+        network_named(model)
+        if validation_fraction is not None and not (
+            isinstance(validation_fraction, Real) and 0 <= float(validation_fraction) <= 0.9
+        ):
+            raise SettingError(f"validation_fraction is {validation_fraction!r}, but it must be from 0 to 0.9.")
+        if not isinstance(seed, Integral) or seed < 0:
+            raise SettingError(f"The seed is {seed!r}, but it must be a whole number, 0 or more.")
+        if device != "cpu":
+            raise SettingError(f"The device is {device!r}, but this version trains only on 'cpu'.")
+        fraction = None if validation_fraction is None else float(validation_fraction)
+        options = Options(model, fraction, int(seed), thread_count(n_jobs), checked_settings(settings))
+        if find_spec("torch") is None:
+            raise TrainingError("Training needs PyTorch. Install convlet with its extra: pip install '.[train]'")
+        return options
+
+    def recipe(self, rows: int) -> tuple[Recipe, Pieces | None]:
+        """The model's defaults for this many rows with the user's settings over them, and the vectors to start from."""
+        recipe = replace(network_named(self.model).defaults(rows), **self.settings)
+        if recipe.vectors == "random":
+            return recipe, None
+        pieces = default_pieces()
+        if self.settings.get("dimensions", pieces.dimensions) != pieces.dimensions:
+            raise SettingError(
+                f"dimensions is {recipe.dimensions}, but the pretrained vectors have {pieces.dimensions}. "
+                "Leave it out, or use random vectors."
+            )
+        return replace(recipe, dimensions=pieces.dimensions), pieces

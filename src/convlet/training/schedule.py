@@ -1,0 +1,78 @@
+"""The epochs: their learning rates, and when to stop."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from convlet.training.trainer import Trainer
+
+Progress = Callable[[float], None]  # Called with the share of the work that is done.
+
+_PATIENCE = 2
+_FINISHING_SHARE = 0.3
+
+
+class Schedule:
+    def __init__(self, trainer: Trainer, random: np.random.Generator, progress: Progress) -> None:
+        self._trainer, self._recipe, self._random, self._progress = trainer, trainer.recipe, random, progress
+        self.epochs = 0  # Behind the trainer's present weights.
+        self._passes = 0  # Including epochs that were undone.
+
+    def _rate(self, epoch: int) -> float:
+        return self._recipe.learning_rate * (1 - epoch / self._recipe.epochs if self._recipe.decay else 1)
+
+    def _epoch(self, rows: np.ndarray, first_rate: float, last_rate: float) -> None:
+        order, size = self._random.permutation(rows), self._recipe.batch_size
+        for start in range(0, len(order), size):
+            done = start / len(order)
+            self._trainer.step(order[start : start + size], first_rate + (last_rate - first_rate) * done)
+            self._progress((self._passes + done) / self._recipe.epochs)
+        self.epochs += 1
+        self._passes += 1
+
+    def _search(self, rows: np.ndarray, epochs: int, patience: int, acceptable: Callable[[], bool]) -> None:
+        """Train, then go back to the last epoch that was acceptable."""
+        weights, kept, kept_epoch = self._trainer.weights, dict[str, np.ndarray](), 0
+        while self.epochs < min(epochs, kept_epoch + patience):
+            self._epoch(rows, self._rate(self.epochs), self._rate(self.epochs + 1))
+            if acceptable():
+                kept, kept_epoch = {name: array.copy() for name, array in weights.items()}, self.epochs
+        for name, array in kept.items():
+            weights[name][...] = array
+        self.epochs = kept_epoch
+
+    def run_all(self, rows: np.ndarray) -> None:
+        for epoch in range(self._recipe.epochs):
+            self._epoch(rows, self._rate(epoch), self._rate(epoch + 1))
+
+    def keep_best(self, rows: np.ndarray, held_out_score: Callable[[], float]) -> None:
+        """Run every epoch and keep the one with the best score, as the papers do. A tie goes to the later one."""
+        scores = []
+
+        def is_best() -> bool:
+            scores.append(held_out_score())
+            return scores[-1] >= max(scores)
+
+        self._search(rows, self._recipe.epochs, self._recipe.epochs, is_best)
+
+    def probe(self, rows: np.ndarray, held_out_losses: Callable[[], np.ndarray]) -> None:
+        """Train until the held-out loss is clearly past its lowest, leaving some epochs for `finish`."""
+        best = np.empty(0)
+
+        def is_near_best() -> bool:
+            nonlocal best
+            losses = held_out_losses()
+            if not len(best) or losses.mean() < best.mean():
+                best = losses
+            # Within one standard error: with few held-out rows, noise would otherwise stop training early.
+            return (losses - best).mean() <= (losses - best).std() / np.sqrt(len(losses))
+
+        epochs = self._recipe.epochs
+        self._search(rows, max(1, epochs - max(1, round(epochs * _FINISHING_SHARE))), _PATIENCE, is_near_best)
+
+    def finish(self, rows: np.ndarray) -> None:
+        """Take the learning rate from where `probe` left it down to 0."""
+        wanted = max(1, round(self.epochs * _FINISHING_SHARE / (1 - _FINISHING_SHARE)))
+        epochs, rate = min(wanted, self._recipe.epochs - self._passes), self._rate(self.epochs)
+        for left in range(epochs, 0, -1):
+            self._epoch(rows, rate * left / epochs, rate * (left - 1) / epochs)

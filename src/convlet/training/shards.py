@@ -1,0 +1,77 @@
+"""Cutting a batch into one shard per thread, each with its own numbering of its distinct words."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from convlet.support.jit import kernel
+from convlet.text.corpus import Corpus
+
+
+class Shard(NamedTuple):
+    rows: np.ndarray  # Rows of the corpus.
+    words: np.ndarray  # The distinct words, by their corpus ids.
+    ids: np.ndarray  # Tokens, as places in `words`.
+    offsets: np.ndarray
+
+
+class Batch(NamedTuple):
+    shards: list[Shard]
+    words: np.ndarray  # The distinct words of all shards.
+    places: np.ndarray  # (words, shards): where a shard has that word, or -1.
+
+
+@kernel
+def _gather(
+    corpus_ids: np.ndarray,
+    corpus_offsets: np.ndarray,
+    rows: np.ndarray,
+    shard: int,
+    slots: np.ndarray,
+    batch_words: np.ndarray,
+    places: np.ndarray,
+    known: int,
+    words: np.ndarray,
+    ids: np.ndarray,
+    offsets: np.ndarray,
+) -> tuple[int, int, int]:
+    """Fill one shard and extend the batch's `known` words. `slots` maps a corpus id to its place in the batch."""
+    distinct = tokens = offsets[0] = 0
+    for index, row in enumerate(rows):
+        for word in corpus_ids[corpus_offsets[row] : corpus_offsets[row + 1]]:
+            slot = slots[word]
+            if slot >= known or batch_words[slot] != word:  # Left over from an earlier batch.
+                slot = slots[word] = known
+                batch_words[slot] = word
+                places[slot][:] = -1
+                known += 1
+            if places[slot, shard] < 0:
+                places[slot, shard] = distinct
+                words[distinct] = word
+                distinct += 1
+            ids[tokens] = places[slot, shard]
+            tokens += 1
+        offsets[index + 1] = tokens
+    return known, distinct, tokens
+
+
+class Sharder:
+    def __init__(self, corpus: Corpus) -> None:
+        self._corpus, self._lengths = corpus, corpus.lengths
+        self._slots = np.zeros(len(corpus.words), np.int64)
+
+    def cut(self, rows: np.ndarray, count: int) -> Batch:
+        corpus, lengths = self._corpus, self._lengths[rows]
+        most = int(lengths.sum())
+        if count > 1:  # Dealing the texts out in order of length gives the shards about equal work.
+            rows = rows[lengths.argsort(kind="stable")]
+        batch_words, places = np.empty(most, np.int64), np.empty((most, count), np.int64)
+        shards, known = [], 0
+        for shard in range(count):
+            part = rows[shard::count].copy()
+            words, ids, offsets = np.empty(most, np.int64), np.empty(most, np.int32), np.empty(len(part) + 1, np.int64)
+            known, distinct, tokens = _gather(
+                corpus.ids, corpus.offsets, part, shard, self._slots, batch_words, places, known, words, ids, offsets
+            )
+            shards.append(Shard(part, words[:distinct], ids[:tokens], offsets))
+        return Batch(shards, batch_words[:known], places[:known])

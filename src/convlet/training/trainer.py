@@ -1,0 +1,156 @@
+"""Gradient steps for one network.
+
+Each thread takes a shard of the batch through the forward and backward pass, and then a share of the update. torch
+itself is kept to one thread: its OpenMP workers would spin against ours, and they do not survive a fork.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from threadpoolctl import threadpool_limits
+from torch import Tensor
+
+from convlet.errors import TrainingError
+from convlet.networks import Network
+from convlet.ops import Parameter
+from convlet.ops.autograd import AutogradOps, as_array
+from convlet.support.arrays import cut_by_cost
+from convlet.support.jit import float_kernel
+from convlet.support.threads import map_in_threads
+from convlet.text.corpus import Corpus
+from convlet.text.pieces import Pieces, add_scaled
+from convlet.training.optimisers import RowOptimiser
+from convlet.training.shards import Shard, Sharder
+
+# The scores of some rows, and those rows, to each one's loss.
+Loss = Callable[[Tensor, np.ndarray], Tensor]
+
+# With fewer tokens than this, a thread spends longer waiting for the GIL than computing.
+_SHARD_TOKENS = 200
+_SCORING_TOKENS = 20_000
+
+
+@contextmanager
+def single_threaded_libraries() -> Iterator[None]:
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with threadpool_limits(1, "blas"):
+            yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+class Trainer:
+    """The corpus may hold more words than the network. The rest are treated as unseen words are in prediction."""
+
+    def __init__(
+        self,
+        network: Network,
+        corpus: Corpus,
+        pieces: Pieces | None,
+        loss: Loss,
+        threads: int,
+        random: np.random.Generator,
+    ) -> None:
+        self.recipe = network.recipe
+        self._network, self._corpus, self._pieces, self._loss = network, corpus, pieces, loss
+        self._parameters = network.parameters()
+        self.weights = {name: self._initial(parameter, random) for name, parameter in self._parameters.items()}
+        self._optimisers = {
+            name: RowOptimiser(self.recipe.optimiser, self.weights[name], parameter)
+            for name, parameter in self._parameters.items()
+            if not parameter.frozen
+        }
+        self._tables = [name for name, parameter in self._parameters.items() if parameter.per_word]
+        dense = [name for name in self.weights if name not in self._tables]
+        # These share their memory with the arrays that the optimisers change.
+        self._dense = {name: torch.from_numpy(self.weights[name]).requires_grad_() for name in dense}
+
+        self._threads, self._sharder, self._steps, self._lengths = threads, Sharder(corpus), 0, corpus.lengths
+        self._batch_size = min(self.recipe.batch_size, len(self._lengths))
+        worth_having = self._batch_size * self._lengths.mean() // _SHARD_TOKENS
+        self._shards = int(np.clip(worth_having, 1, min(threads, self._batch_size)))
+        self._randoms = random.spawn(self._shards)
+        all_rows = {name: np.arange(self._optimisers[name].row_count) for name in dense}
+        self._dense_rows = {name: (rows, np.repeat(rows[:, None], self._shards, 1)) for name, rows in all_rows.items()}
+
+    def _initial(self, parameter: Parameter, random: np.random.Generator) -> np.ndarray:
+        if parameter.pretrained and self._pieces:
+            return self._pieces.vectors_of(self._corpus.words[: self._network.words])
+        return (random.random(parameter.shape, np.float32) * 2 - 1) * np.float32(parameter.spread)
+
+    def _word_vectors(self, name: str, words: np.ndarray) -> Tensor:
+        vectors = self.weights[name].take(words, axis=0, mode="clip")
+        if len(self._corpus.words) > self._network.words:
+            rare = np.flatnonzero(words >= self._network.words)
+            pieces = self._pieces if self._parameters[name].pretrained else None
+            vectors[rare] = pieces.vectors_of([self._corpus.words[word] for word in words[rare]]) if pieces else 0
+        return torch.from_numpy(vectors)
+
+    def _gradients(self, shard: Shard, random: np.random.Generator) -> tuple[float, dict[str, np.ndarray]]:
+        weights = self._dense | {name: self._word_vectors(name, shard.words) for name in self._tables}
+        ops = AutogradOps(weights, shard.ids, shard.offsets, random)
+        # The adversarial step needs the words' gradient even if they are frozen.
+        moved = self._tables[:1] if self.recipe.adversarial else []
+        names = list(dict.fromkeys([*moved, *self._optimisers]))
+        leaves = [weights[name].requires_grad_() for name in names]
+        shares = torch.from_numpy(np.full(len(shard.rows), 1 / self._batch_size, np.float32))
+
+        with torch.enable_grad():
+            losses = self._loss(self._network.forward(ops), shard.rows)
+            gradients = [as_array(gradient) for gradient in torch.autograd.grad(losses, leaves, shares)]
+            if moved:
+                # Learn also from each word moved a fixed distance in the direction that raises the loss most.
+                _step_along(as_array(leaves[0]), gradients[0], self.recipe.adversarial)
+                again = torch.autograd.grad(self._loss(self._network.forward(ops), shard.rows), leaves, shares)
+                gradients = [first + as_array(second) for first, second in zip(gradients, again, strict=True)]
+        return float(as_array(losses).sum()), dict(zip(names, gradients, strict=True))
+
+    def step(self, rows: np.ndarray, rate: float) -> None:
+        """Learn from one batch."""
+        batch, shards = self._sharder.cut(rows, self._shards), range(self._shards)
+        results = map_in_threads(lambda at: self._gradients(batch.shards[at], self._randoms[at]), shards, self._shards)
+        self._steps += 1
+        if not math.isfinite(sum(loss for loss, _ in results)):
+            raise self.divergence()
+        trained = batch.words < self._network.words
+        touched = self._dense_rows | dict.fromkeys(self._tables, (batch.words[trained], batch.places[trained]))
+
+        def update(share: int) -> None:
+            for name, optimiser in self._optimisers.items():
+                chosen, places = touched[name]
+                part = slice(len(chosen) * share // self._shards, len(chosen) * (share + 1) // self._shards)
+                optimiser.update(chosen[part], places[part], [found[name] for _, found in results], self._steps, rate)
+
+        map_in_threads(update, shards, self._shards)
+
+    def divergence(self) -> TrainingError:
+        return TrainingError(
+            f"Training diverged at step {self._steps:,}: the loss or a weight is no longer finite. "
+            f"Use a learning_rate below {self.recipe.learning_rate:g}."
+        )
+
+    def scores(self, rows: np.ndarray) -> np.ndarray:
+        """The network's outputs, without dropout."""
+
+        def score(shard: Shard) -> np.ndarray:
+            weights = self._dense | {name: self._word_vectors(name, shard.words) for name in self._tables}
+            with torch.no_grad():
+                return self._network.forward(AutogradOps(weights, shard.ids, shard.offsets, None)).numpy()
+
+        parts = cut_by_cost(self._lengths[rows] + 1, _SCORING_TOKENS)
+        shards = [self._sharder.cut(rows[part], 1).shards[0] for part in parts]
+        return np.concatenate(map_in_threads(score, shards, self._threads))
+
+
+@float_kernel
+def _step_along(vectors: np.ndarray, directions: np.ndarray, distance: float) -> None:
+    for word, direction in enumerate(directions):
+        square = 1e-40
+        for axis in range(len(direction)):
+            square += np.float64(direction[axis]) ** 2
+        add_scaled(vectors[word], direction, np.float32(distance / np.sqrt(square)))
