@@ -6,8 +6,11 @@ filter at every lag, in int8.
 
 import numpy as np
 
-from convlet.support.jit import float_kernel, kernel
+from convlet.support.jit import float_kernel, kernel, prefetch_row
 from convlet.text.pieces import add_scaled
+
+_AHEAD = 4  # Tokens. The tables are far larger than a core's own cache, and a row takes about that long to arrive.
+_BLOCK_TEXTS = 8
 
 
 @kernel
@@ -40,6 +43,26 @@ def fill_table(
 
 
 @kernel
+def _expect(
+    rows: np.ndarray,
+    ids: np.ndarray,
+    pieces: np.ndarray,
+    piece_offsets: np.ndarray,
+    first_word: int,
+    start: int,
+    end: int,
+) -> int:
+    """Start fetching the rows of some tokens, and return `end`."""
+    for word in ids[start:end]:
+        if word >= 0:
+            prefetch_row(rows, first_word + word)
+        else:
+            for piece in pieces[piece_offsets[~word] : piece_offsets[~word + 1]]:
+                prefetch_row(rows, piece)
+    return end
+
+
+@kernel
 def conv_max(
     ids: np.ndarray,
     offsets: np.ndarray,
@@ -57,6 +80,7 @@ def conv_max(
     scratch: np.ndarray,
     out: np.ndarray,
     column: int,
+    texts: int,
 ) -> None:
     """Write each filter's largest response to `out[:, column:]`.
 
@@ -72,11 +96,13 @@ def conv_max(
     spare = scratch[columns : 2 * columns].view(np.int8)[:columns]
     sums = scratch[2 * columns :].view(np.int16)
     best, steps, biases, floors = sums[:filters], finish[0], finish[1], finish[2]
-    for text in range(len(offsets) - 1):
+    expected, tokens = 0, offsets[texts]
+    for text in range(texts):
         sums[:] = 0
         best[:] = -(2**15) if offsets[text] < offsets[text + 1] else 0
-        for word in ids[offsets[text] : offsets[text + 1]]:
-            row = spare
+        for token in range(offsets[text], offsets[text + 1]):
+            expected = _expect(table, ids, pieces, piece_offsets, first_word, expected, min(token + _AHEAD, tokens))
+            word, row = ids[token], spare
             if 0 <= word < len(table) - first_word:
                 row = table[first_word + word]
             elif word >= 0:
@@ -118,12 +144,16 @@ def average(
     first_word: int,
     vectors: np.ndarray,
     scales: np.ndarray,
+    adds: bool,
     out: np.ndarray,
     column: int,
+    texts: int,
 ) -> None:
-    for text in range(len(offsets) - 1):
+    """Write each text's mean vector to `out[:, column:]`, or add it to what is there."""
+    for text in range(texts):
         total = out[text, column : column + vectors.shape[1]]
-        total[:] = 0
+        if not adds:
+            total[:] = 0
         share = np.float32(1 / max(1, offsets[text + 1] - offsets[text]))
         for word in ids[offsets[text] : offsets[text + 1]]:
             if word >= 0:
@@ -134,20 +164,28 @@ def average(
 
 
 @float_kernel
-def linear(inputs: np.ndarray, weights: np.ndarray, biases: np.ndarray, out: np.ndarray, column: int) -> None:
+def linear(
+    inputs: np.ndarray, weights: np.ndarray, biases: np.ndarray, out: np.ndarray, column: int, texts: int
+) -> None:
     """A BLAS product would round a text differently in different batches. Four outputs share each read of the input."""
     last = len(biases) - 1
-    for first in range(0, len(biases), 4):
-        w0, w1 = weights[first], weights[min(first + 1, last)]
-        w2, w3 = weights[min(first + 2, last)], weights[min(first + 3, last)]
-        for text in range(len(inputs)):
-            vector = inputs[text]
-            s0 = s1 = s2 = s3 = np.float32(0)
-            for axis in range(len(vector)):
-                s0 += vector[axis] * w0[axis]
-                s1 += vector[axis] * w1[axis]
-                s2 += vector[axis] * w2[axis]
-                s3 += vector[axis] * w3[axis]
-            for step, total in enumerate((s0, s1, s2, s3)):
-                if first + step <= last:
-                    out[text, column + first + step] = total + biases[first + step]
+    for block in range(0, texts, _BLOCK_TEXTS):
+        for first in range(0, len(biases), 4):
+            w0, w1 = weights[first], weights[min(first + 1, last)]
+            w2, w3 = weights[min(first + 2, last)], weights[min(first + 3, last)]
+            for text in range(block, min(block + _BLOCK_TEXTS, texts)):
+                vector = inputs[text]
+                s0 = s1 = s2 = s3 = np.float32(0)
+                for axis in range(len(vector)):
+                    s0 += vector[axis] * w0[axis]
+                    s1 += vector[axis] * w1[axis]
+                    s2 += vector[axis] * w2[axis]
+                    s3 += vector[axis] * w3[axis]
+                result = out[text, column:]
+                result[first] = s0 + biases[first]
+                if first + 1 <= last:
+                    result[first + 1] = s1 + biases[first + 1]
+                if first + 2 <= last:
+                    result[first + 2] = s2 + biases[first + 2]
+                if first + 3 <= last:
+                    result[first + 3] = s3 + biases[first + 3]

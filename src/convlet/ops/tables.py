@@ -1,7 +1,7 @@
 """The prediction back end: kernels over tables, without torch.
 
 A network's forward pass runs once against `TableOps`, at load. That folds word vectors and filters into tables and
-returns a `Columns`, which is then called with each batch.
+returns `Columns`, which `plan` turns into a list of kernel calls with their arguments already bound.
 
 A convolution is linear in each word, so a word's response to every filter is a constant row of a table. A text then
 costs additions and maxima. The rows are int8, with one step size per filter that is fixed in `fit`; sums are int16.
@@ -9,52 +9,75 @@ costs additions and maxima. The rows are int8, with one step size per filter tha
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from convlet.ops import table_kernels as kernels
 from convlet.ops.interface import Filters, Parameter
-from convlet.support.arrays import Arrays, checked, offsets_of, quantise, require
+from convlet.support.arrays import Arrays, aligned_empty, checked, offsets_of, quantise, require
+from convlet.support.jit import Step, bind
 from convlet.text.pieces import Pieces
 
 # The rows of rarer words are computed at each use, by the same arithmetic.
 MAX_TABLE_BYTES = 256 * 2**20
 _LANES = 32  # Each lag is padded to whole vector registers.
 _CHUNK_ROWS = 2048
+_MOST_FOLDED_OUTPUTS = 128
 
-# Token ids, text offsets, then the fields of the unseen words' `Mixtures`.
-Batch = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
-Writer = Callable[[Batch, np.ndarray, int], None]
+
+class Batch(NamedTuple):
+    """The arrays that each batch is tokenised into: see `Tokens` and `Mixtures`."""
+
+    ids: np.ndarray
+    offsets: np.ndarray
+    pieces: np.ndarray
+    piece_weights: np.ndarray
+    piece_offsets: np.ndarray
 
 
 class Entries(NamedTuple):
-    """The int8 vectors of the word pieces, then of the words."""
+    """The vectors of the word pieces, then of the words."""
 
     first_word: int
     vectors: np.ndarray
     scales: np.ndarray
 
 
+# Given a batch, a matrix and a column, the steps that write there. A step is called with the number of texts.
+Planner = Callable[[Batch, np.ndarray, int], list[Step]]
+
+
 @dataclass(frozen=True)
-class Columns:
-    """One vector per text, not yet computed. Each writer fills its own columns, so that joining copies nothing."""
+class Part:
+    """Some columns of a vector.
+
+    Attributes:
+        rectified: writes the ReLU of these columns, if that costs nothing more.
+        mean_of: the entries, if these columns are their mean.
+    """
 
     width: int
-    writers: tuple[tuple[Writer, int], ...]
-
-    def compute(self, batch: Batch) -> np.ndarray:
-        out = np.empty((len(batch[1]) - 1, self.width), np.float32)
-        for write, column in self.writers:
-            write(batch, out, column)
-        return out
+    plan: Planner
+    rectified: Planner | None = None
+    mean_of: Entries | None = None
 
 
-@dataclass(frozen=True)
-class _Responses(Columns):
-    """The result of `conv_max`, whose kernel can apply a ReLU on its way out."""
+# One vector per text, not yet computed. Each part writes its own columns, so that joining copies nothing.
+Columns = tuple[Part, ...]
 
-    rectified: Columns
+
+def plan(vector: Columns, batch: Batch) -> tuple[np.ndarray, list[Step]]:
+    """A matrix with a row for as many texts as `batch` has room for, and the steps that fill it with `vector`."""
+    starts = _starts(vector)
+    out = aligned_empty((len(batch.offsets) - 1, starts[-1]), np.float32)
+    return out, [step for part, start in zip(vector, starts, strict=False) for step in part.plan(batch, out, start)]
+
+
+def _starts(vector: Columns) -> list[int]:
+    return [0, *accumulate(part.width for part in vector)]
 
 
 def stored_weights(parameters: Mapping[str, Parameter], weights: Arrays) -> dict[str, np.ndarray]:
@@ -112,59 +135,70 @@ class TableOps:
         padded, gains = np.zeros((starts[-1], weights.shape[1]), np.int8), np.zeros(starts[-1], np.float32)
         padded[columns], scales = quantise(weights)
         gains[columns] = scales / steps[filter_of_row]
-        table = _aligned_rows(min(len(words.vectors), MAX_TABLE_BYTES // len(gains)), len(gains))
+        table = aligned_empty((min(len(words.vectors), MAX_TABLE_BYTES // len(gains)), len(gains)), np.int8)
         kernels.fill_table(words.vectors, words.scales, padded, gains, table)
 
         layout = np.array([starts, [*sizes, 0]])
         scratch_size = int(2 * starts[-1] + (len(sizes) + 1) * starts[1] // 2)
 
-        def writers(floor: float) -> tuple[tuple[Writer, int]]:
+        def planner(floor: float) -> Planner:
             finish = np.array([steps, self._weights(f"{name}.bias"), np.full_like(steps, floor)])
             constants = (*words, table, padded, gains, layout, finish)
+            return lambda batch, out, column: [
+                bind(kernels.conv_max, *batch, *constants, aligned_empty((scratch_size,), np.int32), out, column)
+            ]
 
-            def write(batch: Batch, out: np.ndarray, column: int) -> None:
-                kernels.conv_max(*batch, *constants, np.empty(scratch_size, np.int32), out, column)
-
-            return ((write, 0),)
-
-        return _Responses(filters.count, writers(-np.inf), rectified=Columns(filters.count, writers(0)))
+        return (Part(filters.count, planner(-np.inf), rectified=planner(0)),)
 
     def pool(self, words: Entries, kind: Literal["average"]) -> Columns:
-        constants = tuple(words)
+        def planner(batch: Batch, out: np.ndarray, column: int) -> list[Step]:
+            return [bind(kernels.average, *batch, *words, False, out, column)]
 
-        def write(batch: Batch, out: np.ndarray, column: int) -> None:
-            kernels.average(*batch, *constants, out, column)
-
-        return Columns(words.vectors.shape[1], ((write, 0),))
+        return (Part(words.vectors.shape[1], planner, mean_of=words),)
 
     def relu(self, vector: Columns) -> Columns:
-        if isinstance(vector, _Responses):
-            return vector.rectified
-
-        def write(batch: Batch, out: np.ndarray, column: int) -> None:
-            np.maximum(vector.compute(batch), 0, out=out[:, column : column + vector.width])
-
-        return Columns(vector.width, ((write, 0),))
+        return tuple(Part(part.width, part.rectified or partial(_rectify, part)) for part in vector)
 
     def concat(self, *vectors: Columns) -> Columns:
-        starts = offsets_of(np.array([vector.width for vector in vectors])).tolist()
-        placed = zip(vectors, starts, strict=False)
-        return Columns(
-            starts[-1], tuple((write, at + start) for vector, start in placed for write, at in vector.writers)
-        )
+        return sum(vectors, ())
 
     def dropout(self, vector: Columns, rate: float) -> Columns:
         return vector
 
     def linear(self, vector: Columns, name: str) -> Columns:
-        weights, biases = self._weights(f"{name}.weight"), self._weights(f"{name}.bias")
-        require(weights.shape == (len(biases), vector.width), f"the layer {name!r} does not fit its input")
-        compute = vector.compute
+        weights, biases, starts = self._weights(f"{name}.weight"), self._weights(f"{name}.bias"), _starts(vector)
+        require(weights.shape == (len(biases), starts[-1]), f"the layer {name!r} does not fit its input")
+        # The layer's response to a mean is the mean of its responses, and those are constants.
+        means, rest, kept = [], [], np.ones(starts[-1], bool)
+        for part, start in zip(vector, starts, strict=False):
+            if part.mean_of and len(biases) <= _MOST_FOLDED_OUTPUTS:
+                means.append(_responses(part.mean_of, weights[:, start : start + part.width]))
+                kept[start : start + part.width] = False
+            else:
+                rest.append(part)
+        own = aligned_empty((len(biases), int(kept.sum())), np.float32)
+        own[:] = weights[:, kept]
 
-        def write(batch: Batch, out: np.ndarray, column: int) -> None:
-            kernels.linear(compute(batch), weights, biases, out, column)
+        def planner(batch: Batch, out: np.ndarray, column: int) -> list[Step]:
+            inputs, steps = plan(tuple(rest), batch)
+            steps.append(bind(kernels.linear, inputs, own, biases, out, column))
+            return steps + [bind(kernels.average, *batch, *entries, True, out, column) for entries in means]
 
-        return Columns(len(biases), ((write, 0),))
+        return (Part(len(biases), planner),)
+
+
+def _rectify(part: Part, batch: Batch, out: np.ndarray, column: int) -> list[Step]:
+    own = out[:, column : column + part.width]
+    return [*part.plan(batch, out, column), lambda texts: np.maximum(own[:texts], 0, out=own[:texts])]
+
+
+def _responses(words: Entries, weights: np.ndarray) -> Entries:
+    weights, zeros = np.ascontiguousarray(weights), np.zeros(len(weights), np.float32)
+    out = np.empty((len(words.vectors), len(weights)), np.float32)
+    for start in range(0, len(out), _CHUNK_ROWS):
+        inputs = words.vectors[start : start + _CHUNK_ROWS].astype(np.float32)
+        kernels.linear(inputs, weights, zeros, out[start:], 0, len(inputs))
+    return words._replace(vectors=out)
 
 
 def _step_sizes(words: Entries, weights: np.ndarray, filter_of_row: np.ndarray) -> np.ndarray:
@@ -175,10 +209,3 @@ def _step_sizes(words: Entries, weights: np.ndarray, filter_of_row: np.ndarray) 
         responses = (words.vectors[chunk] * words.scales[chunk, None]) @ weights.T
         np.maximum.at(peaks, filter_of_row, np.abs(responses, out=responses).max(axis=0))
     return peaks / 127
-
-
-def _aligned_rows(rows: int, columns: int) -> np.ndarray:
-    """An int8 matrix that starts on a cache line, which NumPy does not promise."""
-    space = np.empty(rows * columns + 64, np.int8)
-    start = -space.ctypes.data % 64
-    return space[start : start + rows * columns].reshape(rows, columns)

@@ -32,8 +32,8 @@ def explain(model: Model, texts: Any, n_jobs: int | None = None) -> list[list[Sp
 
 def _explain_one(model: Model, text: str, n_jobs: int | None) -> list[Span]:
     tokens = scan([text], model.alphabet)
-    cuts = np.linspace(0, tokens.count, min(tokens.count, MAX_SPANS) + 1).astype(int)
-    spans = [(int(tokens.fields[1, first]), int(tokens.fields[2, last - 1])) for first, last in pairwise(cuts)]
+    cuts = np.linspace(0, tokens.offsets[1], min(tokens.offsets[1], MAX_SPANS) + 1).astype(int)
+    spans = [(int(tokens.spans[first, 0]), int(tokens.spans[last - 1, 1])) for first, last in pairwise(cuts)]
     gaps = [(0, 0), *spans]
     parts = cut_by_cost(np.full(len(gaps), len(text)), _BATCH_CHARACTERS)
     # The space keeps the neighbours of a gap from joining into one word.

@@ -7,15 +7,22 @@ squared length. The rows are the commonest words, with their runs of letters fol
 
 import numpy as np
 
-from convlet.support.arrays import Arrays, checked, quantise, require
-from convlet.support.jit import kernel
-from convlet.text.keys import find, key_table
+from convlet.support.arrays import Arrays, aligned_empty, checked, quantise, require
+from convlet.support.jit import Step, bind, kernel, prefetch_row
+from convlet.text.keys import expect, find, key_table
 from convlet.text.pieces import add_scaled
 from convlet.text.terms import RUNS_PER_LETTER, count_terms, damped, run_keys
 from convlet.text.tokeniser import MAX_LETTERS, Tokens
 
-_RUN_ROOM = 2 * MAX_LETTERS * RUNS_PER_LETTER
-_NO_LETTERS = np.empty(0, np.uint32), np.zeros(1, np.int64)
+_LANES = 8
+_FACTOR_BYTES = 8  # A row starts with its scale and its mass, so that one cache line brings all of a short row.
+
+
+@kernel
+def _add_row(total: np.ndarray, row: np.ndarray, amount: np.float32) -> float:
+    factors = row[:_FACTOR_BYTES].view(np.float32)
+    add_scaled(total, row[_FACTOR_BYTES:], amount * factors[0])
+    return amount * amount * factors[1]
 
 
 @kernel
@@ -27,30 +34,38 @@ def _add_scores(
     letter_offsets: np.ndarray,
     table: np.ndarray,
     words: int,
-    weights: np.ndarray,
-    factors: np.ndarray,
+    rows: np.ndarray,
     biases: np.ndarray,
+    runs: np.ndarray,
+    total: np.ndarray,
     scratch: np.ndarray,
     scores: np.ndarray,
+    texts: int,
 ) -> None:
-    runs, rest = scratch[:_RUN_ROOM].view(np.uint64), scratch[_RUN_ROOM:]
-    total, rest = rest[: len(biases)].view(np.float32), rest[len(biases) :]
-    terms, counts, slots = rest[: 2 * offsets[-1]], rest[2 * offsets[-1] : 4 * offsets[-1]], rest[4 * offsets[-1] :]
-    for text in range(len(scores)):
+    room = 2 * offsets[texts]
+    terms, counts, slots = scratch[:room], scratch[room : 2 * room], scratch[2 * room :]
+    for text in range(texts):
         own_ids = ids[offsets[text] : offsets[text + 1]]
+        found = count_terms(own_ids, keys[offsets[text] :], table, words, slots, terms, counts)
+        for term in terms[:found]:
+            prefetch_row(rows, term)
         total[:] = 0
         mass = 1e-12
-        for index in range(count_terms(own_ids, keys[offsets[text] :], table, words, slots, terms, counts)):
-            row, amount = terms[index], damped(counts[index])
-            add_scaled(total, weights[row], amount * factors[row, 0])
-            mass += amount * amount * factors[row, 1]
         for word in own_ids:
             if word < 0:
-                for key in runs[: run_keys(letters[letter_offsets[~word] : letter_offsets[~word + 1]], runs)]:
+                own_runs = runs[: run_keys(letters[letter_offsets[~word] : letter_offsets[~word + 1]], runs)]
+                for key in own_runs:
+                    expect(table, key)
+                known = 0
+                for key in own_runs:
                     row = words + find(table, key)
-                    if row >= words:
-                        add_scaled(total, weights[row], factors[row, 0])
-                        mass += factors[row, 1]
+                    prefetch_row(rows, row)
+                    runs[known] = row
+                    known += row >= words
+                for place in range(known):
+                    mass += _add_row(total, rows[runs[place]], np.float32(1))
+        for index in range(found):
+            mass += _add_row(total, rows[terms[index]], damped(counts[index]))
         result, shrink = scores[text], np.float32(1 / np.sqrt(mass))
         for label in range(len(biases)):
             result[label] += total[label] * shrink + biases[label]
@@ -71,16 +86,17 @@ class NgramTerm:
         keys = checked(arrays, "ngrams/keys", np.uint64, None)
         weights = checked(arrays, "ngrams/weights", np.int8, None, classes)
         require(len(weights) >= len(keys), "it has more n-grams than weights for them")
-        self._constants = (
-            key_table(keys),
-            len(weights) - len(keys),
-            weights,
-            np.abs(checked(arrays, "ngrams/factors", np.float32, len(weights), 2)),
-            checked(arrays, "ngrams/biases", np.float32, classes),
-        )
-        self._room = _RUN_ROOM + classes + 1
+        factors = np.abs(checked(arrays, "ngrams/factors", np.float32, len(weights), 2))
+        self._biases = checked(arrays, "ngrams/biases", np.float32, classes)
+        # Padding to whole vector registers spares each row a slow tail.
+        self._width = -(-classes // _LANES) * _LANES
+        rows = np.zeros((len(weights), _FACTOR_BYTES + self._width), np.int8)
+        rows[:, :_FACTOR_BYTES], rows[:, _FACTOR_BYTES:][:, :classes] = factors.view(np.int8), weights
+        self._constants = key_table(keys), len(weights) - len(keys), rows, self._biases
 
-    def add_to(self, scores: np.ndarray, tokens: Tokens) -> None:
-        letters, letter_offsets = tokens.spell_unseen() if tokens.unseen else _NO_LETTERS
-        scratch = np.empty(self._room + 12 * tokens.count, np.int32)
-        _add_scores(tokens.ids, tokens.keys, tokens.offsets, letters, letter_offsets, *self._constants, scratch, scores)
+    def step(self, tokens: Tokens, scores: np.ndarray) -> Step:
+        """Adds the term to `scores`."""
+        found = tokens.ids, tokens.keys, tokens.offsets, tokens.letters, tokens.letter_offsets
+        runs, total = np.empty(MAX_LETTERS * RUNS_PER_LETTER, np.uint64), aligned_empty((self._width,), np.float32)
+        scratch = np.empty(20 * tokens.most_characters + 1, np.int32)
+        return bind(_add_scores, *found, *self._constants, runs, total, scratch, scores)

@@ -1,5 +1,6 @@
 """Helpers for flat arrays with offsets, and for the arrays of a model file."""
 
+import math
 from collections.abc import Iterable, Mapping
 from itertools import pairwise
 from typing import Any
@@ -30,6 +31,14 @@ def cut_by_cost(costs: np.ndarray, budget: int) -> list[slice]:
     totals = np.cumsum(costs)
     cuts = np.searchsorted(totals, np.arange(budget, totals[-1] if len(totals) else 0, budget)) + 1
     return [slice(*pair) for pair in pairwise(sorted({0, *cuts.tolist(), len(costs)}))]
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """An array that starts on a cache line, which NumPy does not promise."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    space = np.empty(size + 64, np.uint8)
+    start = -space.ctypes.data % 64
+    return space[start : start + size].view(dtype).reshape(shape)
 
 
 def quantise(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

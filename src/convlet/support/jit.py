@@ -6,15 +6,19 @@ numba's reference counting a call costs half as much, and threads never contend 
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 from zlib import crc32
 
 import numba
+from llvmlite import ir
+from numba.core import cgutils
 from numba.core.caching import FunctionCache
+from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Step = Callable[[int], Any]
 
 
 @cache
@@ -71,3 +75,27 @@ def kernel(function: Function) -> Function:
 def float_kernel(function: Function) -> Function:
     """Compile `function`, letting sums be vectorised. Their order is then fixed by the processor, not by the data."""
     return _compile(function, fastmath={"reassoc", "contract", "nsz"})
+
+
+def bind(function: Any, *arguments: Any) -> Step:
+    """Fix all of a kernel's arguments but its last, which is a count. Calls then skip numba's dispatch on types."""
+    return partial(function.compile((*map(numba.typeof, arguments), numba.int64)), *arguments)
+
+
+@intrinsic
+def _prefetch(typing: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer, number = ir.IntType(8).as_pointer(), ir.IntType(32)
+        shape = ir.FunctionType(ir.VoidType(), [pointer, number, number, number])
+        hint = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        builder.call(hint, [builder.inttoptr(arguments[0], pointer), number(0), number(3), number(1)])
+
+    return numba.void(address), generate
+
+
+@kernel
+def prefetch_row(matrix: Any, row: int) -> None:
+    """Start to bring a row into the processor's cache. This is only a hint, so any row number is safe."""
+    start = numba.int64(matrix.ctypes.data) + row * matrix.strides[0]
+    for address in range(start, start + matrix.strides[0], 64):
+        _prefetch(address)

@@ -7,7 +7,7 @@ import numpy as np
 
 from convlet.support.arrays import cut_by_cost, offsets_of
 from convlet.text.alphabet import Alphabet
-from convlet.text.strings import lengths_of, strings_of
+from convlet.text.strings import lengths_of
 from convlet.text.tokeniser import scan
 
 _CHUNK_CHARACTERS = 2_000_000
@@ -25,8 +25,8 @@ class Corpus:
         chunks, lengths = [], []
         for part in cut_by_cost(lengths_of(texts) + 1, _CHUNK_CHARACTERS):
             tokens = scan(texts[part], alphabet)
-            _, firsts, places = np.unique(tokens.keys[: tokens.count], return_index=True, return_inverse=True)
-            distinct = [numbers.setdefault(word, len(numbers)) for word in strings_of(*tokens.spell(firsts))]
+            _, firsts, places = np.unique(tokens.keys[: tokens.offsets[-1]], return_index=True, return_inverse=True)
+            distinct = [numbers.setdefault(word, len(numbers)) for word in tokens.spell(firsts)]
             chunks.append(np.array(distinct, np.int32)[places])
             lengths.append(np.diff(tokens.offsets))
         ids, words = np.concatenate(chunks), list(numbers)

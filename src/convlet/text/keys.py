@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from convlet.support.jit import kernel
+from convlet.support.jit import kernel, prefetch_row
 from convlet.text.strings import code_points, lengths_of
 
 EMPTY_KEY = np.uint64(0x243F6A8885A308D3)
@@ -36,6 +36,12 @@ def key_of(letters: np.ndarray, start: int, end: int) -> np.uint64:
 def first_slot(key: np.uint64, mask: int) -> int:
     """Where the search for `key` starts. A product's high bits are its well-mixed ones."""
     return np.int64(key >> _HALF) & mask  # type: ignore[return-value]
+
+
+@kernel
+def expect(table: np.ndarray, key: np.uint64) -> None:
+    """Make a coming `find` quicker."""
+    prefetch_row(table, first_slot(key, len(table) - 1))
 
 
 @kernel

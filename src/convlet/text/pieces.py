@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from convlet.support.arrays import Arrays, checked, offsets_of, pack_strings, require, unpack_strings
-from convlet.support.jit import float_kernel, kernel
+from convlet.support.jit import Step, bind, float_kernel, kernel, prefetch_row
 from convlet.text.keys import find, key_of, key_table, keys_of
 from convlet.text.strings import code_points, lengths_of
 from convlet.text.tokeniser import MAX_LETTERS
@@ -25,8 +25,10 @@ class Mixtures(NamedTuple):
     offsets: np.ndarray
 
     @staticmethod
-    def of_nothing(words: int) -> "Mixtures":
-        return Mixtures(np.empty(0, np.int32), np.empty(0, np.float32), np.zeros(words + 1, np.int64))
+    def with_room(words: int, letters: int) -> "Mixtures":
+        """Until they are filled, the words have no pieces, and so are zero."""
+        most = 4 * (letters + words)
+        return Mixtures(np.empty(most, np.int32), np.empty(most, np.float32), np.zeros(words + 1, np.int64))
 
 
 @kernel
@@ -93,17 +95,22 @@ def _mix(
     pieces: np.ndarray,
     weights: np.ndarray,
     offsets: np.ndarray,
+    words: int,
 ) -> None:
     word, cuts, ranks = scratch[0], scratch[1], scratch[2]
     total = scratch[3].view(np.float32)[: vectors.shape[1]]
     word[0] = _WORD_START_CODE
-    offsets[0] = 0
-    for index in range(len(offsets) - 1):
+    for index in range(words):
         spelling = letters[letter_offsets[index] : letter_offsets[index + 1]]
         for position, letter in enumerate(spelling):
             word[position + 1] = letter
         first = offsets[index]
         last = offsets[index + 1] = first + _split(word[: len(spelling) + 1], table, cuts, ranks, pieces[first:])
+        for piece in pieces[first:last]:
+            prefetch_row(vectors, piece)
+    # Apart from the splitting, so that the vectors have had time to arrive.
+    for index in range(words):
+        first, last = offsets[index], offsets[index + 1]
         total[:] = 0
         for piece in pieces[first:last]:
             add_scaled(total, vectors[piece], strengths[piece] * scales[piece])
@@ -156,19 +163,20 @@ class Pieces:
             "pieces/norm": np.array([self._norm], np.float32),
         }
 
-    def mix(self, letters: np.ndarray, letter_offsets: np.ndarray) -> Mixtures:
-        """Split folded tokens, given as flat letters, into weighted pieces."""
-        most = 4 * (int(letter_offsets[-1]) + len(letter_offsets))
-        out = np.empty(most, np.int32), np.empty(most, np.float32), np.empty(len(letter_offsets), np.int64)
+    def splitter(self, letters: np.ndarray, letter_offsets: np.ndarray, out: Mixtures) -> Step:
+        """A step that splits the first so many folded tokens, given as flat letters, into weighted pieces."""
         scratch = np.empty((4, max(MAX_LETTERS + 3, self.dimensions)), np.int32)
-        _mix(
-            letters, letter_offsets, self._table, self.vectors, self.scales, self._strengths, self._norm, scratch, *out
-        )
-        return Mixtures(*out)
+        own = self._table, self.vectors, self.scales, self._strengths, self._norm
+        return bind(_mix, letters, letter_offsets, *own, scratch, *out)
+
+    def split(self, words: Sequence[str]) -> Mixtures:
+        letters = code_points(words)
+        out = Mixtures.with_room(len(words), len(letters))
+        self.splitter(letters, offsets_of(lengths_of(words)), out)(len(words))
+        return out
 
     def vectors_of(self, words: Sequence[str]) -> np.ndarray:
         """Float vectors of folded tokens, shape (words, dimensions)."""
         out = np.zeros((len(words), self.dimensions), np.float32)
-        mixtures = self.mix(code_points(words).copy(), offsets_of(lengths_of(words)))
-        _sum_mixtures(*mixtures, self.vectors, self.scales, out)
+        _sum_mixtures(*self.split(words), self.vectors, self.scales, out)
         return out

@@ -50,13 +50,6 @@ def lengths_of(texts: Sequence[str]) -> np.ndarray:
     return np.fromiter(map(len, texts), np.int64, len(texts))
 
 
-def code_points(texts: Sequence[str]) -> np.ndarray:
-    """All texts end to end, so that an index into a text is an index into the array. Lone surrogates keep a place."""
-    # Plain "utf-32" is four times quicker to look up than "utf-32-le". The offset skips its byte-order mark.
-    return np.frombuffer("".join(texts).encode("utf-32", "surrogatepass"), np.uint32, -1, 4)
-
-
-def strings_of(letters: np.ndarray, offsets: np.ndarray) -> list[str]:
-    joined = letters[: offsets[-1]].tobytes().decode("utf-32")
-    bounds = offsets.tolist()
-    return [joined[bounds[index] : bounds[index + 1]] for index in range(len(bounds) - 1)]
+def code_points(words: Sequence[str]) -> np.ndarray:
+    """All words end to end."""
+    return np.frombuffer(bytearray("".join(words), "utf-32-le"), np.uint32)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from convlet.support.jit import kernel
-from convlet.text.keys import extend_key, find, first_slot, pair_key
+from convlet.text.keys import expect, extend_key, find, first_slot, pair_key
 
 # Runs of letters start from a key of their own, so that "ion" in a word and "ion" the word differ.
 _RUN_KEY = np.uint64(0x13198A2E03707344)
@@ -41,8 +41,12 @@ def count_terms(
     """Write one text's distinct known words and pairs to `terms`, with their `counts`. Return their number.
 
     The first `words` words are terms, by their ids. A pair's term is `words` plus its place in `table`. `terms` and
-    `counts` need two items per token, and `slots` eight.
+    `counts` need two items per token, and `slots` sixteen.
     """
+    previous = START_KEY
+    for token in range(len(ids)):
+        expect(table, pair_key(previous, keys[token]))
+        previous = keys[token]
     found = 0
     previous = START_KEY
     for token in range(len(ids)):
@@ -53,7 +57,7 @@ def count_terms(
         found += pair >= 0
         previous = keys[token]
     size = 1
-    while size < 2 * found:
+    while size < 4 * found:
         size *= 2
     slots[:size] = -1
     distinct = 0

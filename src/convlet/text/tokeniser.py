@@ -1,11 +1,12 @@
 """Splitting texts into tokens, in any script."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
-from convlet.support.arrays import offsets_of
-from convlet.support.jit import kernel
+from convlet.support.arrays import select_ragged
+from convlet.support.jit import bind, kernel
 from convlet.text.alphabet import (
     CODE_BITS,
     COMPOSES,
@@ -18,12 +19,13 @@ from convlet.text.alphabet import (
     VALUE_SHIFT,
     Alphabet,
 )
-from convlet.text.keys import EMPTY_KEY, extend_key, find, key_of, key_table
-from convlet.text.strings import code_points, lengths_of, strings_of
+from convlet.text.keys import EMPTY_KEY, expect, extend_key, find, key_of, key_table
+from convlet.text.strings import lengths_of
 
 # A longer run of letters becomes several tokens. That bounds the work per token and loses nothing.
 MAX_TOKEN = 40
 MAX_LETTERS = MAX_TOKEN * MAX_FOLD
+_BYTE_ORDER_MARK = 1  # Characters before the first text.
 
 
 @kernel
@@ -48,10 +50,9 @@ def _compose(base: int, mark: int, compositions: np.ndarray) -> int:
 
 
 @kernel
-def _fold(
-    token: np.ndarray, characters: np.ndarray, expansions: np.ndarray, compositions: np.ndarray, letters: np.ndarray
-) -> int:
+def _fold(token: np.ndarray, alphabet: tuple[np.ndarray, np.ndarray, np.ndarray], letters: np.ndarray) -> int:
     """Write the folded form of `token` to `letters` and return its length."""
+    characters, expansions, compositions = alphabet
     length = 0
     for code in token:
         entry = characters[code]
@@ -75,27 +76,28 @@ def _fold(
 def _scan(
     codes: np.ndarray,
     lengths: np.ndarray,
-    characters: np.ndarray,
-    expansions: np.ndarray,
-    compositions: np.ndarray,
+    alphabet: tuple[np.ndarray, np.ndarray, np.ndarray],
     words: np.ndarray,
     keys: np.ndarray,
-    fields: np.ndarray,
+    ids: np.ndarray,
+    spans: np.ndarray,
     offsets: np.ndarray,
-) -> tuple[int, int, int]:
-    """Fill `keys`, `fields` and `offsets`, and return `count`, `unseen` and `empty`. See `Tokens`."""
-    ids, starts, ends = fields[0], fields[1], fields[2]
-    letters = ids[len(codes) :].view(np.uint32)
-    count = position = empty = 0
-    offsets[0] = 0
-    for text, length in enumerate(lengths):
-        end = position + length
+    letters: np.ndarray,
+    letter_offsets: np.ndarray,
+    texts: int,
+) -> tuple[int, int]:
+    """Fill the arrays of `Tokens`. Return how many tokens are unseen and how many texts are empty."""
+    characters = alphabet[0]
+    count = empty = 0
+    position = np.int64(_BYTE_ORDER_MARK)
+    for text in range(texts):
+        origin, end = position, position + lengths[text]
         while position < end:
             start = position
             flags = characters[codes[np.uint64(position)]]
             position += 1
             kind = flags & KIND_MASK
-            if kind in (SPACE, MARK):
+            if kind == SPACE or kind == MARK:  # noqa: SIM109
                 continue
             key = extend_key(EMPTY_KEY, flags >> VALUE_SHIFT)
             joins = LETTER if kind == LETTER else MARK
@@ -108,91 +110,77 @@ def _scan(
                 flags |= entry
                 position += 1
             if flags & (EXPANDS | COMPOSES):
-                key = key_of(letters, 0, _fold(codes[start:position], characters, expansions, compositions, letters))
-            keys[count], starts[count], ends[count] = key, start, position
+                key = key_of(letters, 0, _fold(codes[start:position], alphabet, letters))
+            expect(words, key)
+            keys[count], spans[count, 0], spans[count, 1] = key, start - origin, position - origin
             count += 1
         offsets[text + 1] = count
         empty += offsets[text] == count
-    # A loop of its own lets the processor overlap the cache misses of many look-ups.
-    unseen = 0
-    for token in range(count):
-        word = find(words, keys[token])
-        ids[token] = word if word >= 0 else ~unseen
-        unseen += word < 0
-    return count, unseen, empty
 
-
-@kernel
-def _spell(
-    codes: np.ndarray,
-    fields: np.ndarray,
-    chosen: np.ndarray,
-    characters: np.ndarray,
-    expansions: np.ndarray,
-    compositions: np.ndarray,
-    letters: np.ndarray,
-    offsets: np.ndarray,
-) -> None:
-    offsets[0] = 0
-    for index, token in enumerate(chosen):
-        original = codes[fields[1, token] : fields[2, token]]
-        length = _fold(original, characters, expansions, compositions, letters[offsets[index] :])
-        offsets[index + 1] = offsets[index] + length
+    # A loop of its own, so that the table's slots have had time to arrive.
+    unseen, origin = 0, _BYTE_ORDER_MARK
+    for text in range(texts):
+        for token in range(offsets[text], offsets[text + 1]):
+            ids[token] = find(words, keys[token])
+            if ids[token] < 0:
+                original, first = codes[origin + spans[token, 0] : origin + spans[token, 1]], letter_offsets[unseen]
+                letter_offsets[unseen + 1] = first + _fold(original, alphabet, letters[first:])
+                ids[token] = ~unseen
+                unseen += 1
+        origin += lengths[text]
+    return unseen, empty
 
 
 class Tokens:
-    """A batch of texts as flat arrays. Text i owns tokens `offsets[i]:offsets[i + 1]`.
-
-    The arrays have room for one token per character, so only their first `count` items mean anything.
+    """Room for the tokens of a batch, which `read` fills. Text i owns tokens `offsets[i]:offsets[i + 1]`.
 
     Attributes:
-        codes: the characters of all texts, end to end.
         keys: the key of each folded token.
-        fields: three rows, which are each token's id, and its start and end in `codes`.
-        ids: a token's place in the word table. The k-th token that is not in it has the id `~k`.
-        unseen: how many tokens are not in the word table.
-        empty: how many texts have no token.
+        ids: each token's place in the word table. The k-th token that is not in it has the id `~k`.
+        spans: each token's start and end in its text.
+        letters: the folded letters of the unseen tokens. The k-th has `letter_offsets[k]:letter_offsets[k + 1]`.
     """
 
-    __slots__ = ("_tables", "_unseen_letters", "codes", "count", "empty", "fields", "ids", "keys", "offsets", "unseen")
+    def __init__(self, alphabet: Alphabet, words: np.ndarray, texts: int, characters: int) -> None:
+        self.most_texts, self.most_characters = texts, characters
+        codes, self._lengths = np.empty(_BYTE_ORDER_MARK + characters, np.uint32), np.empty(texts, np.int64)
+        self._code_bytes, self._length_items = codes.view(np.uint8).data, self._lengths.data
+        self.keys, self.ids = np.empty(characters, np.uint64), np.empty(characters, np.int32)
+        self.spans, self.offsets = np.empty((characters, 2), np.int32), np.zeros(texts + 1, np.int64)
+        self.letters = np.empty(characters * MAX_FOLD, np.uint32)
+        self.letter_offsets = np.zeros(characters + 1, np.int64)
+        found = self.keys, self.ids, self.spans, self.offsets, self.letters, self.letter_offsets
+        self._scan = bind(_scan, codes, self._lengths, alphabet.tables, words, *found)
 
-    def __init__(self, texts: Sequence[str], lengths: np.ndarray, alphabet: Alphabet, words: np.ndarray) -> None:
-        self.codes = codes = code_points(texts)
-        self.keys = keys = np.empty(len(codes), np.uint64)
-        self.fields = fields = np.empty((3, len(codes) + MAX_LETTERS), np.int32)
-        self.offsets = offsets = np.empty(len(texts) + 1, np.int64)
-        self.ids = fields[0]
-        self._tables = characters, expansions, compositions = alphabet.tables
-        self._unseen_letters: tuple[np.ndarray, np.ndarray] | None = None
-        self.count, self.unseen, self.empty = _scan(
-            codes, lengths, characters, expansions, compositions, words, keys, fields, offsets
-        )
+    def read(self, texts: Sequence[str]) -> tuple[int, int]:
+        """Tokenise texts that fit. Return how many tokens are unseen and how many texts are empty."""
+        joined = "".join(texts)
+        # Plain "utf-32" is four times quicker to look up than "utf-32-le". Lone surrogates keep their places.
+        data = joined.encode("utf-32", "surrogatepass")
+        self._code_bytes[: len(data)] = data
+        if len(texts) == 1:
+            self._length_items[0] = len(joined)
+        else:
+            self._lengths[: len(texts)] = lengths_of(texts)
+        return self._scan(len(texts))
 
-    def spell(self, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The folded letters of distinct chosen tokens, flat, and their offsets."""
-        letters = np.empty(min(len(chosen) * MAX_LETTERS, len(self.codes) * MAX_FOLD), np.uint32)
-        offsets = np.empty(len(chosen) + 1, np.int64)
-        _spell(self.codes, self.fields, chosen, *self._tables, letters, offsets)
-        return letters, offsets
-
-    def spell_unseen(self) -> tuple[np.ndarray, np.ndarray]:
-        if self._unseen_letters is None:
-            self._unseen_letters = self.spell((self.ids[: self.count] < 0).nonzero()[0])
-        return self._unseen_letters
+    def spell(self, unseen: np.ndarray) -> list[str]:
+        """The folded forms of the unseen tokens with these numbers."""
+        letters, offsets = select_ragged(self.letters, self.letter_offsets, unseen)
+        joined = letters.tobytes().decode("utf-32")
+        return [joined[start:end] for start, end in pairwise(offsets.tolist())]
 
 
 def scan(texts: Sequence[str], alphabet: Alphabet) -> Tokens:
-    """Tokenise without a word table."""
-    return Tokens(texts, lengths_of(texts), alphabet, key_table(np.empty(0, np.uint64)))
+    """Tokenise without a word table, so that token k is unseen token k."""
+    tokens = Tokens(alphabet, key_table(np.empty(0, np.uint64)), len(texts), sum(map(len, texts)))
+    tokens.read(texts)
+    return tokens
 
 
 def tokenise(texts: Sequence[str], alphabet: Alphabet) -> list[list[tuple[str, int, int]]]:
     """For each text, its tokens as (folded token, start, end), with spans in the original text."""
     tokens = scan(texts, alphabet)
-    words = strings_of(*tokens.spell_unseen())
-    starts, ends = tokens.fields[1:, : len(words)].tolist()
-    origins, offsets = offsets_of(lengths_of(texts)).tolist(), tokens.offsets.tolist()
-    return [
-        [(words[token], starts[token] - origin, ends[token] - origin) for token in range(first, last)]
-        for origin, first, last in zip(origins, offsets, offsets[1:], strict=False)
-    ]
+    count = tokens.offsets[-1]
+    flat = list(zip(tokens.spell(np.arange(count)), *tokens.spans[:count].T.tolist(), strict=True))
+    return [flat[first:last] for first, last in pairwise(tokens.offsets.tolist())]

@@ -76,14 +76,14 @@ class NgramFeatures(NamedTuple):
         pairs = pairs[_commonest(counts, most, least_count=2)]
 
         longest = int(corpus.lengths.max())
-        scratch = np.empty(8 * longest + 1, np.int32), np.empty(2 * longest, np.int32)
+        scratch = np.empty(16 * longest + 1, np.int32), np.empty(2 * longest, np.int32)
         values, terms = np.empty(2 * tokens, np.float32), np.empty(2 * tokens, np.int32)
         offsets = np.empty_like(corpus.offsets)
         _all_terms(corpus.ids, token_keys, corpus.offsets, key_table(pairs), words, *scratch, values, terms, offsets)
         shape = len(offsets) - 1, words + len(pairs)
         texts = sparse.csr_array((values[: offsets[-1]], terms[: offsets[-1]], _narrow(offsets)), shape)
 
-        letters, lengths = code_points(corpus.words[:words]).copy(), lengths_of(corpus.words[:words])
+        letters, lengths = code_points(corpus.words[:words]), lengths_of(corpus.words[:words])
         keys, offsets = np.empty(len(letters) * RUNS_PER_LETTER, np.uint64), np.empty(words + 1, np.int64)
         _all_run_keys(letters, lengths, keys, offsets)
         keys, columns = np.unique(keys[: offsets[-1]], return_inverse=True)

@@ -12,8 +12,7 @@ from convlet.errors import TrainingError
 from convlet.support.arrays import pack_strings, quantise
 from convlet.text.alphabet import Alphabet
 from convlet.text.pieces import BYTE_PIECES, WORD_START, Pieces
-from convlet.text.strings import strings_of
-from convlet.text.tokeniser import scan
+from convlet.text.tokeniser import tokenise
 
 WORD_NORM = 5.0
 _FULL_STRENGTH = 18.0  # About the length of a rare content word in WordLlama's table.
@@ -48,14 +47,12 @@ def default_pieces() -> Pieces:
 def _reachable(names: list[str]) -> dict[str, int]:
     """The pieces that can occur in a folded token, with their rows, in merging order."""
     bodies = [name.removeprefix(WORD_START) for name in names]
-    tokens = scan(bodies, Alphabet.from_unicode())
-    spellings = strings_of(*tokens.spell_unseen())
     exact, capitalised = {WORD_START: names.index(WORD_START)}, dict[str, int]()
-    for row in np.flatnonzero(np.diff(tokens.offsets) == 1).tolist():
-        folded = spellings[tokens.offsets[row]]
+    for row, tokens in enumerate(tokenise(bodies, Alphabet.from_unicode())):
+        folded = tokens[0][0] if len(tokens) == 1 else None
         if folded == bodies[row]:
             exact[names[row]] = row
         elif names[row].startswith(WORD_START) and folded == bodies[row].lower():
-            capitalised.setdefault(WORD_START + folded, row)
+            capitalised.setdefault(names[row].lower(), row)
     # Names such as "France" have a piece only with a capital. They merge last, so other words split as they did.
     return exact | {name: row for name, row in capitalised.items() if name not in exact}

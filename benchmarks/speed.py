@@ -1,0 +1,125 @@
+"""Speed beside fastText, PyTorch and ONNX Runtime. Run it on an idle machine with at least two cores."""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+import torch
+from data_sets import load
+from peers import FastText, split
+from report import arguments, print_row, start_table
+from torch_peer import TorchPeer
+
+from convlet import TextClassifier
+
+# A child's peak memory starts from its parent's, so a fresh, small interpreter stands between.
+PEAK_MEMORY = (
+    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
+    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+)
+
+
+def seconds(job):
+    started = time.perf_counter()
+    job()
+    return time.perf_counter() - started
+
+
+def medians(jobs, rounds):
+    """Each job's median time. They take turns, so that a slow spell of the machine falls on all alike."""
+    for job in jobs:
+        job()
+    times = [[seconds(job) for job in jobs] for _ in range(rounds)]
+    return [statistics.median(column) for column in zip(*times, strict=True)]
+
+
+def predict_with(model, threads, texts):
+    model.n_jobs = threads
+    model.predict(texts)
+
+
+def one_by_one(predict, texts):
+    for text in texts:
+        predict([text])
+
+
+def auto_prediction(data):
+    batch = "fastText, texts/s", "convlet", "ratio", "convlet, 2 threads", "gain"
+    start_table("`auto`: prediction", "Texts", *batch, "fastText, one text", "convlet, one text")
+    for name in "banking77", "mr", "waimai_10k", "goemotions":
+        rows = load(name, data)
+        ours = TextClassifier(random_state=0).fit(rows.train_texts, rows.train_labels)
+        peer = FastText(rows.train_texts, rows.train_labels).model
+        raw, ready = rows.test_texts, [split(text) for text in rows.test_texts]
+        jobs = [partial(peer.predict, ready), partial(predict_with, ours, 1, raw), partial(predict_with, ours, 2, raw)]
+        jobs += [partial(one_by_one, peer.predict, ready), partial(one_by_one, ours.predict, raw)]
+        theirs, one, two, *alone = (time / len(raw) for time in medians(jobs, rounds=41))
+        rates = f"{1 / theirs:,.0f}", f"{1 / one:,.0f}", f"{theirs / one:.1f}x", f"{1 / two:,.0f}", f"{one / two:.2f}x"
+        print_row(name, *rates, *(f"{time * 1e6:.1f} µs" for time in alone))
+
+
+def kim(data):
+    rows, epochs = load("mr", data), 5
+    texts, labels, ready = rows.train_texts, rows.train_labels, [split(text) for text in rows.train_texts]
+    ours = TextClassifier("kim-rand", epochs=epochs, validation_fraction=0, n_jobs=2, random_state=0)
+    torch.set_num_threads(2)
+    (own,) = medians([partial(ours.fit, texts, labels)], rounds=3)
+    start_table("Kim's network on MR: five epochs at batch 50, two threads", "", "sentences/s", "convlet's lead")
+    print_row("convlet, the whole of `fit`", f"{epochs * len(texts) / own:,.0f}", "")
+    peer = TorchPeer(ready, labels, 1, tuned=True)  # Also warms torch up.
+    for name, tuned in ("stock PyTorch", False), ("PyTorch, length buckets and sparse Adam", True):
+        theirs = seconds(partial(TorchPeer, ready, labels, epochs, tuned))
+        print_row(name, f"{epochs * len(texts) / theirs:,.0f}", f"{theirs / own:.1f}x")
+
+    columns = "convlet", "PyTorch", "ratio", "ONNX Runtime", "ratio"
+    start_table("Kim's network on MR: prediction, texts/s", "Threads", *columns)
+    raw, ready = rows.test_texts, [split(text) for text in rows.test_texts]
+    for threads in 1, 2:
+        torch.set_num_threads(threads)
+        jobs = partial(predict_with, ours, threads, raw), partial(peer.predict, ready)
+        # Not in turns: torch's threads spin for a while after each call.
+        (own,), *theirs = (medians([job], rounds=11) for job in (*jobs, partial(peer.onnx_predictor(threads), ready)))
+        cells = [cell for (time,) in theirs for cell in (f"{len(raw) / time:,.0f}", f"{time / own:.0f}x")]
+        print_row(threads, f"{len(raw) / own:,.0f}", *cells)
+
+
+def commands(data):
+    def run(*command, **options):
+        return subprocess.run([sys.executable, *map(str, command)], check=True, capture_output=True, **options).stdout
+
+    rows = load("banking77", data)
+    start_table("Commands, on Banking77", "", "convlet", "peer", "ratio")
+    with tempfile.TemporaryDirectory() as folder:
+        model = Path(folder) / "intent.convlet"
+        train = "-m", "convlet", "train", data / "banking77/train.csv", "-o", model
+        (own,) = medians([partial(run, *train)], rounds=3)
+        theirs = statistics.median(FastText(rows.train_texts, rows.train_labels).seconds for _ in range(3))
+        print_row("`train`, beside fastText's training on one thread", *compared(own, theirs))
+        cold = seconds(partial(run, *train, env=os.environ | {"NUMBA_CACHE_DIR": folder}))
+        print_row("the same, compiling its kernels (once per install)", *compared(cold, theirs))
+        predict = partial(run, "-m", "convlet", "predict", model, input=b"Where is my card?\n")
+        times = medians([predict, partial(run, "-c", "import torch")], rounds=9)
+        print_row('`predict` on one line, beside `python -c "import torch"`', *compared(*times))
+        peak = int(run("-c", PEAK_MEMORY, sys.executable, *train)) * (1 if sys.platform == "darwin" else 1024)
+        print_row("peak memory of `train`", f"{peak / 1e9:.2f} GB", "", "")
+        print_row("model file", f"{model.stat().st_size / 1e6:.1f} MB", "", "")
+
+
+def compared(own, theirs):
+    return f"{own:.2f} s", f"{theirs:.2f} s", f"{own / theirs:.2f}x"
+
+
+def main():
+    parts = {"auto": auto_prediction, "kim": kim, "commands": commands}
+    options = arguments(__doc__, list(parts)).parse_args()
+    for name in options.only:
+        parts[name](options.data)
+
+
+if __name__ == "__main__":
+    main()
