@@ -30,11 +30,17 @@ def seconds(job):
     return time.perf_counter() - started
 
 
+def median_of(job, runs):
+    job()
+    return statistics.median(seconds(job) for _ in range(runs))
+
+
 def medians(jobs, rounds):
-    """Each job's median time. They take turns, so that a slow spell of the machine falls on all alike."""
-    for job in jobs:
-        job()
-    times = [[seconds(job) for job in jobs] for _ in range(rounds)]
+    """Each job's median time. They take turns, so that a slow spell of the machine falls on all alike.
+
+    An untimed run comes before each timed one, or every job would start in a cache that the last one had emptied.
+    """
+    times = [[(job(), seconds(job))[1] for job in jobs] for _ in range(rounds)]
     return [statistics.median(column) for column in zip(*times, strict=True)]
 
 
@@ -58,7 +64,7 @@ def auto_prediction(data):
         raw, ready = rows.test_texts, [split(text) for text in rows.test_texts]
         jobs = [partial(peer.predict, ready), partial(predict_with, ours, 1, raw), partial(predict_with, ours, 2, raw)]
         jobs += [partial(one_by_one, peer.predict, ready), partial(one_by_one, ours.predict, raw)]
-        theirs, one, two, *alone = (time / len(raw) for time in medians(jobs, rounds=41))
+        theirs, one, two, *alone = (time / len(raw) for time in medians(jobs, rounds=25))
         rates = f"{1 / theirs:,.0f}", f"{1 / one:,.0f}", f"{theirs / one:.1f}x", f"{1 / two:,.0f}", f"{one / two:.2f}x"
         print_row(name, *rates, *(f"{time * 1e6:.1f} µs" for time in alone))
 
@@ -68,7 +74,7 @@ def kim(data):
     texts, labels, ready = rows.train_texts, rows.train_labels, [split(text) for text in rows.train_texts]
     ours = TextClassifier("kim-rand", epochs=epochs, validation_fraction=0, n_jobs=2, random_state=0)
     torch.set_num_threads(2)
-    (own,) = medians([partial(ours.fit, texts, labels)], rounds=3)
+    own = median_of(partial(ours.fit, texts, labels), runs=3)
     start_table("Kim's network on MR: five epochs at batch 50, two threads", "", "sentences/s", "convlet's lead")
     print_row("convlet, the whole of `fit`", f"{epochs * len(texts) / own:,.0f}", "")
     peer = TorchPeer(ready, labels, 1, tuned=True)  # Also warms torch up.
@@ -81,10 +87,11 @@ def kim(data):
     raw, ready = rows.test_texts, [split(text) for text in rows.test_texts]
     for threads in 1, 2:
         torch.set_num_threads(threads)
-        jobs = partial(predict_with, ours, threads, raw), partial(peer.predict, ready)
-        # Not in turns: torch's threads spin for a while after each call.
-        (own,), *theirs = (medians([job], rounds=11) for job in (*jobs, partial(peer.onnx_predictor(threads), ready)))
-        cells = [cell for (time,) in theirs for cell in (f"{len(raw) / time:,.0f}", f"{time / own:.0f}x")]
+        # Not in turns: the peers' threads spin for a while after each call.
+        theirs = median_of(partial(peer.predict, ready), 9), median_of(partial(peer.onnx_predictor(threads), ready), 9)
+        time.sleep(1)
+        own = median_of(partial(predict_with, ours, threads, raw), runs=99)
+        cells = [cell for other in theirs for cell in (f"{len(raw) / other:,.0f}", f"{other / own:.0f}x")]
         print_row(threads, f"{len(raw) / own:,.0f}", *cells)
 
 
@@ -97,13 +104,13 @@ def commands(data):
     with tempfile.TemporaryDirectory() as folder:
         model = Path(folder) / "intent.convlet"
         train = "-m", "convlet", "train", data / "banking77/train.csv", "-o", model
-        (own,) = medians([partial(run, *train)], rounds=3)
+        own = median_of(partial(run, *train), runs=3)
         theirs = statistics.median(FastText(rows.train_texts, rows.train_labels).seconds for _ in range(3))
         print_row("`train`, beside fastText's training on one thread", *compared(own, theirs))
         cold = seconds(partial(run, *train, env=os.environ | {"NUMBA_CACHE_DIR": folder}))
         print_row("the same, compiling its kernels (once per install)", *compared(cold, theirs))
         predict = partial(run, "-m", "convlet", "predict", model, input=b"Where is my card?\n")
-        times = medians([predict, partial(run, "-c", "import torch")], rounds=9)
+        times = medians([predict, partial(run, "-c", "import torch")], rounds=5)
         print_row('`predict` on one line, beside `python -c "import torch"`', *compared(*times))
         peak = int(run("-c", PEAK_MEMORY, sys.executable, *train)) * (1 if sys.platform == "darwin" else 1024)
         print_row("peak memory of `train`", f"{peak / 1e9:.2f} GB", "", "")

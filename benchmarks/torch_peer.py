@@ -77,7 +77,5 @@ class TorchPeer:
             torch.onnx.export(self.network, example, exported, input_names=["ids"], dynamic_axes=axes, dynamo=False)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
-        # Spinning threads would go on to slow whatever is timed next.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
         session = onnxruntime.InferenceSession(exported.getvalue(), options)
         return lambda texts: self._predict(texts, lambda ids: session.run(None, {"ids": ids})[0])

@@ -1,5 +1,3 @@
-import sys
+from convlet.cli import run
 
-from convlet.cli import main
-
-sys.exit(main())
+run()

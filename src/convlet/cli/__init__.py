@@ -1,5 +1,6 @@
 """The `convlet` command. Results go to standard output and messages to standard error."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -50,3 +51,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         say(f"Error: {error or 'out of memory'}")
         return 1
     return 0
+
+
+def run() -> None:
+    """The program's entry point."""
+    # numba and torch make a million lasting objects. Sweeping them, while importing and again on the way out, would
+    # take a fifth of a short command's time.
+    gc.set_threshold(200_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)

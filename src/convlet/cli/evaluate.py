@@ -45,7 +45,7 @@ def evaluate(
         A file of labelled texts, in any format that `convlet train` reads.
     """
     threads = thread_count(threads)
-    loaded = Model.load(model)
+    loaded = Model.load(model, threads)
     examples = reading.open(data, labelled=True, model=loaded).examples(keep_empty_texts=True)
     report_skipped(examples, "label")
     ways = spellings(loaded.task.classes.tolist())

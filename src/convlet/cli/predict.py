@@ -51,7 +51,7 @@ def predict(
     if output:
         check_output(output, data, model)
     threads = thread_count(threads)
-    loaded = Model.load(model)
+    loaded = Model.load(model, threads)
     if data is None and not reading.text and reading.format in (None, "lines"):
         columns = ["text"]
         batches: Iterator[Batch] = (([[line] for line in lines], lines) for lines in arriving_lines(reading.encoding))

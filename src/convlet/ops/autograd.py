@@ -15,6 +15,9 @@ from torch import Tensor
 from convlet.ops import autograd_kernels as kernels
 from convlet.ops.interface import Filters
 from convlet.ops.torch_vectors import TorchVectorOps
+from convlet.support.arrays import aligned_empty
+
+_LANES = 64
 
 
 @cache
@@ -44,18 +47,16 @@ class _ConvMax(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         ids, offsets, lag_starts, ends, vectors, weights = context.saved
-        wants_vectors, wants_weights = context.needs_input_grad[:2]
-        for_vectors = np.zeros_like(vectors if wants_vectors else vectors[:0])
-        for_weights = np.empty_like(weights if wants_weights else weights[:0])
-        texts = np.empty(len(ends), np.int64)
+        count, dimensions = vectors.shape
+        space = aligned_empty((count + 1, 2, -(-dimensions // _LANES) * _LANES), np.float32)
+        space.fill(0)
+        words, rows = space[:count], space[count]
+        words[:, 0, :dimensions] = vectors
+        for_weights, texts, wanted = np.empty_like(weights), np.empty(len(ends), np.int64), context.needs_input_grad[0]
         kernels.conv_max_backward(
-            ids, offsets, lag_starts, ends, as_array(gradient), vectors, weights, texts, for_vectors, for_weights
+            ids, offsets, lag_starts, ends, as_array(gradient), weights, words, rows, texts, wanted, for_weights
         )
-        return (
-            torch.from_numpy(for_vectors) if wants_vectors else None,
-            torch.from_numpy(for_weights) if wants_weights else None,
-            *[None] * 3,
-        )
+        return torch.from_numpy(words[:, 1, :dimensions]), torch.from_numpy(for_weights), None, None, None
 
 
 class _Average(torch.autograd.Function):
@@ -99,5 +100,6 @@ class AutogradOps(TorchVectorOps):
     def dropout(self, vector: Tensor, rate: float) -> Tensor:
         if self._random is None or not rate:
             return vector
-        kept = self._random.random(tuple(vector.shape), np.float32) >= rate
-        return vector * torch.from_numpy(kept * np.float32(1 / (1 - rate)))
+        mask = np.empty(vector.numel(), np.float32)
+        kernels.dropout_mask(int(self._random.random() * 2**32), rate, mask)
+        return vector * torch.from_numpy(mask.reshape(vector.shape))

@@ -52,13 +52,19 @@ def conv_max_backward(
     lag_starts: np.ndarray,
     ends: np.ndarray,
     gradient: np.ndarray,
-    vectors: np.ndarray,
     weights: np.ndarray,
+    words: np.ndarray,
+    rows: np.ndarray,
     texts: np.ndarray,
-    vectors_gradient: np.ndarray,
+    wants_words: bool,
     weights_gradient: np.ndarray,
 ) -> None:
-    """Touch only each filter's winning window. A gradient that is not wanted is passed with no rows."""
+    """Touch only each filter's winning window.
+
+    `words[word]` holds a word's vector and then its gradient, and `rows` has room for a row of weights and its
+    gradient. Both are aligned and padded with zeros to whole vector registers, which halves the time at 300 dimensions.
+    """
+    own, total = rows[0], rows[1]
     for index in range(gradient.shape[1]):
         # Dropout and ReLU zero about half of the gradient, at random. Listing the rest saves mispredicted branches.
         active = 0
@@ -69,15 +75,22 @@ def conv_max_backward(
             row = lag_starts[lag] + index
             if row >= lag_starts[lag + 1]:
                 break
-            if len(weights_gradient):
-                weights_gradient[row][:] = 0
+            source, result = weights[row], weights_gradient[row]
+            for axis in range(len(source)):
+                own[axis] = source[axis]
+            total[:] = 0
             for text in texts[:active]:
                 token = offsets[text] + ends[text, index] - lag
                 if offsets[text] <= token < offsets[text + 1]:
-                    if len(weights_gradient):
-                        add_scaled(weights_gradient[row], vectors[ids[token]], gradient[text, index])
-                    if len(vectors_gradient):
-                        add_scaled(vectors_gradient[ids[token]], weights[row], gradient[text, index])
+                    vector, slope, factor = words[ids[token], 0], words[ids[token], 1], gradient[text, index]
+                    if wants_words:
+                        for axis in range(len(total)):
+                            total[axis] += factor * vector[axis]
+                            slope[axis] += factor * own[axis]
+                    else:
+                        add_scaled(total, vector, factor)
+            for axis in range(len(result)):
+                result[axis] = total[axis]
 
 
 @float_kernel
@@ -90,3 +103,15 @@ def average(ids: np.ndarray, offsets: np.ndarray, words: np.ndarray, texts: np.n
                 add_scaled(words[word], texts[text], share)
             else:
                 add_scaled(texts[text], words[word], share)
+
+
+@kernel
+def dropout_mask(seed: int, rate: float, mask: np.ndarray) -> None:
+    """Zeros at the given rate, and elsewhere what keeps the mean at 1. Hashing a counter vectorises; NumPy's draws don't."""
+    kept, cut = np.float32(1 / (1 - rate)), np.uint32(rate * 2**32)
+    for index in range(len(mask)):
+        # The finaliser of MurmurHash3.
+        bits = np.uint32(seed + index * 0x9E3779B9)
+        bits = np.uint32((bits ^ bits >> 16) * 0x85EBCA6B)
+        bits = np.uint32((bits ^ bits >> 13) * 0xC2B2AE35)
+        mask[index] = kept if np.uint32(bits ^ bits >> 16) >= cut else np.float32(0)

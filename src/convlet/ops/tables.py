@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -19,12 +19,13 @@ from convlet.ops import table_kernels as kernels
 from convlet.ops.interface import Filters, Parameter
 from convlet.support.arrays import Arrays, aligned_empty, checked, offsets_of, quantise, require
 from convlet.support.jit import Step, bind
+from convlet.support.threads import map_in_threads
 from convlet.text.pieces import Pieces
 
 # The rows of rarer words are computed at each use, by the same arithmetic.
 MAX_TABLE_BYTES = 256 * 2**20
 _LANES = 32  # Each lag is padded to whole vector registers.
-_CHUNK_ROWS = 2048
+_CHUNK_ROWS = 1024
 _MOST_FOLDED_OUTPUTS = 128
 
 
@@ -95,9 +96,40 @@ class TableOps:
     """With `fresh`, the weights come straight from training, and the tables' step sizes are added to `arrays`."""
 
     def __init__(
-        self, parameters: Mapping[str, Parameter], arrays: dict[str, np.ndarray], pieces: Pieces | None, fresh: bool
+        self,
+        parameters: Mapping[str, Parameter],
+        arrays: dict[str, np.ndarray],
+        pieces: Pieces | None,
+        fresh: bool,
+        threads: int,
     ) -> None:
-        self._parameters, self._arrays, self._pieces, self._fresh = parameters, arrays, pieces, fresh
+        self._parameters, self._arrays, self._pieces = parameters, arrays, pieces
+        self._fresh, self._threads = fresh, threads
+
+    def _by_chunks(self, function: Callable[[slice], Any], rows: int) -> list[Any]:
+        chunks = [slice(start, start + _CHUNK_ROWS) for start in range(0, rows, _CHUNK_ROWS)]
+        return map_in_threads(function, chunks, self._threads)
+
+    def _step_sizes(self, words: Entries, weights: np.ndarray, filter_of_row: np.ndarray) -> np.ndarray:
+        """For each filter, the step at which its largest response to any one entry just fits in int8."""
+
+        def peaks_of(chunk: slice) -> np.ndarray:
+            responses = (words.vectors[chunk] * words.scales[chunk, None]) @ weights.T
+            return np.abs(responses, out=responses).max(axis=0)
+
+        peaks = np.full(filter_of_row.max() + 1, 1e-12, np.float32)
+        np.maximum.at(peaks, filter_of_row, np.max(self._by_chunks(peaks_of, len(words.vectors)), axis=0))
+        return peaks / 127
+
+    def _responses(self, words: Entries, weights: np.ndarray) -> Entries:
+        weights, zeros = np.ascontiguousarray(weights), np.zeros(len(weights), np.float32)
+        out = np.empty((len(words.vectors), len(weights)), np.float32)
+
+        def fill(chunk: slice) -> None:
+            kernels.linear(words.vectors[chunk].astype(np.float32), weights, zeros, out[chunk], 0, len(out[chunk]))
+
+        self._by_chunks(fill, len(out))
+        return words._replace(vectors=out)
 
     def _weights(self, name: str) -> np.ndarray:
         parameter = self._parameters[name]
@@ -126,7 +158,7 @@ class TableOps:
         sizes = np.diff(filters.lag_starts)
         filter_of_row = np.concatenate([np.arange(size) for size in sizes])
         if self._fresh:
-            self._arrays[f"{name}.steps"] = _step_sizes(words, weights, filter_of_row)
+            self._arrays[f"{name}.steps"] = self._step_sizes(words, weights, filter_of_row)
         steps = checked(self._arrays, f"{name}.steps", np.float32, filters.count)
         require((steps > 0).all(), "a table's step size is not positive")
 
@@ -136,7 +168,10 @@ class TableOps:
         padded[columns], scales = quantise(weights)
         gains[columns] = scales / steps[filter_of_row]
         table = aligned_empty((min(len(words.vectors), MAX_TABLE_BYTES // len(gains)), len(gains)), np.int8)
-        kernels.fill_table(words.vectors, words.scales, padded, gains, table)
+        self._by_chunks(
+            lambda chunk: kernels.fill_table(words.vectors[chunk], words.scales[chunk], padded, gains, table[chunk]),
+            len(table),
+        )
 
         layout = np.array([starts, [*sizes, 0]])
         scratch_size = int(2 * starts[-1] + (len(sizes) + 1) * starts[1] // 2)
@@ -172,7 +207,7 @@ class TableOps:
         means, rest, kept = [], [], np.ones(starts[-1], bool)
         for part, start in zip(vector, starts, strict=False):
             if part.mean_of and len(biases) <= _MOST_FOLDED_OUTPUTS:
-                means.append(_responses(part.mean_of, weights[:, start : start + part.width]))
+                means.append(self._responses(part.mean_of, weights[:, start : start + part.width]))
                 kept[start : start + part.width] = False
             else:
                 rest.append(part)
@@ -190,22 +225,3 @@ class TableOps:
 def _rectify(part: Part, batch: Batch, out: np.ndarray, column: int) -> list[Step]:
     own = out[:, column : column + part.width]
     return [*part.plan(batch, out, column), lambda texts: np.maximum(own[:texts], 0, out=own[:texts])]
-
-
-def _responses(words: Entries, weights: np.ndarray) -> Entries:
-    weights, zeros = np.ascontiguousarray(weights), np.zeros(len(weights), np.float32)
-    out = np.empty((len(words.vectors), len(weights)), np.float32)
-    for start in range(0, len(out), _CHUNK_ROWS):
-        inputs = words.vectors[start : start + _CHUNK_ROWS].astype(np.float32)
-        kernels.linear(inputs, weights, zeros, out[start:], 0, len(inputs))
-    return words._replace(vectors=out)
-
-
-def _step_sizes(words: Entries, weights: np.ndarray, filter_of_row: np.ndarray) -> np.ndarray:
-    """For each filter, the step at which its largest response to any one entry just fits in int8."""
-    peaks = np.full(filter_of_row.max() + 1, 1e-12, np.float32)
-    for start in range(0, len(words.vectors), _CHUNK_ROWS):
-        chunk = slice(start, start + _CHUNK_ROWS)
-        responses = (words.vectors[chunk] * words.scales[chunk, None]) @ weights.T
-        np.maximum.at(peaks, filter_of_row, np.abs(responses, out=responses).max(axis=0))
-    return peaks / 127

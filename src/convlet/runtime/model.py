@@ -14,6 +14,7 @@ from convlet.runtime import file
 from convlet.runtime.ngram_term import NgramTerm
 from convlet.runtime.runner import Reader, Runner
 from convlet.support.arrays import checked, unpack_strings
+from convlet.support.threads import thread_count
 from convlet.tasks import task_from_json
 from convlet.text.alphabet import Alphabet
 from convlet.text.keys import key_table, keys_of
@@ -27,7 +28,9 @@ class Model:
         header: `model`, `recipe` and `task`, which prediction needs, and `training`, which is only a record.
     """
 
-    def __init__(self, header: dict[str, Any], arrays: dict[str, np.ndarray], fresh: bool = False) -> None:
+    def __init__(
+        self, header: dict[str, Any], arrays: dict[str, np.ndarray], fresh: bool = False, n_jobs: int | None = None
+    ) -> None:
         self.header, self.arrays = header, arrays
         self.task = task_from_json(header["task"])
         self.alphabet = Alphabet.from_arrays(arrays)
@@ -38,17 +41,17 @@ class Model:
         reader = Reader(self.alphabet, key_table(keys_of(self.words)), self.pieces)
         ngrams = NgramTerm(arrays, classes) if recipe.ngrams else None
         empty_scores = self.task.scores_for(checked(arrays, "class_shares", np.float64, classes))
-        ops = TableOps(self.network.parameters(), arrays, self.pieces, fresh)
+        ops = TableOps(self.network.parameters(), arrays, self.pieces, fresh, thread_count(n_jobs))
         sentence = self.network.encode(ops)
         self._embedder = Runner(reader, sentence)
         self._scorer = Runner(reader, self.network.classify(ops, sentence), ngrams, empty_scores)
 
     @staticmethod
-    def load(path: str | PathLike[str]) -> "Model":
+    def load(path: str | PathLike[str], n_jobs: int | None = None) -> "Model":
         path = Path(path).expanduser()
         header, arrays = file.read(path)
         try:
-            return Model(header, arrays)
+            return Model(header, arrays, n_jobs=n_jobs)
         except ModelFileError as error:
             raise file.damaged(path, error) from None
         except (ValueError, TypeError, KeyError, AttributeError, OverflowError) as error:

@@ -5,19 +5,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from convlet.errors import DataError
 from convlet.ops.tables import Batch, Columns, plan
 from convlet.runtime.ngram_term import NgramTerm
-from convlet.support.arrays import cut_by_cost
 from convlet.support.threads import map_in_threads, thread_count
 from convlet.text.alphabet import Alphabet
 from convlet.text.pieces import Mixtures, Pieces
-from convlet.text.strings import MAX_TEXT_LENGTH, as_list, check_texts, lengths_of
+from convlet.text.strings import as_list, check_texts, lengths_of
 from convlet.text.tokeniser import Tokens
 
-# Work is measured in characters. A chunk takes about half a millisecond, and its buffers stay in the core's cache.
-_CHUNK_COST = 32_000
-_TEXT_COST = 64
-_FEW_TEXTS = 32
+# A chunk of short texts takes about half a millisecond, and its buffers stay in the core's cache.
+_CHUNK_TEXTS = 320
+_CHUNK_VALUES = 2**18
+_CHUNK_CHARACTERS = 2**17
+_SMALL_CHARACTERS = 8000  # Done sooner than another thread can be woken.
+
+Finish = Callable[[np.ndarray], Any]
 
 
 class Reader(NamedTuple):
@@ -33,43 +36,49 @@ class Runner:
         self, reader: Reader, vector: Columns, ngrams: NgramTerm | None = None, if_empty: np.ndarray | None = None
     ) -> None:
         self.reader, self.vector, self.ngrams, self.if_empty = reader, vector, ngrams, if_empty
-        self._text_cost = _TEXT_COST + sum(part.width for part in vector) // 8
+        self._chunk_texts = min(_CHUNK_TEXTS, 1 + _CHUNK_VALUES // sum(part.width for part in vector))
         self._idle: list[_Workspace] = []  # Popping and appending are atomic, so threads need no lock.
 
-    def run(self, texts: Any, finish: Callable[[np.ndarray], Any], n_jobs: int | None) -> Any:
+    def run(self, texts: Any, finish: Finish, n_jobs: int | None) -> Any:
         """`finish` gets a view of some texts' vectors, which it must not keep. Its results are joined in order."""
         if type(texts) is not list:
             texts = as_list(texts, "texts")
+        count = len(texts)
         try:
-            if len(texts) <= _FEW_TEXTS and (characters := sum(map(len, texts))) <= _CHUNK_COST:
-                return self._run_chunk(texts, characters, finish)
-            lengths = lengths_of(texts)
-            if lengths.max() > MAX_TEXT_LENGTH:
-                check_texts(texts)
-            threads, total = thread_count(n_jobs), int(lengths.sum()) + len(texts) * self._text_cost
+            if count <= self._chunk_texts and sum(map(len, texts)) <= _SMALL_CHARACTERS:
+                return self._run_chunk(texts, finish)
+            threads = thread_count(n_jobs)
             # A whole number of chunks for each thread, so that none is left to finish alone.
-            chunks = 1 if total < _CHUNK_COST // 4 else threads * -(-total // (threads * _CHUNK_COST))
-            parts = map_in_threads(
-                lambda part: self._run_chunk(texts[part], int(lengths[part].sum()), finish),
-                cut_by_cost(lengths + self._text_cost, -(-total // chunks)),
-                threads,
-            )
-        except TypeError:  # Looking for what is not a string costs nothing until there is one.
+            size = -(-count // (threads * -(-count // (threads * self._chunk_texts))))
+            starts = range(0, count, size)
+            return _joined(map_in_threads(lambda at: self._run_any(texts[at : at + size], finish), starts, threads))
+        except (TypeError, DataError):  # Looking for the faulty text costs nothing until there is one.
             check_texts(texts)
             raise
-        return [row for part in parts for row in part] if isinstance(parts[0], list) else np.concatenate(parts)
 
-    def _run_chunk(self, texts: list[str], characters: int, finish: Callable[[np.ndarray], Any]) -> Any:
-        # A chunk ends with the text that takes it over its cost, so only a very long text needs room of its own.
-        if characters > 2 * _CHUNK_COST:
-            return finish(_Workspace(self, len(texts), characters).compute(texts))
+    def _run_any(self, texts: list[str], finish: Finish) -> Any:
+        lengths = lengths_of(texts)
+        characters = int(lengths.sum())
+        if characters <= _CHUNK_CHARACTERS:
+            return self._run_chunk(texts, finish, lengths)
+        if len(texts) > 1:
+            half = len(texts) // 2
+            return _joined([self._run_any(texts[:half], finish), self._run_any(texts[half:], finish)])
+        check_texts(texts)
+        return finish(_Workspace(self, 1, characters).compute(texts, lengths))
+
+    def _run_chunk(self, texts: list[str], finish: Finish, lengths: np.ndarray | None = None) -> Any:
         try:
             workspace = self._idle.pop()
         except IndexError:
-            workspace = _Workspace(self, _FEW_TEXTS + _CHUNK_COST // self._text_cost, 2 * _CHUNK_COST)
-        result = finish(workspace.compute(texts))
+            workspace = _Workspace(self, self._chunk_texts, _CHUNK_CHARACTERS)
+        result = finish(workspace.compute(texts, lengths))
         self._idle.append(workspace)
         return result
+
+
+def _joined(parts: list[Any]) -> Any:
+    return [row for part in parts for row in part] if isinstance(parts[0], list) else np.concatenate(parts)
 
 
 class _Workspace:
@@ -86,9 +95,9 @@ class _Workspace:
             self._steps.append(runner.ngrams.step(tokens, self._out))
         self._if_empty = runner.if_empty
 
-    def compute(self, texts: list[str]) -> np.ndarray:
+    def compute(self, texts: list[str], lengths: np.ndarray | None) -> np.ndarray:
         count = len(texts)
-        unseen, empty = self._tokens.read(texts)
+        unseen, empty = self._tokens.read(texts, lengths)
         if unseen and self._split:
             self._split(unseen)
         for step in self._steps:

@@ -142,7 +142,7 @@ class Tokens:
     """
 
     def __init__(self, alphabet: Alphabet, words: np.ndarray, texts: int, characters: int) -> None:
-        self.most_texts, self.most_characters = texts, characters
+        self.most_characters = characters
         codes, self._lengths = np.empty(_BYTE_ORDER_MARK + characters, np.uint32), np.empty(texts, np.int64)
         self._code_bytes, self._length_items = codes.view(np.uint8).data, self._lengths.data
         self.keys, self.ids = np.empty(characters, np.uint64), np.empty(characters, np.int32)
@@ -152,7 +152,7 @@ class Tokens:
         found = self.keys, self.ids, self.spans, self.offsets, self.letters, self.letter_offsets
         self._scan = bind(_scan, codes, self._lengths, alphabet.tables, words, *found)
 
-    def read(self, texts: Sequence[str]) -> tuple[int, int]:
+    def read(self, texts: Sequence[str], lengths: np.ndarray | None = None) -> tuple[int, int]:
         """Tokenise texts that fit. Return how many tokens are unseen and how many texts are empty."""
         joined = "".join(texts)
         # Plain "utf-32" is four times quicker to look up than "utf-32-le". Lone surrogates keep their places.
@@ -161,7 +161,7 @@ class Tokens:
         if len(texts) == 1:
             self._length_items[0] = len(joined)
         else:
-            self._lengths[: len(texts)] = lengths_of(texts)
+            self._lengths[: len(texts)] = lengths_of(texts) if lengths is None else lengths
         return self._scan(len(texts))
 
     def spell(self, unseen: np.ndarray) -> list[str]:

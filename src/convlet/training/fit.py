@@ -137,4 +137,4 @@ class _Run:
         arrays |= self._linear.arrays(self._blend.ngrams) if self._linear else {}
         header = {"model": self._options.model, "recipe": asdict(self._recipe), "task": self._task.to_json()}
         self._record["blend"] = self._blend._asdict()
-        return Model(header | {"training": self._record}, arrays, fresh=True)
+        return Model(header | {"training": self._record}, arrays, fresh=True, n_jobs=self._options.threads)

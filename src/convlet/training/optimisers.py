@@ -1,6 +1,7 @@
 """Optimisers that update only the rows that have a gradient."""
 
 from collections.abc import Sequence
+from math import gcd
 
 import numpy as np
 
@@ -44,6 +45,7 @@ def _update(
     rows: np.ndarray,
     places: np.ndarray,
     gradients: tuple[np.ndarray, ...],
+    scale: np.float32,
     total: np.ndarray,
     adam: bool,
     step: int,
@@ -59,7 +61,7 @@ def _update(
             if place >= 0:
                 share = gradients[shard][place]
                 for axis in range(len(total)):
-                    total[axis] += share[axis]
+                    total[axis] += scale * share[axis]
         vector = weights[row]
         if adam:
             _adam(vector, total, state[row, 0], state[row, 1], np.float32(rate))
@@ -76,10 +78,13 @@ def _update(
 
 
 class RowOptimiser:
-    """Adam or Adadelta for one array, in place. A vector counts as a single row."""
+    """Adam or Adadelta for one array, in place. It is given gradients of a batch's summed loss."""
 
-    def __init__(self, method: str, weights: np.ndarray, parameter: Parameter) -> None:
+    def __init__(self, method: str, weights: np.ndarray, parameter: Parameter, batch_size: int) -> None:
+        self._scale = np.float32(1 / batch_size)
         self._weights = np.atleast_2d(weights)
+        if not (parameter.per_word or parameter.max_norm):  # Rows mean nothing here, and longer ones are quicker.
+            self._weights = self._weights.reshape(-1, self._weights.shape[1] * gcd(len(self._weights), 8))
         self.row_count, self._width = self._weights.shape
         self._state = np.zeros((self.row_count, 2, self._width), np.float32)
         self._last_steps = np.zeros(self.row_count, np.int64)
@@ -92,4 +97,6 @@ class RowOptimiser:
         shares = tuple(gradient.reshape(-1, self._width) for gradient in gradients)
         state = self._weights, self._state, self._last_steps
         total = np.empty(self._width, np.float32)
-        _update(*state, rows, places, shares, total, self._adam, step, float(rate * self._pace), self._max_norm)
+        _update(
+            *state, rows, places, shares, self._scale, total, self._adam, step, float(rate * self._pace), self._max_norm
+        )

@@ -58,10 +58,10 @@ class Trainer:
     ) -> None:
         self.recipe = network.recipe
         self._network, self._corpus, self._pieces, self._loss = network, corpus, pieces, loss
-        self._parameters = network.parameters()
+        self._parameters, batch_size = network.parameters(), min(self.recipe.batch_size, len(corpus.lengths))
         self.weights = {name: self._initial(parameter, random) for name, parameter in self._parameters.items()}
         self._optimisers = {
-            name: RowOptimiser(self.recipe.optimiser, self.weights[name], parameter)
+            name: RowOptimiser(self.recipe.optimiser, self.weights[name], parameter, batch_size)
             for name, parameter in self._parameters.items()
             if not parameter.frozen
         }
@@ -71,9 +71,8 @@ class Trainer:
         self._dense = {name: torch.from_numpy(self.weights[name]).requires_grad_() for name in dense}
 
         self._threads, self._sharder, self._steps, self._lengths = threads, Sharder(corpus), 0, corpus.lengths
-        self._batch_size = min(self.recipe.batch_size, len(self._lengths))
-        worth_having = self._batch_size * self._lengths.mean() // _SHARD_TOKENS
-        self._shards = int(np.clip(worth_having, 1, min(threads, self._batch_size)))
+        worth_having = batch_size * self._lengths.mean() // _SHARD_TOKENS
+        self._shards = int(np.clip(worth_having, 1, min(threads, batch_size)))
         self._randoms = random.spawn(self._shards)
         all_rows = {name: np.arange(self._optimisers[name].row_count) for name in dense}
         self._dense_rows = {name: (rows, np.repeat(rows[:, None], self._shards, 1)) for name, rows in all_rows.items()}
@@ -98,17 +97,17 @@ class Trainer:
         moved = self._tables[:1] if self.recipe.adversarial else []
         names = list(dict.fromkeys([*moved, *self._optimisers]))
         leaves = [weights[name].requires_grad_() for name in names]
-        shares = torch.from_numpy(np.full(len(shard.rows), 1 / self._batch_size, np.float32))
 
         with torch.enable_grad():
-            losses = self._loss(self._network.forward(ops), shard.rows)
-            gradients = [as_array(gradient) for gradient in torch.autograd.grad(losses, leaves, shares)]
+            loss = self._loss(self._network.forward(ops), shard.rows).sum()
+            gradients = [as_array(gradient) for gradient in torch.autograd.grad(loss, leaves)]
             if moved:
                 # Learn also from each word moved a fixed distance in the direction that raises the loss most.
                 _step_along(as_array(leaves[0]), gradients[0], self.recipe.adversarial)
-                again = torch.autograd.grad(self._loss(self._network.forward(ops), shard.rows), leaves, shares)
-                gradients = [first + as_array(second) for first, second in zip(gradients, again, strict=True)]
-        return float(as_array(losses).sum()), dict(zip(names, gradients, strict=True))
+                again = torch.autograd.grad(self._loss(self._network.forward(ops), shard.rows).sum(), leaves)
+                for total, second in zip(gradients, again, strict=True):
+                    total += as_array(second)
+        return loss.item(), dict(zip(names, gradients, strict=True))
 
     def step(self, rows: np.ndarray, rate: float) -> None:
         """Learn from one batch."""
@@ -150,7 +149,7 @@ class Trainer:
 @float_kernel
 def _step_along(vectors: np.ndarray, directions: np.ndarray, distance: float) -> None:
     for word, direction in enumerate(directions):
-        square = 1e-40
+        square = np.float32(1e-30)
         for axis in range(len(direction)):
-            square += np.float64(direction[axis]) ** 2
+            square += direction[axis] * direction[axis]
         add_scaled(vectors[word], direction, np.float32(distance / np.sqrt(square)))
