@@ -1,0 +1,14 @@
+# Sourced by the other scripts: `use_environment EXTRA` installs the checkout into .venv and puts it on the PATH.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+use_environment() {
+    [ -d .venv ] || "${PYTHON:-python3}" -m venv .venv
+    export PATH="$PWD/.venv/bin:$PATH"
+    local stamp=".venv/installed-$1"
+    if [ ! "$stamp" -nt pyproject.toml ] || [ ! "$stamp" -nt constraints.txt ]; then
+        echo "Installing convlet[$1] into .venv" >&2
+        python -m pip install --quiet --constraint constraints.txt --editable ".[$1]"
+        touch "$stamp"
+    fi
+}

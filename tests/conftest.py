@@ -1,0 +1,80 @@
+import csv
+import os
+import random
+from functools import cache
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from convlet import TextClassifier
+from convlet.cli import main
+from convlet.networks import NETWORKS
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150, database=None)
+settings.load_profile("seeded")
+
+ROOT = Path(__file__).parent.parent
+GOOD = ["good", "great", "lovely", "superb", "fine", "wonderful"]
+BAD = ["bad", "awful", "dreadful", "poor", "boring", "terrible"]
+THINGS = ["film", "meal", "hotel", "book", "phone", "trip", "show", "room", "service", "song"]
+
+
+def reviews(rows, seed=0):
+    """Balanced rows in which "not" turns the label over, so that word order matters."""
+    chance, texts, labels = random.Random(seed), [], []
+    for row in range(rows):
+        positive, negated = row % 2 == 0, chance.random() < 0.3
+        quality = chance.choice(GOOD if positive != negated else BAD)
+        opening = chance.choice(["the", "this", "our", "i think that the", "honestly , my"])
+        texts.append(f"{opening} {chance.choice(THINGS)} was {'not ' * negated}{quality}")
+        labels.append("pos" if positive else "neg")
+    return texts, labels
+
+
+def tickets(part):
+    with (ROOT / f"examples/tickets-{part}.csv").open(newline="") as file:
+        return tuple(map(list, zip(*list(csv.reader(file))[1:], strict=True)))
+
+
+def quick(**parameters):
+    """A small classifier, for tests that are not about accuracy."""
+    small = {"vectors": "random", "dimensions": 16, "maps": 8, "random_state": 0}
+    return TextClassifier(**small | parameters)
+
+
+@cache
+def trained(name):
+    return TextClassifier(name, random_state=0).fit(*reviews(600))
+
+
+@pytest.fixture(params=list(NETWORKS))
+def any_model(request):
+    return trained(request.param)
+
+
+@pytest.fixture
+def auto():
+    return trained("auto")
+
+
+@pytest.fixture(scope="session")
+def ticket_model(tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "tickets.convlet"
+    TextClassifier(random_state=0).fit(*tickets("train")).save(path)
+    return path
+
+
+@pytest.fixture
+def convlet(capsys, monkeypatch, tmp_path):
+    """Run the command line in `tmp_path`, and return its exit status, output and messages."""
+    monkeypatch.chdir(tmp_path)
+    return lambda *arguments: (main(list(map(str, arguments))), *capsys.readouterr())
+
+
+@pytest.fixture
+def public_data():
+    folder = Path(os.environ.get("CONVLET_DATA", ROOT.parent / "shared/data"))
+    if not folder.is_dir():
+        pytest.skip("needs the public data sets: set CONVLET_DATA to their folder")
+    return folder

@@ -1,0 +1,140 @@
+import json
+import os
+import pickle
+import random
+from pathlib import Path
+
+import numpy as np
+import pytest
+from conftest import quick, reviews
+from safetensors.numpy import save_file
+
+from convlet import ModelFileError, SettingError, load
+from convlet.runtime import file
+
+FIXTURES = Path(__file__).parent / "fixtures"
+TEXTS = ["the film was not good", "", "unheardof wordforms 餐", "ＧＯＯＤ Straße"]
+
+
+@pytest.fixture
+def saved(tmp_path):
+    path = tmp_path / "m.convlet"
+    path.write_bytes((FIXTURES / "format-1.convlet").read_bytes())
+    return path
+
+
+def test_a_loaded_model_gives_exactly_the_same_answers_and_bytes(any_model, tmp_path):
+    any_model.save(tmp_path / "first")
+    loaded = load(tmp_path / "first")
+    assert loaded.predict_proba(TEXTS).tolist() == any_model.predict_proba(TEXTS).tolist()
+    loaded.save(tmp_path / "second")
+    assert (tmp_path / "first").read_bytes() == (tmp_path / "second").read_bytes()
+
+
+@pytest.mark.parametrize("version", range(1, file.FORMAT_VERSION + 1))
+def test_every_format_version_still_gives_its_answers(version):
+    expected = json.loads((FIXTURES / f"format-{version}.json").read_text("utf-8"))
+    model = load(FIXTURES / f"format-{version}.convlet")
+    assert model.classes_.tolist() == expected["classes"]
+    np.testing.assert_allclose(model.predict_proba(expected["texts"]), expected["probabilities"], atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda data: b"", "damaged: it is empty"),
+        (lambda data: data[:-1], "damaged: it is cut short"),
+        (lambda data: data[:100], "damaged: it is cut short"),
+        (lambda data: data + b"\0", "damaged"),
+        (lambda data: data[:-9] + bytes([data[-9] ^ 1]) + data[-8:], "damaged: its contents do not match"),
+        (lambda data: data.replace(b"billing", b"milling"), "damaged: its contents do not match"),
+        (lambda data: data.replace(b'format\\": 1', b'format\\": 9'), "newer convlet: it has format 9"),
+        (lambda data: b"version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "Git LFS pointer"),
+        (lambda data: pickle.dumps({"weights": [1]}), "not a convlet model"),
+        (lambda data: b"text,label\ngood,pos\n", "not a convlet model"),
+    ],
+)
+def test_a_bad_file_gets_an_error_that_says_which(saved, spoil, message):
+    saved.write_bytes(spoil(saved.read_bytes()))
+    with pytest.raises(ModelFileError, match=message):
+        load(saved)
+
+
+def test_other_things_that_are_not_models(tmp_path):
+    save_file({"weight": np.ones(3)}, tmp_path / "other.safetensors")
+    for name, message in ("other.safetensors", "not a convlet model"), (".", "is a folder"), ("gone", "No such file"):
+        with pytest.raises(ModelFileError, match=message):
+            load(tmp_path / name)
+
+
+def test_any_changed_byte_is_noticed(saved):
+    data, chance = saved.read_bytes(), random.Random(0)
+    for place in [*chance.sample(range(3000), 250), *chance.sample(range(len(data)), 50)]:
+        saved.write_bytes(data[:place] + bytes([data[place] ^ 1 << chance.randrange(8)]) + data[place + 1 :])
+        with pytest.raises(ModelFileError):
+            load(saved)
+
+
+def test_arrays_that_do_not_fit_are_refused_despite_a_valid_checksum(saved):
+    header, arrays = file.read(saved)
+    for name, array in arrays.items():
+        faults = [None, array.astype(np.int16), array[None]]
+        if array.dtype.kind == "f":
+            faults += [array[1:], array * np.nan]
+        for fault in faults:
+            spoilt = {key: value for key, value in (arrays | {name: fault}).items() if value is not None}
+            file.write(saved, header, spoilt)
+            with pytest.raises(ModelFileError, match="damaged"):
+                load(saved)
+    extra_word = np.append(arrays["vocabulary"], np.frombuffer(b"extra\n", np.uint8))
+    file.write(saved, header, arrays | {"vocabulary": extra_word})
+    with pytest.raises(ModelFileError, match="'words' is int8"):
+        load(saved)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda header: header["recipe"].update(maps=999),
+        lambda header: header["recipe"].update(widths=[0]),
+        lambda header: header["task"]["labels"].append("more"),
+        lambda header: header["task"].update(label_type="V9"),
+        lambda header: header.update(model=[]),
+        lambda header: header.update(training=None),
+        lambda header: header.pop("task"),
+    ],
+)
+def test_a_header_that_does_not_fit_is_refused(saved, change):
+    header, arrays = file.read(saved)
+    change(header)
+    file.write(saved, header, arrays)
+    with pytest.raises(ModelFileError, match="damaged"):
+        load(saved)
+
+
+def test_a_transposed_array_is_saved_with_its_own_values(tmp_path):
+    array = np.arange(6.0).reshape(2, 3).T
+    file.write(tmp_path / "m", {}, {"array": array})
+    np.testing.assert_array_equal(file.read(tmp_path / "m")[1]["array"], array)
+
+
+def test_a_new_file_follows_the_umask_and_an_old_one_keeps_its_mode(saved):
+    before = os.umask(0o022)
+    try:
+        saved.chmod(0o600)
+        for path in saved, saved.with_name("new"):
+            load(saved).save(path)
+    finally:
+        os.umask(before)
+    assert [path.stat().st_mode & 0o777 for path in (saved, saved.with_name("new"))] == [0o600, 0o644]
+
+
+def test_a_failed_save_keeps_the_old_file_and_leaves_nothing(saved, monkeypatch):
+    before, model = saved.read_bytes(), quick().fit(*reviews(20))
+    monkeypatch.setattr(file.safetensors.numpy, "save", lambda *_: "not bytes")
+    with pytest.raises(TypeError):
+        model.save(saved)
+    assert saved.read_bytes() == before
+    assert list(saved.parent.iterdir()) == [saved]
+    with pytest.raises(SettingError, match="does not exist"):
+        model.save(saved.parent / "nowhere/m")

@@ -1,0 +1,78 @@
+from collections import Counter
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from conftest import tickets
+from scipy import sparse
+from sklearn.svm import LinearSVC
+
+from convlet.runtime.ngram_term import NgramTerm
+from convlet.text.alphabet import Alphabet
+from convlet.text.corpus import Corpus
+from convlet.text.keys import key_table, keys_of
+from convlet.text.tokeniser import Tokens, tokenise
+from convlet.training import svm
+from convlet.training.linear import features_for, fit_linear_term
+
+ALPHABET = Alphabet.from_unicode()
+TEXTS, LABELS = tickets("train")
+TEXTS[0] = "very very very late , very late"
+CORPUS = Corpus.from_texts(TEXTS, ALPHABET)
+FEATURES = features_for(CORPUS, len(CORPUS.words), 4)
+TARGETS = sparse.csr_array(np.array(LABELS)[:, None] == np.unique(LABELS))
+
+
+def runs_of(word):
+    edged = f" {word} " if len(word) > 1 else ""
+    return [edged[at : at + size] for size in (3, 4, 5) for at in range(len(edged) - size + 1)]
+
+
+def test_features_match_plain_counting():
+    rows = [[word for word, _, _ in tokens] for tokens in tokenise(TEXTS, ALPHABET)]
+    all_pairs = Counter(pair for row in rows for pair in pairwise([None, *row]))
+    vectors = []
+    for row in rows:
+        vector = Counter()
+        for term, count in Counter(row + [pair for pair in pairwise([None, *row]) if all_pairs[pair] > 1]).items():
+            for feature in [("term", term), *(runs_of(term) if isinstance(term, str) else [])]:
+                vector[feature] += 1 + np.log(count)
+        vectors.append(vector)
+    # Columns are numbered differently, so compare the products of rows.
+    expected = [[sum(value * other[key] for key, value in one.items()) for other in vectors] for one in vectors]
+    matrix = FEATURES.texts @ FEATURES.terms
+    np.testing.assert_allclose((matrix @ matrix.T).toarray(), expected, rtol=1e-5)
+
+
+def test_the_svm_reaches_scikit_learns_optimum(monkeypatch):
+    monkeypatch.setattr(svm, "_TOLERANCE", 1e-5)
+    monkeypatch.setattr(svm, "_MAX_PASSES", 1000)
+    monkeypatch.setattr(svm, "_BLOCK_CLASSES", 3)
+    random = np.random.default_rng(0)
+    texts, costs = FEATURES.texts / np.float32(10), random.choice([0, 0.5, 2.0], len(TEXTS))
+    weights, biases = svm.fit_svm(texts, FEATURES.terms, TARGETS.tocsc(), costs, 2, random)
+    peer = LinearSVC(intercept_scaling=0.3, tol=1e-6).fit((texts @ FEATURES.terms).toarray(), LABELS, costs)
+    np.testing.assert_allclose(weights, peer.coef_.T, atol=1e-3)
+    np.testing.assert_allclose(biases, peer.intercept_, atol=1e-3)
+
+
+@pytest.fixture(scope="module")
+def linear():
+    return fit_linear_term(FEATURES, TARGETS, np.ones(len(TEXTS)), 1, np.random.default_rng(0))
+
+
+def kernel_scores(linear, texts, words):
+    tokens = Tokens(ALPHABET, key_table(keys_of(words)), len(texts), sum(map(len, texts)))
+    tokens.read(texts)
+    scores = np.zeros((len(texts), 4), np.float32)
+    NgramTerm(linear.arrays(1.0), 4).step(tokens, scores)(len(texts))
+    return scores
+
+
+def test_the_prediction_kernel_matches_the_sparse_product(linear):
+    np.testing.assert_allclose(kernel_scores(linear, TEXTS, CORPUS.words), linear.scores(np.arange(128)), atol=0.01)
+
+
+def test_an_unseen_word_is_scored_by_its_runs_of_letters(linear):
+    scores = kernel_scores(linear, ["pasword", "invoicing", "deliverd", "refunded"], CORPUS.words)
+    assert np.unique(LABELS)[scores.argmax(axis=1)].tolist() == ["account", "billing", "delivery", "returns"]

@@ -1,0 +1,204 @@
+import csv
+import gzip
+import io
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from convlet import ConvletError, DataError
+from convlet.data.examples import DataFile
+from convlet.data.table import Wanted
+
+ROWS = [
+    ("good, really good", "pos"),
+    ("a waste of time", "neg"),
+    ("très déçu du café, à éviter", "neg"),
+    ("we loved it", "pos"),
+    ("never again", "neg"),
+    ("what a treat", "pos"),
+]
+
+
+def delimited(rows, separator=",", ending="\n", **options):
+    out = io.StringIO()
+    csv.writer(out, delimiter=separator, lineterminator=ending, **options).writerows(rows)
+    return out.getvalue()
+
+
+CLEAN = delimited([("text", "label"), *ROWS])
+
+
+@pytest.fixture(scope="module")
+def opened(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("data")
+
+    def open_(content, name="data.csv", format=None, encoding=None, labelled=True, **wanted):
+        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return DataFile(folder / name, Wanted(labelled, **wanted), format, encoding)
+
+    return open_
+
+
+def pairs(file):
+    examples = file.examples(keep_empty_texts=False)
+    return list(zip(examples.texts, examples.labels, strict=True))
+
+
+FORMS = {
+    "clean.csv": CLEAN,
+    "r[1].CSV": CLEAN,
+    "no-extension": CLEAN,
+    "zipped.csv.gz": gzip.compress(CLEAN.encode()),
+    "zipped-but-not-named-so.csv": gzip.compress(CLEAN.encode()),
+    "crlf.csv": CLEAN.replace("\n", "\r\n"),
+    "cr.csv": CLEAN.replace("\n", "\r"),
+    "bom.csv": CLEAN.encode("utf-8-sig"),
+    "windows.csv": CLEAN.encode("cp1252"),
+    "excel-unicode.txt": delimited([("text", "label"), *ROWS], "\t", "\r\n").encode("utf-16"),
+    "semicolons.csv": delimited([("text", "label"), *ROWS], ";"),
+    "bars.csv": delimited([("text", "label"), *ROWS], "|"),
+    "hint.csv": "sep=;\n" + delimited([("text", "label"), *ROWS], ";"),
+    "titled.csv": "Survey 2024;\n;\n" + delimited([("text", "label"), *ROWS], ";"),
+    "bare-title.csv": "Comments\n\n" + CLEAN,
+    "title-with-commas.csv": "Exported on Monday, 3 May\n" + CLEAN,
+    "titled.tsv": "Survey 2024\n" + delimited([("text", "label"), *ROWS], "\t"),
+    "capitals.csv": delimited([(" TEXT", "Label "), *ROWS]),
+    "all-quoted.csv": delimited([("text", "label"), *ROWS], quoting=csv.QUOTE_ALL),
+    "spaced.csv": "label, text\n" + "".join(f'{label}, "{text}"\n' for text, label in ROWS),
+    "gaps.csv": CLEAN.replace("\n", "\n\n,\n"),
+    "trailing-commas.csv": CLEAN.replace("\n", ",,\n"),
+    "indexed.csv": delimited([("", "Review", "Sentiment"), *((at, *row) for at, row in enumerate(ROWS))]),
+    "chinese-names.csv": delimited([("标签", "评论"), *(row[::-1] for row in ROWS)]),
+    "strange-names.csv": delimited([("nr", "urteil", "meinung"), *((at, b, a) for at, (a, b) in enumerate(ROWS))], ";"),
+    "headless.csv": delimited(ROWS),
+    "headless-comma.txt": delimited(ROWS),
+    "headless.tsv": delimited(ROWS, "\t"),
+    "label-tab.txt": delimited((row[::-1] for row in ROWS), "\t"),
+    "label-first.all": "".join(f"{label} {text}\n" for text, label in ROWS),
+    "fasttext.train": "".join(f"__label__{label} {text}\n" for text, label in ROWS),
+    "objects.jsonl": "".join(json.dumps({"id": 1, "Text": text, "label": label}) + "\n\n" for text, label in ROWS),
+    "objects.txt": "".join(json.dumps({"a": text, "label": label}) + "\n" for text, label in ROWS),
+}
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_every_form_gives_the_same_rows(opened, name):
+    assert pairs(opened(FORMS[name], name)) == ROWS
+
+
+@pytest.mark.parametrize("encoding", ["gbk", "utf-16", "utf-8-sig"])
+def test_chinese_in_any_encoding(opened, encoding):
+    assert pairs(opened("text,label\n很好,1\n太差,0".encode(encoding))) == [("很好", "1"), ("太差", "0")]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])
+def test_a_late_accent_is_intact(opened, encoding):
+    content = ("text,label\n" + "plain words here,pos\n" * 50_000 + "déçu,neg\n").encode(encoding)
+    assert pairs(opened(content))[-1] == ("déçu", "neg")
+
+
+def test_the_encoding_can_be_named_and_a_wrong_one_names_the_line(opened):
+    content = "text,label\nok,a\nhřích,b\n".encode("cp1250")
+    assert pairs(opened(content, encoding="cp1250"))[1] == ("hřích", "b")
+    with pytest.raises(DataError, match=r"line 3.*--encoding"):
+        opened(content, encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "expected"),
+    [
+        ("a.tsv", '"good\tpos\nbad\tneg\nfine"\tpos', [('"good', "pos"), ("bad", "neg"), ('fine"', "pos")]),
+        ("a.tsv", 'text\tlabel\n"a ""b""\nc"\tpos\n', [('a "b"\nc', "pos")]),
+        ("a.tsv", 'text\tlabel\n"Yes," he said\tpos\n', [('"Yes," he said', "pos")]),
+        ("a.tsv", "good\tpos\nbad\tneg", [("good", "pos"), ("bad", "neg")]),
+        ("a.tsv", "is it on?\tquestion\nit is on\tanswer\nwhy is it?\tquestion", [("is it on?", "question")]),
+        ("a.csv", 'text,label\na 5" screen,pos', [('a 5" screen', "pos")]),
+        ("a.csv", 'text,label\n"two\nlines",pos', [("two\nlines", "pos")]),
+        ("a.csv", "text,label\na\0b\x85c,NA\n", [("a\0b\x85c", "NA")]),
+        ("a.csv", f"text,label\n{'a' * 200_000},007\n", [("a" * 200_000, "007")]),
+        ("a.txt", "1 a\x85b\n0 c, d\n", [("a\x85b", "1"), ("c, d", "0")]),
+        ("a.txt", "__label__a __label__b both\n__label__a one\n", [("both", ["a", "b"]), ("one", ["a"])]),
+        ("a.jsonl", '{"text": "a", "label": 1}\n{"text": "b", "label": "1"}', [("a", "1"), ("b", "1")]),
+        ("a.jsonl", '{"text": "a", "label": []}\n{"text": 5, "label": [2]}', [("a", []), ("5", [2])]),
+    ],
+    ids=lambda value: ascii(value)[:30],
+)
+def test_awkward_cells(opened, name, content, expected):
+    assert pairs(opened(content, name))[: len(expected)] == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", "text,label\nbad, very bad,neg", "line 2: expected 2 cells and found 3"),
+        ("a.csv", 'text,label\n"oops,pos\nbad,neg', "line 2: a quoted cell is not closed"),
+        ("a.csv", "text,text,label\na,b,c", "could be in 'text' or 'text'.*--text"),
+        ("a.csv", "title,body,label\na,b,c", "could be in 'title' or 'body'"),
+        ("a.csv", "text,a,b\nx,1,2\ny,1,2", "which column holds the labels.*1 'text', 2 'a', 3 'b'"),
+        ("a.csv", "text\nonly words", "one column"),
+        ("a.csv", "", "is empty"),
+        ("a.csv", "text,label\n", "header but no rows"),
+        ("a.csv.gz", gzip.compress(CLEAN.encode())[:-12], "cut gzip"),
+        ("a.xlsx", b"PK\x03\x04rest", "Excel workbook"),
+        ("a.jsonl", '{"text": "a", "label": "b"}\n{"text": ', "line 2: this is not valid JSON"),
+        ("a.jsonl", "[" * 100_000, "line 1: this is not valid JSON"),
+        ("a.json", '[{"text": "a"}]', "one object per line"),
+        ("a.txt", "".join(f"{text}\n" for text, _ in ROWS), "found no labels"),
+        ("a.bin", bytes(range(256)) * 9, "does not look like text"),
+    ],
+    ids=lambda value: ascii(value)[:30],
+)
+def test_faults_are_named(opened, name, content, message):
+    with pytest.raises(DataError, match=message):
+        pairs(opened(content, name))
+
+
+def test_rows_without_a_text_or_a_label_are_counted(opened):
+    examples = opened("text,label\ngood,pos\n,\nbad,\nawful,neg").examples(keep_empty_texts=False)
+    assert (examples.texts, examples.skipped) == (["good", "awful"], [3, 4])
+
+
+def test_columns_can_be_named_or_numbered(opened):
+    content = "title,body,kind,stars\nshort,a longer one,x,5\n"
+    assert pairs(opened(content, text="TITLE", label="4")) == [("short", "5")]
+    with pytest.raises(DataError, match="no column is 'titel'"):
+        opened(content, text="titel")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "expected"),
+    [
+        ("a.txt", "I want it, now\n\nI need it, too\n", ["I want it, now", "", "I need it, too"]),
+        ("a.txt", "pos I want it\nneg I do not\n", ["I want it", "I do not"]),
+        ("a.csv", "text\nbad, very bad; awful\n\nfine\n", ["bad, very bad; awful", "", "fine"]),
+        ("a.csv", "id,Meinung\n1,gut\n2,\n", ["gut", ""]),
+        ("a.csv", 'first text\n"second, quoted"\nthird\n', ["first text", "second, quoted", "third"]),
+        ("a.tsv", "pos\tok\nneg\tno\n", ["ok", "no"]),
+    ],
+)
+def test_unlabelled_files_lose_no_words_and_no_rows(opened, name, content, expected):
+    file = opened(content, name, labelled=False, classes={"pos", "neg"})
+    assert [text for _, _, text in file.rows()] == expected
+
+
+cells = st.text('ab ,;"\n\té好', min_size=1, max_size=12).filter(lambda cell: cell == cell.strip())
+
+
+@given(st.lists(st.tuples(cells, cells), min_size=1, max_size=6), st.sampled_from(",;"))
+def test_whatever_csv_writes_is_read_back(opened, rows, separator):
+    assert pairs(opened(delimited([("text", "label"), *rows], separator), encoding="utf-8")) == rows
+
+
+@given(st.text('ab1 ,;"\n\r\t{}:\0', max_size=40), st.sampled_from(["a.csv", "a.tsv", "a.txt"]), st.booleans())
+def test_any_content_gives_rows_or_our_own_error(opened, content, name, labelled):
+    try:
+        file = opened(content, name, labelled=labelled)
+        rows = list(file.rows())
+    except ConvletError as error:
+        message = str(error)
+    else:
+        message = name
+        assert all(len(cells) == len(file.table.columns) for _, cells, _ in rows)
+    assert name in message

@@ -1,0 +1,96 @@
+import unicodedata
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from convlet.text.alphabet import LETTER, MARK, SPACE, Alphabet
+from convlet.text.corpus import Corpus
+from convlet.text.keys import find, key_table, keys_of
+from convlet.text.tokeniser import MAX_TOKEN, scan, tokenise
+
+ALPHABET = Alphabet.from_unicode()
+FOLDS = {fold[0]: fold[1:] for fold in ALPHABET.folds}
+AWKWARD = "aZİßﬁ…Ａ好อ่नम्é\u0301\u0323ê\u200d\u200b\ufe0f👍🏽 \n\x00\x85\ud83d'’.7ﷺ한\u1112\u1161\u11abｶﾞ"
+texts = st.text(st.one_of(st.sampled_from(AWKWARD), st.characters()), max_size=60)
+
+
+def words(text):
+    return [word for word, _, _ in tokenise([text], ALPHABET)[0]]
+
+
+def reference_spans(text):
+    kinds = ALPHABET.run_kinds[np.searchsorted(ALPHABET.run_starts, list(map(ord, text)), "right") - 1]
+    spans = []
+    for position, kind in enumerate(kinds):
+        touches = spans and spans[-1][1] == position and position - spans[-1][0] < MAX_TOKEN
+        if touches and (kind == MARK or kind == LETTER == kinds[spans[-1][0]]):
+            spans[-1] = spans[-1][0], position + 1
+        elif kind not in (SPACE, MARK):
+            spans.append((position, position + 1))
+    return spans
+
+
+@given(st.lists(texts, max_size=5))
+def test_kernel_matches_a_plain_reference(batch):
+    for text, tokens in zip(batch, tokenise(batch, ALPHABET), strict=True):
+        assert [(start, end) for _, start, end in tokens] == reference_spans(text)
+        for word, start, end in tokens:
+            plainly = "".join(FOLDS.get(character, character) for character in text[start:end])
+            assert unicodedata.normalize("NFD", word) == unicodedata.normalize("NFD", plainly)
+
+
+@given(texts)
+def test_a_tokens_key_is_the_key_of_its_spelling(text):
+    assert scan([text], ALPHABET).keys[: len(words(text))].tolist() == keys_of(words(text)).tolist()
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("送餐太慢了", ["送", "餐", "太", "慢", "了"]),
+        ("iPhone很好用", ["iphone", "很", "好", "用"]),
+        ("อร่อยมาก", ["อ", "ร่", "อ", "ย", "ม", "า", "ก"]),
+        ("नमस्ते दुनिया", ["नमस्ते", "दुनिया"]),
+        ("Привет, ΚΟΣΜΟΣ κοσμος", ["привет", ",", "κοσμοσ", "κοσμοσ"]),
+        ("İİ Straße ﬁne… ＧＯＯＤ 👍🏽", ["ii", "strasse", "fine", "...", "good", "👍🏽"]),
+        ("don’t\u200bco\u00adoperate", ["don", "'", "t", "cooperate"]),
+        ("a\x00b\ud83dc\u2028d", ["a", "b", "c", "d"]),
+    ],
+)
+def test_any_script(text, expected):
+    assert words(text) == expected
+
+
+@pytest.mark.parametrize("text", ["Tiếng Việt déçu", "한국어 닭", "がぎぐ パン", "ёж йод"])
+def test_composed_and_decomposed_text_read_alike(text):
+    assert words(unicodedata.normalize("NFD", text)) == words(text)
+
+
+def test_a_very_long_word_is_split_and_nothing_is_lost():
+    assert "".join(words("a" * 1001)) == "a" * 1001
+
+
+def test_the_alphabet_survives_storage():
+    restored = Alphabet.from_arrays(ALPHABET.to_arrays())
+    for before, after in zip(ALPHABET.tables, restored.tables, strict=True):
+        np.testing.assert_array_equal(before, after)
+
+
+@given(st.sets(st.integers(0, 2**64 - 1), max_size=40), st.integers(0, 2**64 - 1))
+def test_key_table_matches_a_dict(keys, other):
+    places = {key: place for place, key in enumerate(keys)}
+    table = key_table(np.array(list(keys), np.uint64))
+    for key in [*keys, other]:
+        assert find(table, np.uint64(key)) == places.get(key, -1)
+
+
+def test_corpus_numbers_words_by_frequency_across_chunks(monkeypatch):
+    monkeypatch.setattr("convlet.text.corpus._CHUNK_CHARACTERS", 5)
+    batch = ["b a", "", "C c a", "c"]
+    corpus = Corpus.from_texts(batch, ALPHABET)
+    assert corpus.words == ["c", "a", "b"]
+    spelled = [[corpus.words[word] for word in corpus.ids[start:end]] for start, end in pairwise(corpus.offsets)]
+    assert spelled == list(map(words, batch))
