@@ -175,6 +175,8 @@ def test_columns_can_be_named_or_numbered(opened):
         ("a.csv", "text\nbad, very bad; awful\n\nfine\n", ["bad, very bad; awful", "", "fine"]),
         ("a.csv", "id,Meinung\n1,gut\n2,\n", ["gut", ""]),
         ("a.csv", 'first text\n"second, quoted"\nthird\n', ["first text", "second, quoted", "third"]),
+        ("a.txt", "pos\nneg\n", ["pos", "neg"]),
+        ("a.csv", "id,text\n1,  indented\n", ["  indented"]),
         ("a.tsv", "pos\tok\nneg\tno\n", ["ok", "no"]),
     ],
 )

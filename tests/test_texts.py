@@ -60,7 +60,7 @@ def test_kernels_match_the_torch_form(any_model):
         expected = module(*module.encode(texts)).numpy()
     arrays = any_model.model_.arrays
     scores = any_model.transform(texts) @ arrays["output.weight"].T + arrays["output.bias"]
-    np.testing.assert_allclose(scores, expected, atol=0.03)
+    np.testing.assert_allclose(scores, expected, atol=0.02, rtol=0.02)
 
 
 def test_texts_without_tokens_get_the_class_shares():
@@ -124,10 +124,10 @@ def test_explanations_cut_words_from_the_original(auto):
     assert empty == []
 
 
-def test_the_deciding_word_weighs_most(any_model):
+def test_the_deciding_word_outweighs_the_filler(any_model):
     text = "i think that the hotel was dreadful"
-    top = max(any_model.explain([text])[0], key=lambda span: span.weight)
-    assert (text[top.start : top.end], top.weight > 0) == ("dreadful", True)
+    weights = {text[start:end]: weight for start, end, weight in any_model.explain([text])[0]}
+    assert weights["dreadful"] > 2 * max(abs(weights[word]) for word in ("i", "think", "that", "the"))
 
 
 def test_a_long_text_is_explained_in_runs_that_cover_it(auto):

@@ -1,4 +1,5 @@
 import random
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -19,14 +20,19 @@ from convlet.training.holdout import held_out_rows
 from convlet.training.optimisers import RowOptimiser
 from convlet.training.shards import Sharder
 
+KIM = NETWORKS["kim-rand"].defaults(10_000)
+
 
 @pytest.mark.parametrize(("method", "rate", "share_of_rows"), [("adam", 0.01, 1), ("adadelta", 1.0, 0.4)])
 def test_optimisers_match_torch(method, rate, share_of_rows):
     chance = np.random.default_rng(0)
     weights = chance.normal(size=(9, 5)).astype(np.float32)
     theirs = torch.tensor(weights, requires_grad=True)
-    peer = torch.optim.Adam([theirs], rate) if method == "adam" else torch.optim.Adadelta([theirs], rate, rho=0.95)
-    ours = RowOptimiser(method, weights, Parameter(weights.shape, per_word=True), batch_size=4)
+    peer = torch.optim.Adadelta([theirs], rate, rho=0.95)
+    if method == "adam":
+        peer = torch.optim.AdamW([theirs], rate, weight_decay=0.5)
+    recipe = replace(KIM, optimiser=method, weight_decay=0.5)
+    ours = RowOptimiser(recipe, weights, Parameter(weights.shape, per_word=share_of_rows < 1), batch_size=4)
     for step in range(1, 30):
         rows = np.flatnonzero(chance.random(9) < share_of_rows)
         shards = chance.normal(size=(2, len(rows), 5)).astype(np.float32)
@@ -40,7 +46,7 @@ def test_optimisers_match_torch(method, rate, share_of_rows):
 
 def test_max_norm_is_a_cap_and_leaves_short_rows_alone():
     weights = np.array([[3, 4], [0.3, 0.4]], np.float32)
-    optimiser = RowOptimiser("adadelta", weights, Parameter((2, 2), max_norm=3), batch_size=1)
+    optimiser = RowOptimiser(KIM, weights, Parameter((2, 2), max_norm=3), batch_size=1)
     optimiser.update(np.arange(2), np.arange(2)[:, None].copy(), [np.zeros_like(weights)], 1, 1.0)
     np.testing.assert_allclose(weights, [[1.8, 2.4], [0.3, 0.4]], rtol=1e-6)
 

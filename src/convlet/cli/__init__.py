@@ -21,6 +21,7 @@ def _app() -> App:
         help_epilogue="Start with: `convlet train data.csv -o model.convlet`",
         version=__version__,
         default_parameter=Parameter(negative=()),
+        suppress_keyboard_interrupt=False,
         result_action="return_value",
     )
     for order, command in enumerate(("train", "predict", "evaluate", "info")):

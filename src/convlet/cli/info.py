@@ -21,7 +21,7 @@ def info(model: ModelPath, /, *, as_json: AsJson = False) -> None:
         "model": f"{header['model']}, {loaded.task.name}",
         "classes": f"{len(labels):,}: {first_few(labels, 10)}",
         "words": f"{len(loaded.words):,}",
-        "trained": f"on {record.get('rows')} rows for {record.get('epochs')} epochs, by convlet {record.get('convlet')}",
+        "trained": "on {rows:,} rows for {epochs} epochs, by convlet {convlet}".format_map(record),
         "held-out": held_out_score(record),
         "settings": " ".join(f"{key}={_as_typed(value)}" for key, value in header["recipe"].items()),
         "file": f"{size / 1e6:.1f} MB, format {FORMAT_VERSION}",

@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from convlet.errors import DataError
 from convlet.data.table import Table, Wanted, is_blank
+from convlet.errors import DataError
 
 # A name of the first rank wins over those of the second. Two names of one rank are ambiguous.
 _TEXT_NAMES = (
@@ -19,6 +19,7 @@ _LABEL_NAMES = (
 )
 TEXT_NAMES = [set(rank.split()) for rank in _TEXT_NAMES]
 LABEL_NAMES = [set(rank.split()) for rank in _LABEL_NAMES]
+_LETTER = re.compile(r"[^\W\d_]")
 _NUMBER = re.compile(r"\s*[-+]?\d+([.,]\d+)?\s*")
 
 
@@ -82,7 +83,7 @@ class _Chooser:
         """The only column of words, or the one with by far the most."""
         sizes = {}
         for column in set(range(len(self._names))) - {label}:
-            words = [cell for cell in self.cells(column) if isinstance(cell, str) and not is_number(cell)]
+            words = [cell for cell in self.cells(column) if isinstance(cell, str) and _LETTER.search(cell)]
             sizes[column] = sum(map(len, set(words)))
         ranked = sorted(sizes, key=sizes.__getitem__, reverse=True)
         # Two columns without a header are a text and its label, so the longer needs no margin.

@@ -8,7 +8,7 @@ from itertools import chain, islice
 
 from convlet.data.columns import header_names, is_number, plain, repeats
 from convlet.data.source import MAX_LINE_LENGTH, Source
-from convlet.data.table import SAMPLE_ROWS, Row, Table, Wanted, is_blank
+from convlet.data.table import SAMPLE_ROWS, Row, Table, Wanted
 from convlet.errors import DataError
 
 _SEPARATORS = ",;\t|"
@@ -54,8 +54,17 @@ def sniff_separator(lines: list[str]) -> str | None:
 
 def _records(source: Source, separator: str, quoted: bool) -> Iterator[Row]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_LENGTH))
-    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-    reader = csv.reader(source.lines(), delimiter=separator, quoting=quoting, strict=True, skipinitialspace=quoted)  # type: ignore[call-overload]
+    # People who type a table put a space after each comma. In any other file, a cell's spaces are its own.
+    spaced = separator != "\t" and all(
+        f"{separator} " in line for line in islice(source.lines(), _TITLE_ROWS) if separator in line
+    )
+    reader = csv.reader(
+        source.lines(),
+        delimiter=separator,
+        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+        skipinitialspace=spaced,
+        strict=True,
+    )
     line = 1
     try:
         for cells in reader:
@@ -80,25 +89,35 @@ def _tabs_are_quoted(source: Source) -> bool:
     return True
 
 
-def _find_header(sample: list[Row], width: int, wanted: Wanted) -> int | None:
+def _find_header(sample: list[Row], wanted: Wanted) -> int | None:
     """The header's place in `sample`, if there is a header."""
+    rows, width = [[cell.strip() for cell in cells] for _, cells in sample], _width(sample)
     names = header_names(wanted)
-    for place, (_, cells) in enumerate(sample[:_TITLE_ROWS]):
-        filled = sum(not is_blank(cell) for cell in cells)
-        if len(cells) < width or not filled:
+    candidates = []
+    titles_only = True  # Whether the rows so far could all be titles and not data.
+    for place, row in enumerate(rows[:_TITLE_ROWS]):
+        filled = sum(map(bool, row))
+        if not filled:
             continue
-        below = [row for _, row in sample[place + 1 :] if len(row) >= width and any(row)]
-        columns = [[row[column].strip() for row in below] for column in range(width)]
-        own = [cell.strip() for cell in cells]
-        familiar = [plain(name) in names and name not in wanted.classes for name in own]
+        below = [other for other in rows[place + 1 :] if len(other) >= width and any(other)]
+        columns = [[other[column] for other in below] for column in range(width)] + [[]] * (len(row) - width)
+        cells = [(name, column) for name, column in zip(row, columns, strict=False) if name not in wanted.classes]
         # "question" is a common column name, but a name that comes back in its own column is a label.
-        if any(known and name not in column for known, name, column in zip(familiar, own, columns, strict=False)):
-            if filled > 1 or width == 1 or not any(len(names.intersection(map(plain, row))) for row in below[:3]):
-                return place
-        elif filled > 1 or width == 1:
-            named = all(len(name) <= 40 and not is_number(name) and name not in wanted.classes for name in own)
-            return place if named and width > 1 and any(map(_stands_out, own, columns)) else None
-    return None
+        familiar = sum(plain(name) in names and name not in column for name, column in cells)
+        fits = len(row) >= width and (filled > 1 or width == 1)
+        unlike = (
+            fits
+            and len(cells) == len(row) > 1
+            and all(len(name) <= 40 and not is_number(name) for name in row)
+            and any(_stands_out(*cell) for cell in cells)
+        )
+        evidence = familiar + unlike
+        if evidence > 1 or (evidence and fits and titles_only):
+            candidates.append((-evidence, place))
+        titles_only &= not fits
+        if evidence > 1 and familiar:
+            break
+    return min(candidates)[1] if candidates else None
 
 
 def _stands_out(name: str, column: list[str]) -> bool:
@@ -122,14 +141,10 @@ def read_delimited(source: Source, separator: str | None, wanted: Wanted) -> Tab
     sample = list(islice(records, SAMPLE_ROWS))
     if sample and _EXCEL_HINT.fullmatch(separator.join(sample[0][1])):
         del sample[0]
-    names = header_names(wanted)
-    # A familiar header sets the width, even if most rows under it are faulty.
-    headers = (cells for _, cells in sample[:_TITLE_ROWS] if len(names.intersection(map(plain, cells))) > 1)
-    width = len(next(headers, ())) or _width(sample)
-    place = _find_header(sample, width, wanted)
+    place = _find_header(sample, wanted)
     notes = []
     if place is None:
-        columns = [f"column_{number}" for number in range(1, width + 1)]
+        columns = [f"column_{number}" for number in range(1, _width(sample) + 1)]
     else:
         line, columns = sample[place]
         del sample[: place + 1]
@@ -146,7 +161,9 @@ def read_delimited(source: Source, separator: str | None, wanted: Wanted) -> Tab
             elif len(cells) > len(columns) and not "".join(cells[len(columns) :]).strip():
                 yield line, cells[: len(columns)]
             else:
-                remedy = f"Put quotes round a cell that holds {separator!r}" if len(cells) > width else "Add the rest"
+                remedy = (
+                    f"Put quotes round a cell that holds {separator!r}" if len(cells) > len(columns) else "Add the rest"
+                )
                 raise DataError(
                     f"{source.name}, line {line}: expected {len(columns)} cells and found {len(cells)}. {remedy}."
                 )

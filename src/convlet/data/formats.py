@@ -1,6 +1,8 @@
 """Recognising a file's format."""
 
 import csv
+from collections import Counter
+from collections.abc import Sequence
 from itertools import islice
 from typing import Literal
 
@@ -52,8 +54,8 @@ def _by_contents(source: Source, lines: list[str], wanted: Wanted) -> Table:
         table = read_delimited(source, separator, wanted)
         if table.has_header:
             return table
-    first_words = [split_label(line.strip())[0] for line in lines]
-    if are_classes(first_words, wanted.classes):
+    first_words, rests = zip(*(split_label(line.strip()) for line in lines), strict=True)
+    if are_classes(first_words, wanted.classes) and any(rests):
         return read_label_first(source)
     if separator := next((mark for mark in ",;|" if _is_table(lines, mark, wanted)), None):
         return read_delimited(source, separator, wanted)
@@ -67,12 +69,9 @@ def _by_contents(source: Source, lines: list[str], wanted: Wanted) -> Table:
     )
 
 
-def _are_labels(first_words: list[str]) -> bool:
+def _are_labels(first_words: Sequence[str]) -> bool:
     """Sentences also repeat their first words, but labels seldom occur only once."""
-    counts: dict[str, int] = {}
-    for word in first_words:
-        counts[word] = counts.get(word, 0) + 1
-    rare = sum(count == 1 for count in counts.values())
+    rare = sum(count == 1 for count in Counter(first_words).values())
     return rare <= max(2, len(first_words) / 50) or _mostly([word.isdigit() for word in first_words])
 
 

@@ -11,7 +11,7 @@ from convlet.data.table import ABSENT, SAMPLE_ROWS, Row, Table
 from convlet.errors import DataError
 
 FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)[ \t]*")
-_LABEL_FIRST = re.compile(r"[ \t]*([^ \t]*)[ \t]*(.*)", re.DOTALL)
+_LABEL_FIRST = re.compile(r"\s*(\S*)\s*(.*)", re.DOTALL)
 
 
 def _table(name: str, columns: list[str], rows: Iterator[Row]) -> Table:

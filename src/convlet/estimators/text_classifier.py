@@ -54,6 +54,8 @@ class TextClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap
         The share of the sentence vector that is dropped in training.
     max_norm : float
         The greatest length of each class's output weights, or 0 for no limit.
+    weight_decay : float
+        Each step shrinks the filters and output weights by this times the learning rate, as in AdamW.
     optimiser : "adam" or "adadelta"
     learning_rate : float
     decay : bool
@@ -94,6 +96,7 @@ class TextClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap
         maps: int | None = None,
         dropout: float | None = None,
         max_norm: float | None = None,
+        weight_decay: float | None = None,
         optimiser: str | None = None,
         learning_rate: float | None = None,
         decay: bool | None = None,
@@ -116,6 +119,7 @@ class TextClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap
         self.maps = maps
         self.dropout = dropout
         self.max_norm = max_norm
+        self.weight_decay = weight_decay
         self.optimiser = optimiser
         self.learning_rate = learning_rate
         self.decay = decay

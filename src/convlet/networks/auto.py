@@ -14,11 +14,12 @@ class Auto(Network):
             widths=(1, 2, 3),
             maps=128,
             dropout=0.5,
+            weight_decay=0.5,
             optimiser="adam",
             learning_rate=2e-3,
             decay=True,
-            # From 16 rows and 40 epochs on tiny sets, through 64 and 10 at 10,000 rows, to 512 and 3 at a million.
-            batch_size=min(max(round(0.64 * rows**0.5), 16), 512),
+            # From 16 rows and 40 epochs on tiny sets, through 80 and 10 at 10,000 rows, to 512 and 3 at a million.
+            batch_size=min(max(round(0.8 * rows**0.5), 16), 512),
             epochs=min(max(round(100 / rows**0.25), 3), 40),
             stopping="adaptive",
             adversarial=0.3,
@@ -31,8 +32,8 @@ class Auto(Network):
 
     def parameters(self) -> dict[str, Parameter]:
         return {
-            "words": self.word_vectors(),
-            **self.filters.parameters("conv", self.recipe.dimensions, spread=0.04),
+            "words": self.word_vectors(pace=0.7),
+            **self.filters.parameters("conv", self.recipe.dimensions, spread=0.01),
             **self.output_layer(self.filters.count + self.recipe.dimensions, pace=3),
         }
 

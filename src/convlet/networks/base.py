@@ -31,10 +31,10 @@ class Network(ABC):
     def forward(self, ops: Ops[Sequence, Vector]) -> Vector:
         return self.classify(ops, self.encode(ops))
 
-    def word_vectors(self, frozen: bool = False) -> Parameter:
+    def word_vectors(self, frozen: bool = False, pace: float = 1.0) -> Parameter:
         # 0.25 is Kim's choice, to match the variance of word2vec.
         shape, pretrained = (self.words, self.recipe.dimensions), self.recipe.vectors != "random"
-        return Parameter(shape, spread=0.25, per_word=True, pretrained=pretrained, frozen=frozen)
+        return Parameter(shape, spread=0.25, per_word=True, pretrained=pretrained, frozen=frozen, pace=pace)
 
     def output_layer(self, inputs: int, pace: float = 1.0) -> dict[str, Parameter]:
         return {

@@ -21,6 +21,7 @@ class Recipe:
     maps: int
     dropout: float
     max_norm: float = 0.0
+    weight_decay: float = 0.0
     optimiser: str
     learning_rate: float
     decay: bool = False
@@ -67,6 +68,7 @@ _RULES: dict[str, tuple[str, Callable[[Any], bool], Callable[[Any], Any]]] = {
     "maps": _whole_rule(4096),
     "dropout": ("a number from 0 to below 1", lambda value: _is_number(value) and 0 <= value < 1, float),
     "max_norm": _SIZE,
+    "weight_decay": _SIZE,
     "optimiser": _choice_rule("adam", "adadelta"),
     "learning_rate": ("a number above 0 and at most 10", lambda value: _is_number(value) and 0 < value <= 10, float),
     "decay": _SWITCH,

@@ -107,10 +107,10 @@ def average(ids: np.ndarray, offsets: np.ndarray, words: np.ndarray, texts: np.n
 
 @kernel
 def dropout_mask(seed: int, rate: float, mask: np.ndarray) -> None:
-    """Zeros at the given rate, and elsewhere what keeps the mean at 1. Hashing a counter vectorises; NumPy's draws don't."""
+    """Zeros at the given rate, and elsewhere what keeps the mean at 1."""
     kept, cut = np.float32(1 / (1 - rate)), np.uint32(rate * 2**32)
     for index in range(len(mask)):
-        # The finaliser of MurmurHash3.
+        # MurmurHash3's finaliser on a counter, which vectorises where NumPy's generators do not.
         bits = np.uint32(seed + index * 0x9E3779B9)
         bits = np.uint32((bits ^ bits >> 16) * 0x85EBCA6B)
         bits = np.uint32((bits ^ bits >> 13) * 0xC2B2AE35)

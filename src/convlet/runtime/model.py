@@ -13,7 +13,7 @@ from convlet.ops.tables import TableOps
 from convlet.runtime import file
 from convlet.runtime.ngram_term import NgramTerm
 from convlet.runtime.runner import Reader, Runner
-from convlet.support.arrays import checked, unpack_strings
+from convlet.support.arrays import checked, require, unpack_strings
 from convlet.support.threads import thread_count
 from convlet.tasks import task_from_json
 from convlet.text.alphabet import Alphabet
@@ -32,6 +32,7 @@ class Model:
         self, header: dict[str, Any], arrays: dict[str, np.ndarray], fresh: bool = False, n_jobs: int | None = None
     ) -> None:
         self.header, self.arrays = header, arrays
+        require(isinstance(header["training"], dict), "its training record is not an object")
         self.task = task_from_json(header["task"])
         self.alphabet = Alphabet.from_arrays(arrays)
         self.words = unpack_strings(arrays, "vocabulary")

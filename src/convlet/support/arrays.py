@@ -58,7 +58,7 @@ def unpack_strings(arrays: Arrays, name: str) -> list[str]:
 
 
 def checked(arrays: Arrays, name: str, dtype: Any, *shape: int | None) -> np.ndarray:
-    """Take an array of a model, with None for an axis of any size. Kernels check no bounds, so all come through here."""
+    """A model's array, with None for an axis of any size. Kernels check no bounds, so all come through here."""
     require(name in arrays, f"the array {name!r} is missing")
     array = arrays[name]
     fits = array.ndim == len(shape) and all(size in (None, got) for size, got in zip(shape, array.shape, strict=True))
@@ -68,7 +68,7 @@ def checked(arrays: Arrays, name: str, dtype: Any, *shape: int | None) -> np.nda
     )
     require(array.dtype.kind != "f" or np.isfinite(array).all(), f"the array {name!r} holds NaN or infinity")
     # numba compiles once more for a read-only or strided array.
-    return np.require(array, requirements="CAW")
+    return np.require(array, requirements=("C", "A", "W"))
 
 
 def require(condition: Any, fault: str) -> None:

@@ -1,6 +1,7 @@
 """Checking users' labels, and keeping their values and types through a save."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from numbers import Integral, Real
@@ -19,7 +20,7 @@ _DECIMAL = re.compile(r"[-+]?\d{1,15}(\.\d*)?")
 
 def read_labels(labels: Any, texts: int) -> list[Any] | np.ndarray:
     """Users' labels as a list with an item per text or, if they are a table, as a matrix."""
-    shape = getattr(labels, "shape", ())
+    shape: tuple[int, ...] = getattr(labels, "shape", ())
     if len(shape) == 2 and shape[1] > 1:
         rows = labels.toarray() if hasattr(labels, "toarray") else np.asarray(labels)
     else:
@@ -87,10 +88,10 @@ def classes_from_json(description: dict[str, Any]) -> np.ndarray:
 
 
 def look_alikes(classes: np.ndarray) -> list[list[str]]:
-    """Groups of labels that differ only in case, in spacing, or in how a number is written."""
+    """Groups of labels that differ only in case, width, spacing or a full stop, or in how a number is written."""
     groups: dict[Any, list[str]] = defaultdict(list)
     for label in classes.tolist():
         if isinstance(label, str):
-            plain = "".join(label.casefold().split())
+            plain = "".join(unicodedata.normalize("NFKC", label).casefold().split()).removesuffix(".")
             groups[float(plain) if _DECIMAL.fullmatch(plain) else plain].append(label)
     return [group for group in groups.values() if len(group) > 1]

@@ -116,7 +116,7 @@ class Alphabet:
         """For the kernels: an entry per character, zero-padded expansions, and sorted (base, mark, result) numbers."""
         kinds = np.repeat(self.run_kinds, np.diff(self.run_starts, append=_CODE_POINTS))
         values = np.arange(_CODE_POINTS, dtype=np.uint32) << VALUE_SHIFT
-        expansions = []
+        expansions: list[list[int]] = []
         for fold in self.folds:
             if len(fold) == 2:
                 values[ord(fold[0])] = ord(fold[1]) << VALUE_SHIFT

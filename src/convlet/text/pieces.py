@@ -140,8 +140,8 @@ class Pieces:
     """Pieces in the order in which they merge, and their vectors.
 
     Piece i's vector is `vectors[i] * scales[i]`. All have the length `norm`, which no word made from them exceeds, so
-    pieces and words can share one int8 table. A word sums its pieces, weighted by `strengths`. A sum shorter than `norm`
-    is stretched to the geometric mean of the two lengths: function words stay quieter than the rest, but not silent.
+    pieces and words can share one int8 table. A word sums its pieces, weighted by `strengths`. A sum shorter than
+    `norm` is stretched to the geometric mean of the two, so function words are quieter than others but not silent.
     """
 
     def __init__(self, arrays: Arrays) -> None:

@@ -14,7 +14,7 @@ def as_list(column: Any, name: str) -> list[Any]:
     """A list, tuple, array, iterator or data-frame column as a list, read by position."""
     if isinstance(column, str | bytes):
         raise DataError(f"The {name} must be a list, not one string. For a single one, write [{column[:40]!r}].")
-    shape = getattr(column, "shape", ())
+    shape: tuple[int, ...] = getattr(column, "shape", ())
     if len(shape) == 2 and shape[1] == 1 and not hasattr(column, "toarray"):
         return np.asarray(column, dtype=object)[:, 0].tolist()
     if len(shape) > 1:

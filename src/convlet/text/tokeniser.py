@@ -88,8 +88,7 @@ def _scan(
 ) -> tuple[int, int]:
     """Fill the arrays of `Tokens`. Return how many tokens are unseen and how many texts are empty."""
     characters = alphabet[0]
-    count = empty = 0
-    position = np.int64(_BYTE_ORDER_MARK)
+    count, empty, position = 0, 0, _BYTE_ORDER_MARK
     for text in range(texts):
         origin, end = position, position + lengths[text]
         while position < end:

@@ -5,6 +5,7 @@ from math import gcd
 
 import numpy as np
 
+from convlet.networks.recipe import Recipe
 from convlet.ops import Parameter
 from convlet.support.jit import float_kernel
 
@@ -50,6 +51,7 @@ def _update(
     adam: bool,
     step: int,
     rate: float,
+    kept: np.float32,
     max_norm: float,
 ) -> None:
     """Update `rows`. Shard s holds its share of the gradient of `rows[i]` at `places[i, s]`, or none if that is -1."""
@@ -63,6 +65,9 @@ def _update(
                 for axis in range(len(total)):
                     total[axis] += scale * share[axis]
         vector = weights[row]
+        if kept != 1:
+            for axis in range(len(vector)):
+                vector[axis] *= kept
         if adam:
             _adam(vector, total, state[row, 0], state[row, 1], np.float32(rate))
         else:
@@ -80,23 +85,23 @@ def _update(
 class RowOptimiser:
     """Adam or Adadelta for one array, in place. It is given gradients of a batch's summed loss."""
 
-    def __init__(self, method: str, weights: np.ndarray, parameter: Parameter, batch_size: int) -> None:
-        self._scale = np.float32(1 / batch_size)
+    def __init__(self, recipe: Recipe, weights: np.ndarray, parameter: Parameter, batch_size: int) -> None:
         self._weights = np.atleast_2d(weights)
         if not (parameter.per_word or parameter.max_norm):  # Rows mean nothing here, and longer ones are quicker.
             self._weights = self._weights.reshape(-1, self._weights.shape[1] * gcd(len(self._weights), 8))
         self.row_count, self._width = self._weights.shape
         self._state = np.zeros((self.row_count, 2, self._width), np.float32)
         self._last_steps = np.zeros(self.row_count, np.int64)
-        self._adam, self._pace, self._max_norm = method == "adam", parameter.pace, float(parameter.max_norm)
+        self._adam, self._scale = recipe.optimiser == "adam", np.float32(1 / batch_size)
+        self._pace, self._max_norm = float(parameter.pace), float(parameter.max_norm)
+        # Decay would pull pretrained vectors away from their meaning, and biases need none.
+        self._decay = recipe.weight_decay if weights.ndim == 2 and not parameter.per_word else 0.0
 
     def update(
         self, rows: np.ndarray, places: np.ndarray, gradients: Sequence[np.ndarray], step: int, rate: float
     ) -> None:
         """Take step number `step`, counted from 1. Threads may update different rows at once."""
         shares = tuple(gradient.reshape(-1, self._width) for gradient in gradients)
-        state = self._weights, self._state, self._last_steps
-        total = np.empty(self._width, np.float32)
-        _update(
-            *state, rows, places, shares, self._scale, total, self._adam, step, float(rate * self._pace), self._max_norm
-        )
+        arrays = self._weights, self._state, self._last_steps, rows, places, shares
+        total, kept = np.empty(self._width, np.float32), np.float32(max(0, 1 - rate * self._decay))
+        _update(*arrays, self._scale, total, self._adam, step, rate * self._pace, kept, self._max_norm)

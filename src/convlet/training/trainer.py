@@ -30,6 +30,8 @@ Loss = Callable[[Tensor, np.ndarray], Tensor]
 
 # With fewer tokens than this, a thread spends longer waiting for the GIL than computing.
 _SHARD_TOKENS = 200
+# With no share left for the unmoved words, training can collapse to the class shares.
+_ADVERSARIAL_SHARE = 0.75
 _SCORING_TOKENS = 20_000
 
 
@@ -61,7 +63,7 @@ class Trainer:
         self._parameters, batch_size = network.parameters(), min(self.recipe.batch_size, len(corpus.lengths))
         self.weights = {name: self._initial(parameter, random) for name, parameter in self._parameters.items()}
         self._optimisers = {
-            name: RowOptimiser(self.recipe.optimiser, self.weights[name], parameter, batch_size)
+            name: RowOptimiser(self.recipe, self.weights[name], parameter, batch_size)
             for name, parameter in self._parameters.items()
             if not parameter.frozen
         }
@@ -98,13 +100,17 @@ class Trainer:
         names = list(dict.fromkeys([*moved, *self._optimisers]))
         leaves = [weights[name].requires_grad_() for name in names]
 
+        def loss_times(share: float) -> Tensor:
+            total = self._loss(self._network.forward(ops), shard.rows).sum()
+            return total if share == 1 else total * share
+
         with torch.enable_grad():
-            loss = self._loss(self._network.forward(ops), shard.rows).sum()
+            loss = loss_times(1 - _ADVERSARIAL_SHARE if moved else 1)
             gradients = [as_array(gradient) for gradient in torch.autograd.grad(loss, leaves)]
             if moved:
                 # Learn also from each word moved a fixed distance in the direction that raises the loss most.
                 _step_along(as_array(leaves[0]), gradients[0], self.recipe.adversarial)
-                again = torch.autograd.grad(self._loss(self._network.forward(ops), shard.rows).sum(), leaves)
+                again = torch.autograd.grad(loss_times(_ADVERSARIAL_SHARE), leaves)
                 for total, second in zip(gradients, again, strict=True):
                     total += as_array(second)
         return loss.item(), dict(zip(names, gradients, strict=True))
