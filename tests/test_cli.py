@@ -2,6 +2,7 @@ import csv
 import gzip
 import io
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -174,6 +175,6 @@ def test_wrong_use_exits_with_2_and_loses_nothing(convlet, ticket_model, argumen
     ("command", "flag"), [("train", "--set"), ("predict", "--top"), ("evaluate", "--encoding"), ("info", "--json")]
 )
 def test_help(convlet, command, flag):
-    assert command in convlet("--help")[1]
+    assert re.search(rf"{command} +[A-Z]\w+", convlet("--help")[1])
     status, out, _ = convlet(command, "--help")
     assert (status, flag in out) == (0, True)

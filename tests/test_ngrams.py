@@ -7,6 +7,7 @@ from conftest import tickets
 from scipy import sparse
 from sklearn.svm import LinearSVC
 
+from convlet import ModelFileError
 from convlet.runtime.ngram_term import NgramTerm
 from convlet.text.alphabet import Alphabet
 from convlet.text.corpus import Corpus
@@ -46,18 +47,22 @@ def test_features_match_plain_counting():
 
 def test_the_svm_reaches_scikit_learns_optimum(monkeypatch):
     monkeypatch.setattr(svm, "_TOLERANCE", 1e-5)
-    monkeypatch.setattr(svm, "_MAX_PASSES", 1000)
+    monkeypatch.setattr(svm, "_MOST_PASSES", 1000)
     monkeypatch.setattr(svm, "_BLOCK_CLASSES", 3)
     random = np.random.default_rng(0)
     texts, costs = FEATURES.texts / np.float32(10), random.choice([0, 0.5, 2.0], len(TEXTS))
-    weights, biases = svm.fit_svm(texts, FEATURES.terms, TARGETS.tocsc(), costs, 2, random)
+    blocks = svm.fit_svm(texts, FEATURES.terms, TARGETS.tocsc(), costs, lambda *block: block, 2, random)
+    weights, biases = map(np.hstack, zip(*blocks, strict=True))
     peer = LinearSVC(intercept_scaling=0.3, tol=1e-6).fit((texts @ FEATURES.terms).toarray(), LABELS, costs)
     np.testing.assert_allclose(weights, peer.coef_.T, atol=1e-3)
     np.testing.assert_allclose(biases, peer.intercept_, atol=1e-3)
 
 
-@pytest.fixture(scope="module")
-def linear():
+@pytest.fixture(params=["dense", "sparse"])
+def linear(request, monkeypatch):
+    if request.param == "sparse":
+        monkeypatch.setattr("convlet.training.linear._MOST_DENSE_CLASSES", 2)
+        monkeypatch.setattr("convlet.training.linear._SPARSE_WEIGHTS", 6000)
     return fit_linear_term(FEATURES, TARGETS, np.ones(len(TEXTS)), 1, np.random.default_rng(0))
 
 
@@ -76,3 +81,13 @@ def test_the_prediction_kernel_matches_the_sparse_product(linear):
 def test_an_unseen_word_is_scored_by_its_runs_of_letters(linear):
     scores = kernel_scores(linear, ["pasword", "invoicing", "deliverd", "refunded"], CORPUS.words)
     assert np.unique(LABELS)[scores.argmax(axis=1)].tolist() == ["account", "billing", "delivery", "returns"]
+
+
+@pytest.mark.parametrize("linear", ["sparse"], indirect=True)
+@pytest.mark.parametrize(("name", "value"), [("classes", 4), ("classes", -1), ("offsets", 6001), ("offsets", -1)])
+def test_an_index_outside_its_table_is_refused(linear, name, value):
+    arrays = linear.arrays(1.0)
+    assert len(arrays["ngrams/weights"]) <= 6000
+    arrays[f"ngrams/{name}"][5] = value
+    with pytest.raises(ModelFileError):
+        NgramTerm(arrays, 4)

@@ -37,6 +37,18 @@ def test_an_error_in_any_thread_reaches_the_caller():
             map_in_threads(lambda item, faulty=faulty: 1 / (item - faulty), range(6), 3)
 
 
+def test_a_thread_that_outlives_the_main_one_can_predict(ticket_model):
+    code = """
+import sys, threading, convlet
+model = convlet.load(sys.argv[1])
+def late():
+    threading.main_thread().join()
+    print(len(model.predict(["where is my parcel"] * 2000)))
+threading.Thread(target=late).start()
+"""
+    assert python(code, ticket_model) == "2000\n"
+
+
 def test_a_copy_gives_the_same_answers(auto):
     texts = reviews(2000)[0]
     assert auto.predict_proba(texts).tolist() == copy.deepcopy(auto).predict_proba(texts).tolist()

@@ -4,6 +4,7 @@ import gc
 import os
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -24,9 +25,10 @@ def _app() -> App:
         suppress_keyboard_interrupt=False,
         result_action="return_value",
     )
-    for order, command in enumerate(("train", "predict", "evaluate", "info")):
-        # Named by path, so that a command imports only what it needs.
-        app.command(f"convlet.cli.{command}:{command}", name=command, sort_key=order, help_epilogue="")
+    for order, name in enumerate(("train", "predict", "evaluate", "info")):
+        # Imported here, inside `main`, so that Ctrl-C during the slow imports is quiet too.
+        command = getattr(import_module(f"convlet.cli.{name}"), name)
+        app.command(command, sort_key=order, help_epilogue="")
     return app
 
 

@@ -41,7 +41,7 @@ class Reading:
         The file's encoding, such as utf-8, cp1252 or gb18030. Default: detected.
     """
 
-    text: tuple[str, ...] = ()
+    text: Annotated[tuple[str, ...], Parameter(show_default=False)] = ()
     label: str | None = None
     format: Format | None = None
     encoding: str | None = None

@@ -25,6 +25,7 @@ from convlet.cli.common import (
 from convlet.data.examples import spelled
 from convlet.errors import DataError, SettingError
 from convlet.tasks.labels import look_alikes
+from convlet.training import Job, Options
 
 
 def train(
@@ -35,7 +36,7 @@ def train(
     model: str = "auto",
     vectors: str | None = None,
     dev: Path | None = None,
-    settings: Annotated[tuple[str, ...], Parameter(name="--set")] = (),
+    settings: Annotated[tuple[str, ...], Parameter(name="--set", show_default=False)] = (),
     seed: int = 0,
     threads: Threads = None,
     device: str = "cpu",
@@ -56,23 +57,23 @@ def train(
     dev
         A file of labelled texts to hold out, in place of a share of DATA.
     settings
-        A setting as KEY=VALUE, such as epochs=5 or widths=3,4,5. May be repeated.
+        A setting as KEY=VALUE, such as epochs=5, widths=3,4,5, validation_fraction=0 or class_weight=balanced. May be
+        repeated.
     seed
         The same seed and threads give the same model.
     device
         Where to train.
     """
-    from convlet.training import Job, Options  # Slow to import, and `--help` has no use for it.
-
     started = time.perf_counter()
     check_output(output, data, dev)
     chosen = {"vectors": vectors} | dict(map(_parse_setting, settings))
-    options = Options.checked(model, chosen.pop("validation_fraction", None), seed, threads, device, chosen)
+    fraction, class_weight = chosen.pop("validation_fraction", None), chosen.pop("class_weight", None)
+    options = Options.checked(model, fraction, seed, threads, device, chosen)
     file = reading.open(data, labelled=True)
     examples = file.examples(keep_empty_texts=False)
     report_skipped(examples, "text or no label")
     try:
-        job = Job(examples.texts, examples.labels)
+        job = Job(examples.texts, examples.labels, class_weight=class_weight)
     except DataError as error:
         raise DataError(f"{file.name}: {error}") from None
     classes = job.task.classes

@@ -18,6 +18,7 @@ from convlet.ops.torch_vectors import TorchVectorOps
 from convlet.support.arrays import aligned_empty
 
 _LANES = 64
+_LARGE_LAYER = 100_000  # In weights. Below this, converting to bfloat16 costs more than it saves.
 
 
 @cache
@@ -25,6 +26,10 @@ def product_type() -> torch.dtype:
     """bfloat16 is four times faster where the processor multiplies it, and far slower where it does not."""
     features = torch.cpu.get_capabilities()
     return torch.bfloat16 if features.get("avx512_bf16") or features.get("amx_bf16") else torch.float32
+
+
+def _product(vectors: Tensor, weights: Tensor) -> Tensor:
+    return torch.nn.functional.linear(vectors.to(product_type()), weights.to(product_type())).float()
 
 
 def as_array(tensor: Tensor) -> np.ndarray:
@@ -36,7 +41,7 @@ class _ConvMax(torch.autograd.Function):
     def forward(
         context: Any, vectors: Tensor, weights: Tensor, ids: np.ndarray, offsets: np.ndarray, filters: Filters
     ) -> Tensor:
-        table = torch.nn.functional.linear(vectors.to(product_type()), weights.to(product_type())).float()
+        table = _product(vectors, weights)
         out = np.empty((len(offsets) - 1, filters.count), np.float32)
         ends = np.empty(out.shape, np.int32)
         sums = np.empty((len(filters.lag_starts), filters.count), np.float32)
@@ -96,6 +101,12 @@ class AutogradOps(TorchVectorOps):
 
     def pool(self, words: Tensor, kind: Literal["average"]) -> Tensor:
         return _Average.apply(words, self._ids, self._offsets)
+
+    def linear(self, vector: Tensor, name: str) -> Tensor:
+        weights = self._weights[f"{name}.weight"]
+        if weights.numel() < _LARGE_LAYER:
+            return super().linear(vector, name)
+        return _product(vector, weights) + self._weights[f"{name}.bias"]
 
     def dropout(self, vector: Tensor, rate: float) -> Tensor:
         if self._random is None or not rate:

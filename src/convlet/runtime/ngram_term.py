@@ -2,12 +2,12 @@
 
 Each row holds a term's int8 weights by class, already multiplied by its rarity, and its `mass`: its share of a text's
 squared length. The rows are the commonest words, with their runs of letters folded in, then the pairs and the runs by
-`keys`. Runs are looked up only for unseen words.
+`keys`. Runs are looked up only for unseen words. With many classes, a row lists only its largest weights.
 """
 
 import numpy as np
 
-from convlet.support.arrays import Arrays, aligned_empty, checked, quantise, require
+from convlet.support.arrays import Arrays, aligned_empty, checked, require
 from convlet.support.jit import Step, bind, kernel, prefetch_row
 from convlet.text.keys import expect, find, key_table
 from convlet.text.pieces import add_scaled
@@ -18,10 +18,18 @@ _LANES = 8
 _FACTOR_BYTES = 8  # A row starts with its scale and its mass, so that one cache line brings all of a short row.
 
 
+# The weights, classes and row offsets of a sparse term. A dense one has no offsets, and its weights in its rows.
+Sparse = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+
 @kernel
-def _add_row(total: np.ndarray, row: np.ndarray, amount: np.float32) -> float:
-    factors = row[:_FACTOR_BYTES].view(np.float32)
-    add_scaled(total, row[_FACTOR_BYTES:], amount * factors[0])
+def _add_row(total: np.ndarray, rows: np.ndarray, sparse: Sparse, row: int, amount: np.float32) -> float:
+    factors, (weights, classes, offsets) = rows[row][:_FACTOR_BYTES].view(np.float32), sparse
+    if len(offsets):
+        for place in range(offsets[row], offsets[row + 1]):
+            total[classes[place]] += amount * factors[0] * np.float32(weights[place])
+    else:
+        add_scaled(total, rows[row][_FACTOR_BYTES:], amount * factors[0])
     return amount * amount * factors[1]
 
 
@@ -35,6 +43,7 @@ def _add_scores(
     table: np.ndarray,
     words: int,
     rows: np.ndarray,
+    sparse: Sparse,
     biases: np.ndarray,
     runs: np.ndarray,
     total: np.ndarray,
@@ -63,36 +72,38 @@ def _add_scores(
                     runs[known] = row
                     known += row >= words
                 for place in range(known):
-                    mass += _add_row(total, rows[runs[place]], np.float32(1))
+                    mass += _add_row(total, rows, sparse, np.int64(runs[place]), np.float32(1))
         for index in range(found):
-            mass += _add_row(total, rows[terms[index]], damped(counts[index]))
+            mass += _add_row(total, rows, sparse, np.int64(terms[index]), damped(counts[index]))
         result, shrink = scores[text], np.float32(1 / np.sqrt(mass))
         for label in range(len(biases)):
             result[label] += total[label] * shrink + biases[label]
 
 
-def ngram_arrays(keys: np.ndarray, weights: np.ndarray, masses: np.ndarray, biases: np.ndarray) -> Arrays:
-    values, scales = quantise(weights)
-    return {
-        "ngrams/keys": keys,
-        "ngrams/weights": values,
-        "ngrams/factors": np.stack([scales, masses], axis=1).astype(np.float32),
-        "ngrams/biases": biases.astype(np.float32),
-    }
+def _checked_sparse(arrays: Arrays, rows: int, classes: int) -> Sparse:
+    weights = checked(arrays, "ngrams/weights", np.int8, None)
+    places = checked(arrays, "ngrams/classes", np.int32, len(weights))
+    offsets = checked(arrays, "ngrams/offsets", np.int64, rows + 1)
+    require(((places >= 0) & (places < classes)).all(), "an n-gram has a weight for a class that does not exist")
+    require(((offsets >= 0) & (offsets <= len(weights))).all(), "an n-gram's weights are outside their array")
+    return weights, places, offsets
 
 
 class NgramTerm:
     def __init__(self, arrays: Arrays, classes: int) -> None:
         keys = checked(arrays, "ngrams/keys", np.uint64, None)
-        weights = checked(arrays, "ngrams/weights", np.int8, None, classes)
-        require(len(weights) >= len(keys), "it has more n-grams than weights for them")
-        factors = np.abs(checked(arrays, "ngrams/factors", np.float32, len(weights), 2))
-        self._biases = checked(arrays, "ngrams/biases", np.float32, classes)
+        factors = np.abs(checked(arrays, "ngrams/factors", np.float32, None, 2))
+        require(len(factors) >= len(keys), "it has more n-grams than weights for them")
         # Padding to whole vector registers spares each row a slow tail.
         self._width = -(-classes // _LANES) * _LANES
-        rows = np.zeros((len(weights), _FACTOR_BYTES + self._width), np.int8)
-        rows[:, :_FACTOR_BYTES], rows[:, _FACTOR_BYTES:][:, :classes] = factors.view(np.int8), weights
-        self._constants = key_table(keys), len(weights) - len(keys), rows, self._biases
+        if "ngrams/offsets" in arrays:
+            rows, sparse = factors.view(np.int8), _checked_sparse(arrays, len(factors), classes)
+        else:
+            weights = checked(arrays, "ngrams/weights", np.int8, len(factors), classes)
+            rows = np.hstack([factors.view(np.int8), weights, np.zeros((len(weights), self._width - classes), np.int8)])
+            sparse = np.empty(0, np.int8), np.empty(0, np.int32), np.empty(0, np.int64)
+        biases = checked(arrays, "ngrams/biases", np.float32, classes)
+        self._constants = key_table(keys), len(rows) - len(keys), rows, sparse, biases
 
     def step(self, tokens: Tokens, scores: np.ndarray) -> Step:
         """Adds the term to `scores`."""

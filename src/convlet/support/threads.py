@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from functools import cache
 from itertools import count
 from numbers import Integral
@@ -48,7 +49,9 @@ def map_in_threads(function: Callable[[Item], Result], items: Sequence[Item], th
             failed = True
             raise
 
-    futures = [_pool(os.getpid()).submit(work) for _ in range(helpers)]
+    futures: list[Future[None]] = []
+    with suppress(RuntimeError):  # The pool refuses work once the main thread has ended. The caller then works alone.
+        futures.extend(_pool(os.getpid()).submit(work) for _ in range(helpers))
     try:
         work()
     except BaseException:

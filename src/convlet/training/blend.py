@@ -1,11 +1,13 @@
 """Joining the network's scores with the n-gram term's, in the proportions that suit the held-out rows."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from scipy.optimize import minimize
 
+from convlet.tasks import SingleLabel, Task
 from convlet.training.trainer import Loss
 
 
@@ -19,14 +21,20 @@ class Blend(NamedTuple):
 
 
 NETWORK_ALONE = Blend(1.0, 0.0, 0.0)
-# What held-out rows typically choose, and how far they stray from it. A few rows cannot pull the blend far.
-USUAL = Blend(0.55, 1.2, 0.0)
-_SPREAD = np.array([0.25, 0.8, 1.0])
 _BOUNDS = (0.05, None), (0, None), (None, None)
 
 
-def fit_blend(network: np.ndarray, ngrams: np.ndarray, rows: np.ndarray, loss: Loss) -> tuple[Blend, np.ndarray]:
-    """The blend with the least loss, and each row's loss under it."""
+def usual_blend(task: Task) -> Blend:
+    """What held-out rows typically choose. An SVM's margins stay near 1, but logits must grow with the rival classes."""
+    rivals = len(task.classes) if isinstance(task, SingleLabel) else 2
+    return Blend(0.55, 0.5 + 0.5 * math.log(rivals), 0.0)
+
+
+def fit_blend(
+    network: np.ndarray, ngrams: np.ndarray, rows: np.ndarray, loss: Loss, usual: Blend
+) -> tuple[Blend, np.ndarray]:
+    """The blend with the least loss, and each row's loss under it. A few rows cannot pull it far from `usual`."""
+    spread = np.array([0.25, 0.7 * usual.ngrams, 1.0])
 
     def objective(values: np.ndarray) -> tuple[float, np.ndarray]:
         scores = torch.from_numpy(Blend(*values).scores(network, ngrams)).requires_grad_()
@@ -34,10 +42,10 @@ def fit_blend(network: np.ndarray, ngrams: np.ndarray, rows: np.ndarray, loss: L
             total = loss(scores, rows).sum()
         slopes = torch.autograd.grad(total, scores)[0].numpy()
         gradient = np.array([(slopes * network).sum(), (slopes * ngrams).sum(), slopes.sum()])
-        strayed = (values - USUAL) / _SPREAD
-        return total.item() + strayed @ strayed / 2, gradient + strayed / _SPREAD
+        strayed = (values - usual) / spread
+        return total.item() + strayed @ strayed / 2, gradient + strayed / spread
 
-    found = minimize(objective, np.array(USUAL), jac=True, method="L-BFGS-B", bounds=_BOUNDS, tol=1e-5)
+    found = minimize(objective, np.array(usual), jac=True, method="L-BFGS-B", bounds=_BOUNDS, tol=1e-5)
     blend = Blend(*found.x.tolist())
     return blend, loss(torch.from_numpy(blend.scores(network, ngrams)), rows).numpy()
 

@@ -16,7 +16,7 @@ from convlet.support.arrays import pack_strings, select_ragged
 from convlet.tasks import MultiLabel, Targets
 from convlet.text.alphabet import Alphabet
 from convlet.text.corpus import Corpus
-from convlet.training.blend import NETWORK_ALONE, USUAL, best_threshold, fit_blend
+from convlet.training.blend import NETWORK_ALONE, best_threshold, fit_blend, usual_blend
 from convlet.training.holdout import held_out_rows
 from convlet.training.linear import LinearTerm, features_for, fit_linear_term
 from convlet.training.losses import loss_for
@@ -66,7 +66,7 @@ class _Run:
             self._trainer.weights["output.bias"][:] = job.task.scores_for(self._shares.clip(1e-4, 1 - 1e-4))
         self._features = features_for(self._corpus, words, classes) if self._recipe.ngrams else None
         self._linear: LinearTerm | None = None
-        self._blend = USUAL if self._features else NETWORK_ALONE
+        self._blend = usual_blend(job.task) if self._features else NETWORK_ALONE
         self._record: dict[str, Any] = {"convlet": convlet.__version__}
         # Kept so that `clone(load(path))` trains as this run did.
         fraction, weight = options.validation_fraction, job.class_weight
@@ -86,13 +86,13 @@ class _Run:
 
     def _held_out_losses(self) -> np.ndarray:
         # Measured after rescaling, because growing confidence raises the raw loss long before accuracy falls.
-        return fit_blend(*self._held_out_scores(), self._held, self._loss)[1]
+        return fit_blend(*self._held_out_scores(), self._held, self._loss, usual_blend(self._task))[1]
 
     def _settle(self) -> float:
         """Let the held-out rows choose the blend and the threshold for the present weights. Return their score."""
         parts = self._held_out_scores()
         if self._linear:
-            self._blend = fit_blend(*parts, self._held, self._loss)[0]
+            self._blend = fit_blend(*parts, self._held, self._loss, usual_blend(self._task))[0]
         scores = self._blend.scores(*parts)
         if isinstance(self._task, MultiLabel):
             self._task.threshold = best_threshold(scores, self._targets[self._held].toarray())

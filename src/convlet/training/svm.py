@@ -4,20 +4,26 @@ It uses dual coordinate descent (Hsieh et al. 2008), as scikit-learn's `LinearSV
 and reads each text once for a whole block of classes.
 """
 
+from collections.abc import Callable
+from typing import TypeVar
+
 import numpy as np
 from scipy import sparse
 
-from convlet.support.arrays import cut_by_cost
+from convlet.support.arrays import aligned_empty, cut_by_cost
 from convlet.support.jit import float_kernel
 from convlet.support.threads import map_in_threads
 from convlet.text.pieces import add_scaled
 
 _BLOCK_CLASSES = 64
 _TOLERANCE = 0.02
-_MAX_PASSES = 30
-_CHUNK_TERMS = 500_000
+# Large jobs get fewer passes: the more rows share a feature, the more each pass teaches.
+_FEWEST_PASSES, _MOST_PASSES, _MOST_VISITS = 4, 30, 200_000_000
+_CHUNK_TERMS = 200_000
+_LANES = 8
 _BIAS_FEATURE = np.float32(0.3)
 
+Block = TypeVar("Block")
 Csr = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
@@ -64,7 +70,7 @@ def _descend(
             for entry in range(offsets[text_terms[place]], offsets[text_terms[place] + 1]):
                 add_scaled(change, weights[features[entry]], text_values[place] * values[entry])
         softness, before = 0.5 / costs[text], moved
-        for label in range(len(change)):
+        for label in range(duals.shape[1]):
             sign, dual = (1 if positive[text, label] else -1), duals[text, label]
             slope = sign * change[label] - 1 + softness * dual
             step = max(-dual, -slope / (squares[text] + _BIAS_FEATURE**2 + softness))
@@ -84,29 +90,38 @@ def fit_svm(
     terms: sparse.csr_array,
     targets: sparse.csc_array,
     costs: np.ndarray,
+    finish: Callable[[np.ndarray, np.ndarray], Block],
     threads: int,
     random: np.random.Generator,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return weights (features, classes) and biases. `costs` holds C for each text; a text with 0 is left out."""
+) -> list[Block]:
+    """Return `finish(weights, biases)` for each block of classes, with weights of shape (features, classes).
+
+    `costs` holds C for each text, and a text with 0 is left out.
+    """
     matrices, rows = (_parts(texts), _parts(terms)), np.flatnonzero(costs)
     squares, sizes = np.empty(len(costs), np.float32), np.diff(texts.indptr) + 1
     _squared_lengths(*matrices, np.zeros(terms.shape[1], np.float32), squares)
-    weights = np.empty((terms.shape[1] + 1, targets.shape[1]), np.float32)
+    classes = targets.shape[1]
+    starts = range(0, classes, _BLOCK_CLASSES)
+    passes = int(np.clip(_MOST_VISITS // (len(starts) * sizes.sum()), _FEWEST_PASSES, _MOST_PASSES))
 
-    def fit_block(job: tuple[int, np.random.Generator]) -> None:
-        block = slice(job[0], job[0] + _BLOCK_CLASSES)
-        positive = targets[:, block].toarray(order="C")
+    def fit_block(job: tuple[int, np.random.Generator]) -> Block:
+        start, random = job
+        positive = targets[:, start : start + _BLOCK_CLASSES].toarray(order="C")
         duals = np.zeros(positive.shape, np.float32)
-        own, change = np.zeros((len(weights), duals.shape[1]), np.float32), np.empty(duals.shape[1], np.float32)
-        for _ in range(_MAX_PASSES):
-            order = job[1].permutation(rows)
+        # Padding to whole vector registers spares each row a slow tail.
+        width = -(-duals.shape[1] // _LANES) * _LANES
+        weights, change = aligned_empty((terms.shape[1] + 1, width), np.float32), aligned_empty((width,), np.float32)
+        weights.fill(0)
+        for _ in range(passes):
+            order = random.permutation(rows)
             # In chunks, because Ctrl-C has to wait for a kernel to return.
             chunks = (order[part] for part in cut_by_cost(sizes[order], _CHUNK_TERMS))
-            moved = sum(_descend(*matrices, chunk, positive, squares, costs, duals, own, change) for chunk in chunks)
+            moved = sum(
+                _descend(*matrices, chunk, positive, squares, costs, duals, weights, change) for chunk in chunks
+            )
             if moved <= _TOLERANCE * duals.sum():
                 break
-        weights[:, block] = own
+        return finish(weights[:-1, : duals.shape[1]], weights[-1, : duals.shape[1]] * _BIAS_FEATURE)
 
-    starts = range(0, targets.shape[1], _BLOCK_CLASSES)
-    map_in_threads(fit_block, list(zip(starts, random.spawn(len(starts)), strict=True)), threads)
-    return weights[:-1], weights[-1] * _BIAS_FEATURE
+    return map_in_threads(fit_block, list(zip(starts, random.spawn(len(starts)), strict=True)), threads)
