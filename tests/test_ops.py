@@ -10,7 +10,7 @@ from convlet.ops import Filters, Parameter, autograd, tables
 from convlet.ops.autograd import AutogradOps
 from convlet.ops.padded import PaddedOps
 from convlet.ops.tables import Batch, TableOps, plan, stored_weights
-from convlet.support.arrays import offsets_of
+from convlet.support.arrays import offsets_of, quantise
 from convlet.text.pieces import Mixtures
 
 WORDS, DIMENSIONS = 30, 21
@@ -74,7 +74,7 @@ class Case:
 
 @pytest.fixture(params=range(8))
 def case(request, monkeypatch):
-    monkeypatch.setattr(autograd, "product_type", lambda: torch.float32)
+    monkeypatch.setattr(autograd, "processor_has", lambda feature: False)
     return Case(request.param)
 
 
@@ -84,10 +84,31 @@ def test_torch_back_ends_match_the_reference(case, kind):
     np.testing.assert_allclose(features.detach(), case.reference_features(), atol=1e-4)
 
 
-def test_bfloat16_products_stay_close(case, monkeypatch):
-    monkeypatch.setattr(autograd, "product_type", lambda: torch.bfloat16)
-    features = case.features(case.torch_ops("autograd")[0])
-    np.testing.assert_allclose(features.detach(), case.reference_features(), atol=0.05)
+def test_low_precision_products_stay_close(case, monkeypatch):
+    expected = case.forward(case.torch_ops("padded")[0]).detach()
+    monkeypatch.setattr(autograd, "processor_has", lambda feature: True)
+    monkeypatch.setattr(autograd, "_LARGE_LAYER", 0)
+    ops = case.torch_ops("autograd")[0]
+    np.testing.assert_allclose(case.features(ops).detach(), case.reference_features(), atol=0.1)
+    np.testing.assert_allclose(case.forward(ops).detach(), expected, atol=0.03 * expected.abs().max().item())
+
+
+@pytest.mark.parametrize("dimensions", [1, 2, 16, 17, 300])
+@pytest.mark.parametrize("words", [0, 1, 33])
+def test_the_product_is_right_at_any_size(words, dimensions):
+    vectors, weights = np.split(np.random.default_rng(0).normal(size=(words + 5, dimensions)).astype("f"), [words])
+    table, word_scales, row_scales = autograd._responses(vectors, weights)
+    np.testing.assert_allclose(
+        table * word_scales[:, None] * row_scales, vectors @ weights.T, atol=0.05 * dimensions**0.5
+    )
+
+
+def test_quantising_matches_numpy():
+    matrix = np.random.default_rng(0).normal(size=(9, 37)).astype(np.float32) * np.float32([[0], *[[3]] * 8])
+    values, scales = quantise(matrix)
+    np.testing.assert_array_equal(scales, np.abs(matrix).max(axis=1) / 127)
+    assert (np.abs(values * scales[:, None] - matrix) <= 0.501 * scales[:, None]).all()
+    assert np.isnan(quantise(np.array([[1, np.nan, 2]]))[1][0])
 
 
 def test_tables_match_the_reference_to_int8_precision(case):

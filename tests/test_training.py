@@ -75,7 +75,7 @@ def test_shards_hold_every_row_once_with_its_own_words():
 
 def test_sharding_does_not_change_what_is_learnt(monkeypatch):
     monkeypatch.setattr(trainer, "_SHARD_TOKENS", 1)
-    monkeypatch.setattr("convlet.ops.autograd.product_type", lambda: torch.float32)
+    monkeypatch.setattr("convlet.ops.autograd.processor_has", lambda feature: False)
     monkeypatch.setattr("convlet.training.options.thread_count", int)
     # 101 rows leave a last batch of one, and so some empty shards.
     models = [quick(model="kim-rand", dropout=0, epochs=2, validation_fraction=0, n_jobs=threads) for threads in (1, 3)]

@@ -15,21 +15,28 @@ from torch import Tensor
 from convlet.ops import autograd_kernels as kernels
 from convlet.ops.interface import Filters
 from convlet.ops.torch_vectors import TorchVectorOps
-from convlet.support.arrays import aligned_empty
+from convlet.support.arrays import aligned_empty, quantise
 
 _LANES = 64
+_FEWEST_INT8_DIMENSIONS = 16  # There is nothing to gain below this, and with 1 torch's int8 product is wrong.
 _LARGE_LAYER = 100_000  # In weights. Below this, converting to bfloat16 costs more than it saves.
 
 
 @cache
-def product_type() -> torch.dtype:
-    """bfloat16 is four times faster where the processor multiplies it, and far slower where it does not."""
-    features = torch.cpu.get_capabilities()
-    return torch.bfloat16 if features.get("avx512_bf16") or features.get("amx_bf16") else torch.float32
+def processor_has(feature: str) -> bool:
+    return bool(torch.cpu.get_capabilities().get(feature))
 
 
-def _product(vectors: Tensor, weights: Tensor) -> Tensor:
-    return torch.nn.functional.linear(vectors.to(product_type()), weights.to(product_type())).float()
+def _responses(vectors: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """`vectors @ weights.T`, as a table and the scales of its rows and columns.
+
+    With VNNI, int8 is eight times faster than float32, and it is what prediction uses. Without, it is far slower.
+    """
+    if vectors.shape[1] < _FEWEST_INT8_DIMENSIONS or not processor_has("avx512_vnni"):
+        table = torch.from_numpy(vectors) @ torch.from_numpy(weights).T
+        return table.numpy(), np.ones(len(vectors), np.float32), np.ones(len(weights), np.float32)
+    (vectors, word_scales), (weights, row_scales) = quantise(vectors), quantise(weights)
+    return torch._int_mm(torch.from_numpy(vectors), torch.from_numpy(weights.T)).numpy(), word_scales, row_scales
 
 
 def as_array(tensor: Tensor) -> np.ndarray:
@@ -41,12 +48,12 @@ class _ConvMax(torch.autograd.Function):
     def forward(
         context: Any, vectors: Tensor, weights: Tensor, ids: np.ndarray, offsets: np.ndarray, filters: Filters
     ) -> Tensor:
-        table = _product(vectors, weights)
+        arrays = as_array(vectors), as_array(weights)
         out = np.empty((len(offsets) - 1, filters.count), np.float32)
         ends = np.empty(out.shape, np.int32)
         sums = np.empty((len(filters.lag_starts), filters.count), np.float32)
-        kernels.conv_max(ids, offsets, table.numpy(), filters.lag_starts, sums, out, ends)
-        context.saved = ids, offsets, filters.lag_starts, ends, as_array(vectors), as_array(weights)
+        kernels.conv_max(ids, offsets, *_responses(*arrays), filters.lag_starts, sums, out, ends)
+        context.saved = ids, offsets, filters.lag_starts, ends, *arrays
         return torch.from_numpy(out)
 
     @staticmethod
@@ -104,9 +111,9 @@ class AutogradOps(TorchVectorOps):
 
     def linear(self, vector: Tensor, name: str) -> Tensor:
         weights = self._weights[f"{name}.weight"]
-        if weights.numel() < _LARGE_LAYER:
+        if weights.numel() < _LARGE_LAYER or not processor_has("avx512_bf16"):
             return super().linear(vector, name)
-        return _product(vector, weights) + self._weights[f"{name}.bias"]
+        return torch.nn.functional.linear(vector.bfloat16(), weights.bfloat16()).float() + self._weights[f"{name}.bias"]
 
     def dropout(self, vector: Tensor, rate: float) -> Tensor:
         if self._random is None or not rate:

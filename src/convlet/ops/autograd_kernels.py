@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from convlet.support.jit import float_kernel, kernel
+from convlet.support.jit import float_kernel, kernel, prefetch_row
 from convlet.text.pieces import add_scaled
 
 
@@ -11,6 +11,8 @@ def conv_max(
     ids: np.ndarray,
     offsets: np.ndarray,
     table: np.ndarray,
+    word_scales: np.ndarray,
+    row_scales: np.ndarray,
     lag_starts: np.ndarray,
     sums: np.ndarray,
     out: np.ndarray,
@@ -18,7 +20,8 @@ def conv_max(
 ) -> None:
     """Each filter's largest response, and the position in the text at which that window ends.
 
-    `sums[lag]` is the response so far of the windows that end `lag` tokens from now. Ties go to the earlier window.
+    A word's response to a row of weights is `table[word, row]` times both their scales. `sums[lag]` is the response so
+    far of the windows that end `lag` tokens from now. Ties go to the earlier window.
     """
     lags = len(lag_starts) - 1
     for text in range(len(offsets) - 1):
@@ -29,8 +32,9 @@ def conv_max(
         for position, word in enumerate(words):
             for lag in range(lags):
                 part, current, earlier = table[word, lag_starts[lag] : lag_starts[lag + 1]], sums[lag], sums[lag + 1]
+                scale, scales = word_scales[word], row_scales[lag_starts[lag] :]
                 for index in range(len(part)):
-                    current[index] = earlier[index] + part[index]
+                    current[index] = earlier[index] + np.float32(part[index]) * scale * scales[index]
             _keep_best(sums[0], position, best, end)
         for lag in range(1, lags):
             _keep_best(sums[lag, : lag_starts[lag + 1] - lag_starts[lag]], len(words) - 1 + lag, best, end)
@@ -79,6 +83,8 @@ def conv_max_backward(
             for axis in range(len(source)):
                 own[axis] = source[axis]
             total[:] = 0
+            prefetch_row(weights, row + 1)
+            prefetch_row(weights_gradient, row + 1)
             for text in texts[:active]:
                 token = offsets[text] + ends[text, index] - lag
                 if offsets[text] <= token < offsets[text + 1]:

@@ -6,16 +6,12 @@ filter at every lag, in int8.
 
 import numpy as np
 
+from convlet.support.arrays import to_int8
 from convlet.support.jit import float_kernel, kernel, prefetch_row
 from convlet.text.pieces import add_scaled
 
 _AHEAD = 4  # Tokens. The tables are far larger than a core's own cache, and a row takes about that long to arrive.
 _BLOCK_TEXTS = 8
-
-
-@kernel
-def _to_int8(value: np.float32) -> np.int8:
-    return np.int8(np.int32(np.rint(min(max(value, np.float32(-127)), np.float32(127)))))
 
 
 @kernel
@@ -31,7 +27,7 @@ def _project(vector: np.ndarray, scale: np.float32, weights: np.ndarray, gains: 
             s2 = np.int32(s2 + value * np.int32(w2[axis]))
             s3 = np.int32(s3 + value * np.int32(w3[axis]))
         for step, total in enumerate((s0, s1, s2, s3)):
-            row[column + step] = _to_int8(np.float32(total) * scale * gains[column + step])
+            row[column + step] = to_int8(np.float32(total) * scale * gains[column + step])
 
 
 @kernel
@@ -115,7 +111,7 @@ def conv_max(
                         _project(vectors[piece], scales[piece], weights, gains, spare)
                     add_scaled(mixed, table[piece] if piece < len(table) else spare, piece_weights[place])
                 for index in range(columns):
-                    spare[index] = _to_int8(mixed[index])
+                    spare[index] = to_int8(mixed[index])
             earlier = sums[filters:]
             for index in range(filters):
                 best[index] = max(best[index], np.int16(earlier[index] + row[index]))

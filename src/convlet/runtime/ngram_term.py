@@ -23,7 +23,7 @@ Sparse = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 @kernel
-def _add_row(total: np.ndarray, rows: np.ndarray, sparse: Sparse, row: int, amount: np.float32) -> float:
+def _add_row(total: np.ndarray, rows: np.ndarray, sparse: Sparse, row: np.int64, amount: np.float32) -> float:
     factors, (weights, classes, offsets) = rows[row][:_FACTOR_BYTES].view(np.float32), sparse
     if len(offsets):
         for place in range(offsets[row], offsets[row + 1]):

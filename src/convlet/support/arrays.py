@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from convlet.errors import ModelFileError
+from convlet.support.jit import kernel
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -41,11 +42,30 @@ def aligned_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     return space[start : start + size].view(dtype).reshape(shape)
 
 
+@kernel
+def to_int8(value: np.float32) -> np.int8:
+    return np.int8(np.int32(np.rint(min(max(value, np.float32(-127)), np.float32(127)))))
+
+
+@kernel
+def _quantise(matrix: np.ndarray, values: np.ndarray, scales: np.ndarray) -> None:
+    for index in range(len(matrix)):
+        row, out, bits, peak = matrix[index], values[index], matrix[index].view(np.int32), np.int32(0)
+        # Without their signs, floats sort as their bits do. That vectorises, and keeps a NaN.
+        for axis in range(len(row)):
+            peak = max(peak, np.int32(bits[axis] & 0x7FFFFFFF))
+        scales.view(np.int32)[index] = peak
+        scales[index] /= np.float32(127)
+        gain = np.float32(1) / max(scales[index], np.float32(1e-30))
+        for axis in range(len(row)):
+            out[axis] = to_int8(row[axis] * gain)
+
+
 def quantise(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return int8 values and one float32 scale per row, whose product is close to `matrix`."""
-    scales = (np.abs(matrix).max(axis=1, initial=0) / 127).astype(np.float32)
-    values = matrix / np.maximum(scales, np.finfo(np.float32).tiny)[:, None]
-    return np.rint(values, out=values).astype(np.int8, order="C"), scales
+    values, scales = np.empty(matrix.shape, np.int8), np.empty(len(matrix), np.float32)
+    _quantise(np.ascontiguousarray(matrix, np.float32), values, scales)
+    return values, scales
 
 
 def pack_strings(strings: Iterable[str]) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from itertools import count
@@ -32,7 +32,10 @@ def _pool(process_id: int) -> ThreadPoolExecutor:
 
 
 def map_in_threads(function: Callable[[Item], Result], items: Sequence[Item], threads: int) -> list[Result]:
-    """`list(map(function, items))`, shared between the calling thread and up to `threads - 1` others."""
+    """`list(map(function, items))`, shared between the calling thread and up to `threads - 1` others.
+
+    Items start in order. After an error no more are started, and those under way are left to end by themselves.
+    """
     helpers = min(threads, len(items)) - 1
     if helpers < 1:
         return [function(item) for item in items]
@@ -52,11 +55,7 @@ def map_in_threads(function: Callable[[Item], Result], items: Sequence[Item], th
     futures: list[Future[None]] = []
     with suppress(RuntimeError):  # The pool refuses work once the main thread has ended. The caller then works alone.
         futures.extend(_pool(os.getpid()).submit(work) for _ in range(helpers))
-    try:
-        work()
-    except BaseException:
-        wait([future for future in futures if not future.cancel()])
-        raise
+    work()
     for future in futures:
         if not future.cancel():
             future.result()

@@ -25,7 +25,7 @@ _BOUNDS = (0.05, None), (0, None), (None, None)
 
 
 def usual_blend(task: Task) -> Blend:
-    """What held-out rows typically choose. An SVM's margins stay near 1, but logits must grow with the rival classes."""
+    """What held-out rows typically choose. An SVM's margins stay near 1, but logits grow with the classes."""
     rivals = len(task.classes) if isinstance(task, SingleLabel) else 2
     return Blend(0.55, 0.5 + 0.5 * math.log(rivals), 0.0)
 

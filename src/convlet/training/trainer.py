@@ -7,6 +7,10 @@ itself is kept to one thread: its OpenMP workers would spin against ours, and th
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
+from itertools import count
+from operator import call
+from threading import Event
 
 import numpy as np
 import torch
@@ -27,6 +31,7 @@ from convlet.training.shards import Shard, Sharder
 
 # The scores of some rows, and those rows, to each one's loss.
 Loss = Callable[[Tensor, np.ndarray], Tensor]
+Gradients = dict[str, np.ndarray]
 
 # With fewer tokens than this, a thread spends longer waiting for the GIL than computing.
 _SHARD_TOKENS = 200
@@ -92,7 +97,7 @@ class Trainer:
             vectors[rare] = pieces.vectors_of([self._corpus.words[word] for word in words[rare]]) if pieces else 0
         return torch.from_numpy(vectors)
 
-    def _gradients(self, shard: Shard, random: np.random.Generator) -> tuple[float, dict[str, np.ndarray]]:
+    def _gradients(self, shard: Shard, random: np.random.Generator) -> Gradients:
         weights = self._dense | {name: self._word_vectors(name, shard.words) for name in self._tables}
         ops = AutogradOps(weights, shard.ids, shard.offsets, random)
         # The adversarial step needs the words' gradient even if they are frozen.
@@ -113,25 +118,44 @@ class Trainer:
                 again = torch.autograd.grad(loss_times(_ADVERSARIAL_SHARE), leaves)
                 for total, second in zip(gradients, again, strict=True):
                     total += as_array(second)
-        return loss.item(), dict(zip(names, gradients, strict=True))
+        if not math.isfinite(loss.item()):
+            raise self.divergence()
+        return dict(zip(names, gradients, strict=True))
 
     def step(self, rows: np.ndarray, rate: float) -> None:
         """Learn from one batch."""
-        batch, shards = self._sharder.cut(rows, self._shards), range(self._shards)
-        results = map_in_threads(lambda at: self._gradients(batch.shards[at], self._randoms[at]), shards, self._shards)
+        batch, shards = self._sharder.cut(rows, self._shards), self._shards
         self._steps += 1
-        if not math.isfinite(sum(loss for loss, _ in results)):
-            raise self.divergence()
-        trained = batch.words < self._network.words
-        touched = self._dense_rows | dict.fromkeys(self._tables, (batch.words[trained], batch.places[trained]))
+        touched = self._dense_rows | dict.fromkeys(self._tables, (batch.words, batch.places))
+        if len(self._corpus.words) > self._network.words:
+            trained = batch.words < self._network.words
+            touched |= dict.fromkeys(self._tables, (batch.words[trained], batch.places[trained]))
+        gradients: list[Gradients | None] = [None] * shards
+        finished, all_finished = count(1), Event()
+
+        def differentiate(shard: int) -> None:
+            try:
+                gradients[shard] = self._gradients(batch.shards[shard], self._randoms[shard])
+                if next(finished) == shards:
+                    all_finished.set()
+            except BaseException:
+                all_finished.set()
+                raise
 
         def update(share: int) -> None:
-            for name, optimiser in self._optimisers.items():
-                chosen, places = touched[name]
-                part = slice(len(chosen) * share // self._shards, len(chosen) * (share + 1) // self._shards)
-                optimiser.update(chosen[part], places[part], [found[name] for _, found in results], self._steps, rate)
+            if all_finished.wait() and len(found := list(filter(None, gradients))) == shards:
+                for name, optimiser in self._optimisers.items():
+                    chosen, places = touched[name]
+                    part = slice(len(chosen) * share // shards, len(chosen) * (share + 1) // shards)
+                    optimiser.update(chosen[part], places[part], [each[name] for each in found], self._steps, rate)
 
-        map_in_threads(update, shards, self._shards)
+        # One list for both stages, because waking a thread costs a twentieth of a step. Jobs start in order, so an
+        # update waits only for work that is under way.
+        jobs = [partial(stage, shard) for stage in (differentiate, update) for shard in range(shards)]
+        try:
+            map_in_threads(call, jobs, shards)
+        finally:
+            all_finished.set()  # Ctrl-C can come between jobs.
 
     def divergence(self) -> TrainingError:
         return TrainingError(
