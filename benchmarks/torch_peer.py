@@ -3,6 +3,7 @@
 import io
 import random
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnxruntime
@@ -59,12 +60,11 @@ class TorchPeer:
                     optimiser.step()
         network.eval()
 
-    def _predict(self, texts, forward):
+    def _predict(self, texts, forward, apply=map):
         rows = [[self.ids.get(word, 0) for word in text.split()] for text in texts]
-        answers = np.empty(len(rows), np.int64)
-        for batch in _batches(sorted(range(len(rows)), key=lambda row: len(rows[row]))):
-            answers[batch] = forward(_padded([rows[row] for row in batch])).argmax(axis=1)
-        return answers
+        order = sorted(range(len(rows)), key=lambda row: len(rows[row]))
+        scores = apply(lambda batch: forward(_padded([rows[row] for row in batch])), _batches(order))
+        return np.concatenate(list(scores)).argmax(axis=1)[np.argsort(order)]
 
     def predict(self, texts):
         with torch.inference_mode():
@@ -76,6 +76,7 @@ class TorchPeer:
             example = (torch.ones(2, 9, dtype=torch.int64),)
             torch.onnx.export(self.network, example, exported, input_names=["ids"], dynamic_axes=axes, dynamo=False)
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads
+        options.intra_op_num_threads = 1  # A batch for each thread is faster than threads inside each batch.
+        pool = ThreadPoolExecutor(threads)
         session = onnxruntime.InferenceSession(exported.getvalue(), options)
-        return lambda texts: self._predict(texts, lambda ids: session.run(None, {"ids": ids})[0])
+        return lambda texts: self._predict(texts, lambda ids: session.run(None, {"ids": ids})[0], pool.map)

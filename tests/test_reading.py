@@ -99,6 +99,14 @@ def test_a_late_accent_is_intact(opened, encoding):
     assert pairs(opened(content))[-1] == ("déçu", "neg")
 
 
+def test_an_accent_past_the_detected_part_is_right_or_an_error(opened, monkeypatch):
+    monkeypatch.setattr("convlet.data.source._DETECTED_BYTES", 100)
+    content = "text,label\n" + "plain words here,pos\n" * 50 + "déçu,neg\n"
+    assert pairs(opened(content.encode("utf-8")))[-1] == ("déçu", "neg")
+    with pytest.raises(DataError, match=r"line 52.*--encoding"):
+        opened(content.encode("cp1252"))
+
+
 def test_the_encoding_can_be_named_and_a_wrong_one_names_the_line(opened):
     content = "text,label\nok,a\nhřích,b\n".encode("cp1250")
     assert pairs(opened(content, encoding="cp1250"))[1] == ("hřích", "b")

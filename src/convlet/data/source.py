@@ -19,8 +19,10 @@ from convlet.text.strings import MAX_TEXT_LENGTH
 MAX_LINE_LENGTH = 2 * MAX_TEXT_LENGTH
 _DETECTED_BYTES = 2**24
 # Offered every encoding, chardet sometimes prefers a rare one.
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp1251", "gb18030", "big5"]
-_ENCODINGS += ["cp932", "cp949"]
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"),
+    *("cp1252", "cp1251", "gb18030", "big5", "cp932", "cp949"),
+)
 _GZIP = b"\x1f\x8b"
 _UNREAD_FORMATS = {
     b"PK\x03\x04": "an Excel workbook or a zip archive",
@@ -64,7 +66,8 @@ class Source:
         if encoding is None:
             raise DataError(f"{self.name} does not look like text. If it is, name its encoding with --encoding.")
         check_encoding(encoding)
-        self.encoding = encoding.lower()
+        # A file may be ASCII only as far as chardet read. Of the supersets, UTF-8 is the one that fails when wrong.
+        self.encoding = "utf-8" if encoding == "ascii" else encoding.lower()
 
     def _keep_copy(self, pipe: IO[bytes]) -> None:
         self._folder = tempfile.TemporaryDirectory()
