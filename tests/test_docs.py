@@ -1,14 +1,17 @@
 import re
 
+import pytest
 from conftest import ROOT
 
 from convlet.networks.recipe import SETTINGS
 
 
-def test_the_python_examples_run(tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+def test_the_python_example_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text("utf-8"), re.DOTALL)[1], {})
-    assert (tmp_path / "tickets.convlet").exists()
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)[1], names)
+    assert names["model"].predict(["My parcel is late"])[0] == "delivery"
 
 
 def test_every_setting_is_in_the_manual():
