@@ -58,8 +58,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def run() -> None:
     """The program's entry point."""
-    # numba and torch make a million lasting objects. Sweeping them, while importing and again on the way out, would
-    # take a fifth of a short command's time.
+    # numba and torch make many lasting objects. Sweeping them, while importing and again on the way out, would be a
+    # large part of a short command's time.
     gc.set_threshold(200_000)
     status = main()
     gc.freeze()

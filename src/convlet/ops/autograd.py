@@ -15,7 +15,7 @@ from torch import Tensor
 from convlet.ops import autograd_kernels as kernels
 from convlet.ops.interface import Filters
 from convlet.ops.torch_vectors import TorchVectorOps
-from convlet.support.arrays import aligned_empty, quantise
+from convlet.support.arrays import aligned_empty, quantise, round_up
 
 _LANES = 64
 _FEWEST_INT8_DIMENSIONS = 16  # There is nothing to gain below this, and with 1 torch's int8 product is wrong.
@@ -30,7 +30,7 @@ def processor_has(feature: str) -> bool:
 def _responses(vectors: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """`vectors @ weights.T`, as a table and the scales of its rows and columns.
 
-    With VNNI, int8 is eight times faster than float32, and it is what prediction uses. Without, it is far slower.
+    With VNNI, int8 is several times faster than float32, and it is what prediction uses.
     """
     if vectors.shape[1] < _FEWEST_INT8_DIMENSIONS or not processor_has("avx512_vnni"):
         table = torch.from_numpy(vectors) @ torch.from_numpy(weights).T
@@ -60,7 +60,7 @@ class _ConvMax(torch.autograd.Function):
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         ids, offsets, lag_starts, ends, vectors, weights = context.saved
         count, dimensions = vectors.shape
-        space = aligned_empty((count + 1, 2, -(-dimensions // _LANES) * _LANES), np.float32)
+        space = aligned_empty((count + 1, 2, round_up(dimensions, _LANES)), np.float32)
         space.fill(0)
         words, rows = space[:count], space[count]
         words[:, 0, :dimensions] = vectors

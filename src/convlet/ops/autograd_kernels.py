@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from convlet.support.arrays import add_scaled
 from convlet.support.jit import float_kernel, kernel, prefetch_row
-from convlet.text.pieces import add_scaled
 
 
 @kernel
@@ -66,7 +66,7 @@ def conv_max_backward(
     """Touch only each filter's winning window.
 
     `words[word]` holds a word's vector and then its gradient, and `rows` has room for a row of weights and its
-    gradient. Both are aligned and padded with zeros to whole vector registers, which halves the time at 300 dimensions.
+    gradient. Both are aligned and padded with zeros to whole vector registers, so that no loop has a slow tail.
     """
     own, total = rows[0], rows[1]
     for index in range(gradient.shape[1]):

@@ -6,9 +6,8 @@ filter at every lag, in int8.
 
 import numpy as np
 
-from convlet.support.arrays import to_int8
+from convlet.support.arrays import add_scaled, to_int8
 from convlet.support.jit import float_kernel, kernel, prefetch_row
-from convlet.text.pieces import add_scaled
 
 _AHEAD = 4  # Tokens. The tables are far larger than a core's own cache, and a row takes about that long to arrive.
 _BLOCK_TEXTS = 8

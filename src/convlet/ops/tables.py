@@ -17,7 +17,7 @@ import numpy as np
 
 from convlet.ops import table_kernels as kernels
 from convlet.ops.interface import Filters, Parameter
-from convlet.support.arrays import Arrays, aligned_empty, checked, offsets_of, quantise, require
+from convlet.support.arrays import Arrays, aligned_empty, checked, offsets_of, quantise, require, round_up
 from convlet.support.jit import Step, bind
 from convlet.support.threads import map_in_threads
 from convlet.text.pieces import Pieces
@@ -162,7 +162,7 @@ class TableOps:
         steps = checked(self._arrays, f"{name}.steps", np.float32, filters.count)
         require((steps > 0).all(), "a table's step size is not positive")
 
-        starts = offsets_of(-(-sizes // _LANES) * _LANES)
+        starts = offsets_of(round_up(sizes, _LANES))
         columns = np.repeat(starts[:-1], sizes) + filter_of_row
         padded, gains = np.zeros((starts[-1], weights.shape[1]), np.int8), np.zeros(starts[-1], np.float32)
         padded[columns], scales = quantise(weights)

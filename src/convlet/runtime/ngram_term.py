@@ -7,10 +7,9 @@ squared length. The rows are the commonest words, with their runs of letters fol
 
 import numpy as np
 
-from convlet.support.arrays import Arrays, aligned_empty, checked, require
+from convlet.support.arrays import Arrays, add_scaled, aligned_empty, checked, require, round_up
 from convlet.support.jit import Step, bind, kernel, prefetch_row
 from convlet.text.keys import expect, find, key_table
-from convlet.text.pieces import add_scaled
 from convlet.text.terms import RUNS_PER_LETTER, count_terms, damped, run_keys
 from convlet.text.tokeniser import MAX_LETTERS, Tokens
 
@@ -95,7 +94,7 @@ class NgramTerm:
         factors = np.abs(checked(arrays, "ngrams/factors", np.float32, None, 2))
         require(len(factors) >= len(keys), "it has more n-grams than weights for them")
         # Padding to whole vector registers spares each row a slow tail.
-        self._width = -(-classes // _LANES) * _LANES
+        self._width = round_up(classes, _LANES)
         if "ngrams/offsets" in arrays:
             rows, sparse = factors.view(np.int8), _checked_sparse(arrays, len(factors), classes)
         else:

@@ -1,6 +1,7 @@
 """Running a network's kernels over any number of texts, in chunks and threads."""
 
 from collections.abc import Callable
+from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from convlet.errors import DataError
 from convlet.ops.tables import Batch, Columns, plan
 from convlet.runtime.ngram_term import NgramTerm
+from convlet.support.arrays import round_up
 from convlet.support.threads import map_in_threads, thread_count
 from convlet.text.alphabet import Alphabet
 from convlet.text.pieces import Mixtures, Pieces
@@ -49,7 +51,8 @@ class Runner:
                 return self._run_chunk(texts, finish)
             threads = thread_count(n_jobs)
             # A whole number of chunks for each thread, so that none is left to finish alone.
-            size = -(-count // (threads * -(-count // (threads * self._chunk_texts))))
+            chunks = round_up(ceil(count / self._chunk_texts), threads)
+            size = ceil(count / chunks)
             starts = range(0, count, size)
             return _joined(map_in_threads(lambda at: self._run_any(texts[at : at + size], finish), starts, threads))
         except (TypeError, DataError):  # Looking for the faulty text costs nothing until there is one.
@@ -82,7 +85,7 @@ def _joined(parts: list[Any]) -> Any:
 
 
 class _Workspace:
-    """One thread's buffers, with the kernels bound to them. Allocating and dispatching anew would triple the time that
+    """One thread's buffers, with the kernels bound to them. Allocating and dispatching anew would double the time that
     one text takes. Nothing that an earlier batch left in them is read."""
 
     def __init__(self, runner: Runner, texts: int, characters: int) -> None:

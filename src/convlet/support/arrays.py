@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from convlet.errors import ModelFileError
-from convlet.support.jit import kernel
+from convlet.support.jit import float_kernel, kernel
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -34,12 +34,22 @@ def cut_by_cost(costs: np.ndarray, budget: int) -> list[slice]:
     return [slice(*pair) for pair in pairwise(sorted({0, *cuts.tolist(), len(costs)}))]
 
 
+def round_up(size: Any, multiple: int) -> Any:
+    return -(-size // multiple) * multiple
+
+
 def aligned_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """An array that starts on a cache line, which NumPy does not promise."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     space = np.empty(size + 64, np.uint8)
     start = -space.ctypes.data % 64
     return space[start : start + size].view(dtype).reshape(shape)
+
+
+@float_kernel
+def add_scaled(total: np.ndarray, row: np.ndarray, factor: np.float32) -> None:
+    for index in range(len(total)):
+        total[index] += factor * np.float32(row[index])
 
 
 @kernel

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convlet.support.arrays import Arrays, checked, offsets_of, pack_strings, require, unpack_strings
+from convlet.support.arrays import Arrays, add_scaled, checked, offsets_of, pack_strings, require, unpack_strings
 from convlet.support.jit import Step, bind, float_kernel, kernel, prefetch_row
 from convlet.text.keys import find, key_of, key_table, keys_of
 from convlet.text.strings import code_points, lengths_of
@@ -74,12 +74,6 @@ def _split(word: np.ndarray, table: np.ndarray, cuts: np.ndarray, ranks: np.ndar
             pieces[count + byte] = 0x80 | (letter >> 6 * (trailing - byte)) & 0x3F
         count += trailing + 1
     return count
-
-
-@float_kernel
-def add_scaled(total: np.ndarray, row: np.ndarray, factor: np.float32) -> None:
-    for index in range(len(total)):
-        total[index] += factor * np.float32(row[index])
 
 
 @float_kernel

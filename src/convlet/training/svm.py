@@ -10,10 +10,9 @@ from typing import TypeVar
 import numpy as np
 from scipy import sparse
 
-from convlet.support.arrays import aligned_empty, cut_by_cost
+from convlet.support.arrays import add_scaled, aligned_empty, cut_by_cost, round_up
 from convlet.support.jit import float_kernel
 from convlet.support.threads import map_in_threads
-from convlet.text.pieces import add_scaled
 
 _BLOCK_CLASSES = 64
 _TOLERANCE = 0.02
@@ -110,7 +109,7 @@ def fit_svm(
         positive = targets[:, start : start + _BLOCK_CLASSES].toarray(order="C")
         duals = np.zeros(positive.shape, np.float32)
         # Padding to whole vector registers spares each row a slow tail.
-        width = -(-duals.shape[1] // _LANES) * _LANES
+        width = round_up(duals.shape[1], _LANES)
         weights, change = aligned_empty((terms.shape[1] + 1, width), np.float32), aligned_empty((width,), np.float32)
         weights.fill(0)
         for _ in range(passes):

@@ -21,11 +21,11 @@ from convlet.errors import TrainingError
 from convlet.networks import Network
 from convlet.ops import Parameter
 from convlet.ops.autograd import AutogradOps, as_array
-from convlet.support.arrays import cut_by_cost
+from convlet.support.arrays import add_scaled, cut_by_cost
 from convlet.support.jit import float_kernel
 from convlet.support.threads import map_in_threads
 from convlet.text.corpus import Corpus
-from convlet.text.pieces import Pieces, add_scaled
+from convlet.text.pieces import Pieces
 from convlet.training.optimisers import RowOptimiser
 from convlet.training.shards import Shard, Sharder
 
