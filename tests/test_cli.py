@@ -133,6 +133,14 @@ def test_formulas_stay_text_in_spreadsheets_and_exact_in_json(convlet, ticket_mo
     assert [dict(list(row.items())[:-2]) for row in written] == objects
 
 
+def test_running_out_of_memory_is_named(convlet, ticket_model, monkeypatch):
+    def exhausted(*_):
+        raise MemoryError
+
+    monkeypatch.setattr("convlet.runtime.Model.load", exhausted)
+    assert convlet("info", ticket_model) == (1, "", "Error: out of memory\n")
+
+
 def test_a_late_fault_leaves_no_output(convlet, ticket_model):
     Path("a.csv").write_text("id,text\n" + "1,fine\n" * 9000 + "2,one,too many\n")
     status, _, messages = convlet("predict", ticket_model, "a.csv", "-o", "out.csv")

@@ -51,7 +51,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _PIPE_CLOSED
     except (OSError, MemoryError) as error:
-        say(f"Error: {error or 'out of memory'}")
+        say(f"Error: {str(error) or 'out of memory'}")
         return 1
     return 0
 
