@@ -36,23 +36,23 @@ class Split:
         return _four_to_one(self.train)
 
 
-def _read(path, encoding="utf-8"):
+def read_text(path, encoding="utf-8"):
     data = path.read_bytes()
     return (gzip.decompress(data) if path.suffix == ".gz" else data).decode(encoding)
 
 
-def _lines(path, separator, encoding="utf-8", text=1, label=0):
-    rows = (line.split(separator, 1) for line in _read(path, encoding).split("\n") if line)
+def read_lines(path, separator, encoding="utf-8", text=1, label=0):
+    rows = (line.split(separator, 1) for line in read_text(path, encoding).split("\n") if line)
     return [(row[text], row[label]) for row in rows if len(row) == 2]
 
 
 def _table(path, text, label):
-    return [(row[text], row[label]) for row in csv.DictReader(io.StringIO(_read(path), newline=""))]
+    return [(row[text], row[label]) for row in csv.DictReader(io.StringIO(read_text(path), newline=""))]
 
 
 def _emotions(path):
     """GoEmotions is used for its texts, so each keeps only its first label."""
-    return [(row[0], row[1].split(",")[0]) for row in csv.reader(io.StringIO(_read(path)), delimiter="\t")]
+    return [(row[0], row[1].split(",")[0]) for row in csv.reader(io.StringIO(read_text(path)), delimiter="\t")]
 
 
 def _articles(path):
@@ -73,18 +73,18 @@ def load(name, data):
     """A set with no test file of its own is split 80/20 at random, with a fixed seed."""
     folder = Path(data) / name
     read, *files = {
-        "mr": (lambda path: _lines(path, " ", "latin-1"), "rt-polarity.all.gz"),
-        "subj": (lambda path: _lines(path, " ", "latin-1"), "subj.all.gz"),
-        "cr": (lambda path: _lines(path, " "), "custrev.all"),
-        "mpqa": (lambda path: _lines(path, " "), "mpqa.all"),
-        "trec": (lambda path: _lines(path, " ", "latin-1"), "TREC.train.all", "TREC.test.all"),
-        "sst2": (lambda path: _lines(path, " "), "stsa.binary.train", "stsa.binary.test"),
-        "sst1": (lambda path: _lines(path, " "), "stsa.fine.train", "stsa.fine.test"),
+        "mr": (lambda path: read_lines(path, " ", "latin-1"), "rt-polarity.all.gz"),
+        "subj": (lambda path: read_lines(path, " ", "latin-1"), "subj.all.gz"),
+        "cr": (lambda path: read_lines(path, " "), "custrev.all"),
+        "mpqa": (lambda path: read_lines(path, " "), "mpqa.all"),
+        "trec": (lambda path: read_lines(path, " ", "latin-1"), "TREC.train.all", "TREC.test.all"),
+        "sst2": (lambda path: read_lines(path, " "), "stsa.binary.train", "stsa.binary.test"),
+        "sst1": (lambda path: read_lines(path, " "), "stsa.fine.train", "stsa.fine.test"),
         "banking77": (lambda path: _table(path, "text", "category"), "train.csv", "test.csv"),
         "waimai_10k": (lambda path: _table(path, "review", "label"), "waimai_10k.csv"),
         "chnsenticorp_htl": (lambda path: _table(path, "review", "label"), "ChnSentiCorp_htl_all.csv.gz"),
-        "thucnews": (lambda path: _lines(path, "\t", text=0, label=1), "train_part.txt.gz", "test.txt"),
-        "r8": (lambda path: _lines(path, "\t"), "train.txt.gz", "test.txt.gz"),
+        "thucnews": (lambda path: read_lines(path, "\t", text=0, label=1), "train_part.txt.gz", "test.txt"),
+        "r8": (lambda path: read_lines(path, "\t"), "train.txt.gz", "test.txt.gz"),
         "bbc": (_articles, "bbc.tar.gz"),
         "goemotions": (_emotions, "train.tsv.gz", "test.tsv"),
     }[name]

@@ -5,6 +5,7 @@ import json
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 from conftest import ROOT, tickets
 from sklearn.metrics import f1_score
@@ -78,6 +79,23 @@ def test_several_labels_per_text(convlet):
     assert json.loads(convlet("evaluate", "m", "a.jsonl", "--json")[1])["micro_f1"] == 1
     predictions = [sorted(json.loads(row[2])) for row in table(convlet("predict", "m", "a.jsonl")[1])[1:]]
     assert predictions == [labels for _, labels in rows]
+
+
+def test_separated_labels_are_trained_scored_and_cut_by_each_labels_own_threshold(convlet):
+    Path("a.csv").write_text("text,tags\nso happy,joy\na table,\nhappy and in love,joy|love\nlove you,love\n")
+    assert "split at '|'" in convlet("train", "a.csv", "-o", "m")[2]
+    assert json.loads(convlet("evaluate", "m", "a.csv", "--json")[1])["micro_f1"] == 1
+    model = load("m")
+    model.model_.header["task"]["thresholds"] = [99, -99]
+    model.save("m")
+    assert {row[2] for row in table(convlet("predict", "m", "a.csv")[1])[1:]} == {'["love"]'}
+
+
+def test_embed_writes_a_vector_for_every_row(convlet, ticket_model):
+    texts = ["where is my parcel", "", "zxq"] * 2000
+    Path("a.txt").write_text("\n".join(texts))
+    assert convlet("embed", ticket_model, "a.txt", "-o", "v.npy")[0] == 0
+    np.testing.assert_array_equal(np.load("v.npy"), load(ticket_model).transform(texts))
 
 
 def test_a_model_remembers_its_columns(convlet):
@@ -168,6 +186,13 @@ def test_a_late_fault_leaves_no_output(convlet, ticket_model):
         ("predict MODEL a.csv -o out.doc", "Use .csv"),
         ("predict MODEL a.csv --top 0", "--top"),
         ("evaluate gone a.csv", "Cannot open the model"),
+        ("train a.csv -o m --model dcnn --set dimensions=50", "multiple of 4"),
+        ("train a.csv -o m --model gru --set pooling=max", "has no setting 'pooling'"),
+        ("train a.csv -o m --task regress", "pairs of texts"),
+        ("train a.csv -o m --vectors a.csv", "does not start as word vectors do"),
+        ("embed MODEL a.csv -o out.csv", ".npy"),
+        ("vectors train a.csv -o v --min-count 999", "lower --min-count"),
+        ("vectors similar MODEL e-mail", "3 tokens"),
         ("fly", "fly"),
     ],
 )

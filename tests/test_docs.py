@@ -3,7 +3,9 @@ import re
 import pytest
 from conftest import ROOT
 
-from convlet.networks.recipe import SETTINGS
+from convlet.cli.train import _parse_setting
+from convlet.networks import NETWORKS
+from convlet.networks.recipe import SETTINGS, adaptive_recipe, checked_settings
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
@@ -14,6 +16,23 @@ def test_the_python_example_runs(page, tmp_path, monkeypatch):
     assert names["model"].predict(["My parcel is late"])[0] == "delivery"
 
 
+def test_the_pairs_example_runs():
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/tasks.md").read_text("utf-8"), re.DOTALL)[1], names)
+    assert len(names["similarity"]) == 3
+
+
+SETTINGS_PAGE = (ROOT / "docs/settings.md").read_text("utf-8")
+
+
 def test_every_setting_is_in_the_manual():
-    manual = (ROOT / "docs/models.md").read_text("utf-8")
-    assert [name for name in SETTINGS if f"| `{name}` |" not in manual] == []
+    assert [name for name in SETTINGS if f"\n| `{name}` |" not in SETTINGS_PAGE] == []
+
+
+@pytest.mark.parametrize("model", NETWORKS)
+def test_the_manual_has_each_models_defaults(model):
+    rows = [line for line in SETTINGS_PAGE.splitlines() if re.match(rf"\|[^|]*`{model}`.*(=|random)", line)]
+    stated = dict(map(_parse_setting, re.findall(r"`(\w+=[^`]+)`", "".join(rows))))
+    vectors, dimensions = re.search(r"`(default|random)`, (\d+)", "".join(rows)).groups()
+    stated = checked_settings(stated | {"vectors": vectors, "dimensions": int(dimensions)})
+    assert adaptive_recipe(10_000, **stated) == NETWORKS[model].defaults(10_000)

@@ -2,6 +2,7 @@ import json
 import os
 import pickle
 import random
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -10,33 +11,36 @@ from conftest import quick, reviews
 from safetensors.numpy import save_file
 
 from convlet import ModelFileError, SettingError, load
-from convlet.runtime import file
+from convlet.runtime import Model, file
 
 FIXTURES = Path(__file__).parent / "fixtures"
-TEXTS = ["the film was not good", "", "unheardof wordforms 餐", "ＧＯＯＤ Straße"]
+KEPT_MODELS = sorted(FIXTURES.glob("*.convlet"))
 
 
 @pytest.fixture
 def saved(tmp_path):
     path = tmp_path / "m.convlet"
-    path.write_bytes((FIXTURES / "format-1.convlet").read_bytes())
+    path.write_bytes((FIXTURES / "format-2-auto.convlet").read_bytes())
     return path
 
 
-def test_a_loaded_model_gives_exactly_the_same_answers_and_bytes(any_model, tmp_path):
-    any_model.save(tmp_path / "first")
-    loaded = load(tmp_path / "first")
-    assert loaded.predict_proba(TEXTS).tolist() == any_model.predict_proba(TEXTS).tolist()
-    loaded.save(tmp_path / "second")
-    assert (tmp_path / "first").read_bytes() == (tmp_path / "second").read_bytes()
+def test_every_format_version_has_a_fixture():
+    assert {file.read(path)[0] for path in KEPT_MODELS} == set(range(1, file.FORMAT_VERSION + 1))
 
 
-@pytest.mark.parametrize("version", range(1, file.FORMAT_VERSION + 1))
-def test_every_format_version_still_gives_its_answers(version):
-    expected = json.loads((FIXTURES / f"format-{version}.json").read_text("utf-8"))
-    model = load(FIXTURES / f"format-{version}.convlet")
-    assert model.classes_.tolist() == expected["classes"]
-    np.testing.assert_allclose(model.predict_proba(expected["texts"]), expected["probabilities"], atol=1e-4)
+@pytest.mark.parametrize("path", KEPT_MODELS, ids=lambda path: path.stem)
+def test_every_kept_model_still_gives_its_answers_and_saves_again(path, tmp_path):
+    expected = json.loads(path.with_suffix(".json").read_text("utf-8"))
+    load(path).save(tmp_path / "m")
+    for model in load(path).model_, load(tmp_path / "m").model_:
+        assert model.task.classes.tolist() == expected["classes"]
+        np.testing.assert_allclose(model.probabilities(expected["texts"]), expected["probabilities"], atol=1e-4)
+
+
+def test_format_1s_one_threshold_becomes_every_labels():
+    _, header, arrays = file.read(FIXTURES / "format-1.convlet")
+    header["task"] |= {"name": "multi-label", "as_matrix": False, "threshold": -0.5}
+    assert Model(*file.migrated(1, header, arrays)).task.thresholds.tolist() == [-0.5] * 4
 
 
 @pytest.mark.parametrize(
@@ -48,7 +52,7 @@ def test_every_format_version_still_gives_its_answers(version):
         (lambda data: data + b"\0", "damaged"),
         (lambda data: data[:-9] + bytes([data[-9] ^ 1]) + data[-8:], "damaged: its contents do not match"),
         (lambda data: data.replace(b"billing", b"milling"), "damaged: its contents do not match"),
-        (lambda data: data.replace(b'format\\": 1', b'format\\": 9'), "newer convlet: it has format 9"),
+        (lambda data: data.replace(b'format\\": 2', b'format\\": 9'), "newer convlet: it has format 9"),
         (lambda data: b"version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "Git LFS pointer"),
         (lambda data: pickle.dumps({"weights": [1]}), "not a convlet model"),
         (lambda data: b"text,label\ngood,pos\n", "not a convlet model"),
@@ -68,21 +72,23 @@ def test_other_things_that_are_not_models(tmp_path):
 
 
 def test_any_changed_byte_is_noticed(saved):
-    data, chance = saved.read_bytes(), random.Random(0)
+    data, chance, header = saved.read_bytes(), random.Random(0), file.read(saved)[1]
     for place in [*chance.sample(range(3000), 250), *chance.sample(range(len(data)), 50)]:
         saved.write_bytes(data[:place] + bytes([data[place] ^ 1 << chance.randrange(8)]) + data[place + 1 :])
-        with pytest.raises(ModelFileError):
-            load(saved)
+        with suppress(ModelFileError):
+            # The last digit of a number in the header can change and leave its value as it was.
+            assert (file.read(saved)[1], data[place : place + 1].isdigit(), place < 3000) == (header, True, True)
 
 
-def test_arrays_that_do_not_fit_are_refused_despite_a_valid_checksum(saved):
-    header, arrays = file.read(saved)
-    for name, array in arrays.items():
+@pytest.mark.parametrize("name", ["auto", "dcnn", "rcnn", "ngrams"])
+def test_arrays_that_do_not_fit_are_refused_despite_a_valid_checksum(saved, name):
+    _, header, arrays = file.read(FIXTURES / f"format-2-{name}.convlet")
+    for own, array in arrays.items():
         faults = [None, array.astype(np.int16), array[None]]
         if array.dtype.kind == "f":
             faults += [array[1:], array * np.nan]
         for fault in faults:
-            spoilt = {key: value for key, value in (arrays | {name: fault}).items() if value is not None}
+            spoilt = {key: value for key, value in (arrays | {own: fault}).items() if value is not None}
             file.write(saved, header, spoilt)
             with pytest.raises(ModelFileError, match="damaged"):
                 load(saved)
@@ -105,7 +111,7 @@ def test_arrays_that_do_not_fit_are_refused_despite_a_valid_checksum(saved):
     ],
 )
 def test_a_header_that_does_not_fit_is_refused(saved, change):
-    header, arrays = file.read(saved)
+    _, header, arrays = file.read(saved)
     change(header)
     file.write(saved, header, arrays)
     with pytest.raises(ModelFileError, match="damaged"):
@@ -115,7 +121,7 @@ def test_a_header_that_does_not_fit_is_refused(saved, change):
 def test_a_transposed_array_is_saved_with_its_own_values(tmp_path):
     array = np.arange(6.0).reshape(2, 3).T
     file.write(tmp_path / "m", {}, {"array": array})
-    np.testing.assert_array_equal(file.read(tmp_path / "m")[1]["array"], array)
+    np.testing.assert_array_equal(file.read(tmp_path / "m")[2]["array"], array)
 
 
 def test_a_new_file_follows_the_umask_and_an_old_one_keeps_its_mode(saved):

@@ -1,4 +1,4 @@
-"""Each back end against a loop that spells out the paper's formula, and the gradients against autograd."""
+"""The fused operations: each back end against a loop that spells out the formula, and gradients against autograd."""
 
 from itertools import pairwise
 
@@ -9,9 +9,10 @@ import torch
 from convlet.ops import Filters, Parameter, autograd, tables
 from convlet.ops.autograd import AutogradOps
 from convlet.ops.padded import PaddedOps
-from convlet.ops.tables import Batch, TableOps, plan, stored_weights
+from convlet.ops.tables import TableOps, plan, stored_weights
 from convlet.support.arrays import offsets_of, quantise
-from convlet.text.pieces import Mixtures
+from convlet.text.piece_table import Mixtures
+from convlet.text.reader import Batch
 
 WORDS, DIMENSIONS = 30, 21
 
@@ -36,8 +37,8 @@ class Case:
 
     def features(self, ops):
         words = ops.lookup("words")
-        mean = ops.pool(words, "average")
-        return ops.concat(mean, ops.conv_max(words, "conv", self.filters), ops.relu(mean))
+        mean = ops.average(words)
+        return ops.concat(mean, ops.conv_max(words, "conv", self.filters), ops.activate(mean, "relu"))
 
     def forward(self, ops):
         return ops.linear(self.features(ops), "output")
@@ -59,14 +60,14 @@ class Case:
     def torch_ops(self, kind):
         weights = {name: torch.tensor(array, requires_grad=True) for name, array in self.weights.items()}
         if kind == "autograd":
-            return AutogradOps(weights, self.ids, self.offsets, None), weights
+            return AutogradOps(weights, self.ids, self.offsets, None, None, None), weights
         ids = np.full((len(self.lengths), self.lengths.max() + 3), 7)
         ids[np.arange(ids.shape[1]) < self.lengths[:, None]] = self.ids
         return PaddedOps(weights, torch.from_numpy(ids), torch.from_numpy(self.lengths)), weights
 
     def by_tables(self, network):
         ops = TableOps(self.parameters, stored_weights(self.parameters, self.weights), None, fresh=True, threads=2)
-        out, steps = plan(network(ops), Batch(self.ids, self.offsets, *Mixtures.with_room(0, 0)))
+        out, steps = plan(network(ops), Batch(self.ids, None, None, self.offsets, Mixtures.with_room(0, 0), None))
         for step in steps:
             step(len(self.lengths))
         return out
@@ -114,7 +115,7 @@ def test_quantising_matches_numpy():
 def test_tables_match_the_reference_to_int8_precision(case):
     features = case.reference_features()
     np.testing.assert_allclose(case.by_tables(case.features), features, atol=0.12)
-    rectified = case.by_tables(lambda ops: ops.relu(case.features(ops)))
+    rectified = case.by_tables(lambda ops: ops.activate(case.features(ops), "relu"))
     np.testing.assert_array_equal(rectified, case.by_tables(case.features).clip(0))
 
 
@@ -130,11 +131,10 @@ def test_words_past_the_table_limit_get_exactly_the_same_answer(case, monkeypatc
 
 
 def test_sparse_gradients_match_autograd(case):
-    # Torch shares a gradient between tied windows, and the kernel gives it to the first. The sums are the same.
     gradients = []
     for kind in "autograd", "padded":
         ops, weights = case.torch_ops(kind)
-        loss = ops.linear(ops.relu(case.features(ops)), "output").sin().sum()
+        loss = ops.linear(ops.activate(case.features(ops), "relu"), "output").sin().sum()
         gradients.append(torch.autograd.grad(loss, list(weights.values())))
     for ours, theirs in zip(*gradients, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=2e-3, rtol=1e-3)
@@ -151,7 +151,7 @@ def test_the_filters_gradient_is_the_same_with_frozen_words(case):
 
 @pytest.mark.parametrize("rate", [0.1, 0.5])
 def test_dropout_keeps_the_mean_and_draws_anew(rate):
-    ops = AutogradOps({}, np.empty(0), np.empty(0), np.random.default_rng(0))
+    ops = AutogradOps({}, None, None, None, None, np.random.default_rng(0))
     first, second = (ops.dropout(torch.ones(400, 500), rate).numpy() for _ in range(2))
     assert first.mean() == pytest.approx(1, abs=0.01)
     assert (first == 0).mean() == pytest.approx(rate, abs=0.005)

@@ -3,10 +3,14 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from convlet import TextClassifier
 from convlet.data.examples import DataFile
 from convlet.data.table import Wanted
+from convlet.networks import NETWORKS
+from convlet.vectors.files import file_entries
 
 
 @pytest.mark.parametrize(
@@ -31,6 +35,45 @@ from convlet.data.table import Wanted
 def test_files_are_read_as_they_are(public_data, name, rows, classes):
     examples = DataFile(public_data / name, Wanted(labelled=True)).examples(keep_empty_texts=True)
     assert (len(examples.texts), len(set(examples.labels))) == (rows, classes)
+
+
+@pytest.mark.parametrize(
+    ("name", "label", "rows", "labels", "pairs"),
+    [
+        ("goemotions/dev.tsv", [], 5426, 28, False),
+        ("sst_trees/train.txt.gz", [], 8544, 5, False),
+        ("mrpc/msr_paraphrase_train.txt.gz", [], 4076, 2, True),
+        ("sick/SICK_test_annotated.txt", ["entailment_judgment"], 4927, 3, True),
+    ],
+)
+def test_lists_trees_and_pairs_are_read_as_they_are(public_data, name, label, rows, labels, pairs):
+    file = DataFile(public_data / name, Wanted(labelled=True, labels=label))
+    found = file.examples(keep_empty_texts=True).labels
+    assert (len(found), len(set(np.hstack(found))), file.has_pairs) == (rows, labels, pairs)
+
+
+@pytest.mark.filterwarnings("ignore:The header of")
+@pytest.mark.parametrize(
+    ("name", "shape"),
+    [
+        ("test_glove.txt", (76, 50)),
+        ("word2vec_pre_kv_c", (1750, 10)),
+        ("EN.1-10.cbow1_wind5_hs0_neg10_size300_smpl1e-05.txt", (20, 300)),
+        ("GoogleNews-vectors-negative300_sample.txt", (99, 300)),
+        ("lee_fasttext.vec", (1762, 10)),
+        ("crime-and-punishment.vec", (291, 5)),
+        ("euclidean_vectors.bin", (2747, 10)),
+    ],
+)
+def test_vector_files_are_read_as_they_are(public_data, name, shape):
+    assert np.stack([entry.vector() for entry in file_entries(public_data / "word_vectors" / name)]).shape == shape
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_every_network_learns_from_3000_questions_with_its_defaults(public_data, name):
+    questions = DataFile(public_data / "trec/TREC.train.all", Wanted(labelled=True)).examples(keep_empty_texts=True)
+    model = TextClassifier(name, random_state=0).fit(questions.texts[:3000], questions.labels[:3000])
+    assert model.score(questions.texts[3000:], questions.labels[3000:]) > 0.75
 
 
 def test_banking77(convlet, public_data):

@@ -3,13 +3,14 @@ import gzip
 import io
 import json
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from convlet import ConvletError, DataError
 from convlet.data.examples import DataFile
-from convlet.data.table import Wanted
+from convlet.data.table import Trained, Wanted
 
 ROWS = [
     ("good, really good", "pos"),
@@ -170,9 +171,9 @@ def test_rows_without_a_text_or_a_label_are_counted(opened):
 
 def test_columns_can_be_named_or_numbered(opened):
     content = "title,body,kind,stars\nshort,a longer one,x,5\n"
-    assert pairs(opened(content, text="TITLE", label="4")) == [("short", "5")]
+    assert pairs(opened(content, texts=["TITLE"], labels=["4"])) == [("short", "5")]
     with pytest.raises(DataError, match="no column is 'titel'"):
-        opened(content, text="titel")
+        opened(content, texts=["titel"])
 
 
 @pytest.mark.parametrize(
@@ -189,7 +190,7 @@ def test_columns_can_be_named_or_numbered(opened):
     ],
 )
 def test_unlabelled_files_lose_no_words_and_no_rows(opened, name, content, expected):
-    file = opened(content, name, labelled=False, classes={"pos", "neg"})
+    file = opened(content, name, labelled=False, trained=Trained({"pos", "neg"}))
     assert [text for _, _, text in file.rows()] == expected
 
 
@@ -212,3 +213,69 @@ def test_any_content_gives_rows_or_our_own_error(opened, content, name, labelled
         message = name
         assert all(len(cells) == len(file.table.columns) for _, cells, _ in rows)
     assert name in message
+
+
+LISTS = [["joy", "love"], [], ["joy"], ["love"], ["joy", "fear"], ["fear"]]
+TEXTS = [text for text, _ in ROWS]
+SEVERAL = {
+    **{
+        f"joined by {mark!r}": [("text", "tags"), *zip(TEXTS, map(mark.join, LISTS), strict=True)]
+        for mark in (",", "; ", "|", "、")
+    },
+    "as Python": [("text", "labels"), *zip(TEXTS, LISTS, strict=True)],
+    "as NumPy": [("text", "labels"), *zip(TEXTS, map(np.array, LISTS), strict=True)],
+    "as JSON": [("text", "labels"), *zip(TEXTS, map(json.dumps, LISTS), strict=True)],
+    **{
+        f"columns of {on}": [
+            ("id", "text", "joy", "love", "fear"),
+            *(
+                (at, TEXTS[at], *(on if name in row else off for name in ("joy", "love", "fear")))
+                for at, row in enumerate(LISTS)
+            ),
+        ]
+        for on, off in ((1, 0), ("TRUE", "FALSE"), ("x", ""))
+    },
+}
+
+
+@pytest.mark.parametrize("form", SEVERAL)
+def test_every_form_of_several_labels_gives_the_same_lists(opened, form):
+    assert pairs(opened(delimited(SEVERAL[form]))) == list(zip(TEXTS, LISTS, strict=True))
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["billing, late", "delivery", "account"],
+        ["LOC|city", "LOC|state", "HUM|group", "LOC"],
+        ["pos, strong", "pos, weak", "neg, strong", "neg, weak", "pos, mild", "neg, mild"],
+        ["1", "1,5", "2", "2,5", "3"],
+        ["[urgent]", "[low]"],
+    ],
+    ids=str,
+)
+def test_a_separator_inside_ordinary_labels_does_not_split_them(opened, labels):
+    assert [label for _, label in pairs(opened(delimited([("text", "label"), *(("a", x) for x in labels)])))] == labels
+
+
+def test_the_label_separator_can_be_named_or_turned_off(opened):
+    assert pairs(opened("text,label\nx,a b\n", separator=" ")) == [("x", ["a", "b"])]
+    assert pairs(opened("text,label\nx,a|b\ny,a\nz,b", separator="none"))[0] == ("x", "a|b")
+
+
+def test_a_models_own_task_decides_whether_cells_are_lists(opened):
+    assert pairs(opened("text,label\nx,a;b\n", trained=Trained({"a", "b"}, several_labels=True))) == [("x", ["a", "b"])]
+    assert pairs(opened("text,label\nx,a|b\ny,a\nz,b", trained=Trained({"a", "b", "a|b"})))[0] == ("x", "a|b")
+
+
+def test_a_bad_cell_in_a_column_of_ticks_is_named(opened):
+    with pytest.raises(DataError, match="line 3: the column 'b' is not 0 or 1"):
+        pairs(opened("text,a,b\nx,1,0\ny,0,maybe\n", labels=["a", "b"]))
+
+
+def test_pairs_are_found_by_their_names_or_by_the_words_that_they_share(opened):
+    rows = [(text, f"{text} indeed", label) for text, label in ROWS]
+    for header in [("Premise", "Hypothesis", "gold")], [("question1", "question2", "same")], []:
+        assert pairs(opened(delimited([*header, *rows]))) == [((a, b), label) for a, b, label in rows]
+    with pytest.raises(DataError, match="which column holds the texts"):
+        opened(delimited((a, b, label) for (a, label), (b, _) in zip(ROWS, ROWS[1:] + ROWS[:1], strict=True)))

@@ -1,42 +1,16 @@
-"""What every network does with awkward texts."""
+"""Awkward texts."""
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-import torch
-from conftest import quick, reviews, tickets, trained
+from conftest import quick, tickets, trained
 from hypothesis import given
 from hypothesis import strategies as st
 
 from convlet import DataError, load
 from convlet.runtime.explain import MAX_SPANS
 from convlet.text.strings import MAX_TEXT_LENGTH
-
-
-def test_odd_texts_get_one_proper_answer_each(any_model):
-    texts = ["ok", "", "a\nb", "a\r\nb", "a\x85b", "a\u2028b", "a\x00b", "a\ud83db", "🙂", "送餐太慢了", "ﷺ…" * 99]
-    probabilities = any_model.predict_proba(texts)
-    assert probabilities.shape == (len(texts), 2)
-    np.testing.assert_allclose(probabilities.sum(axis=1), 1)
-    assert (probabilities[2:8] == any_model.predict_proba(["a b"])).all()
-
-
-def test_no_texts_give_no_answers(any_model):
-    assert any_model.predict_proba([]).shape == (0, 2)
-    assert any_model.predict([]).shape == (0,)
-    assert len(any_model.transform([])) == 0
-
-
-@pytest.mark.parametrize("text", ["good", "", "好", "an unheardof wordform"])
-def test_an_answer_ignores_its_batch_and_the_thread_count(any_model, text, monkeypatch):
-    alone = any_model.predict_proba([text])[0].tolist()
-    assert any_model.predict_proba(["bad " * 5000, text, ""])[1].tolist() == alone
-    crowd = [mate for other in reviews(1500)[0] for mate in (f"{other} zx{len(other)}", text)]
-    crowd[1000] = "long " * 40_000
-    for threads in 1, 4:
-        monkeypatch.setattr(any_model, "n_jobs", threads)
-        assert (any_model.predict_proba(crowd)[1::2] == alone).all()
 
 
 @given(st.lists(st.text("good bad not é好🙂\n", max_size=30), max_size=12))
@@ -53,16 +27,6 @@ def test_a_result_is_not_changed_by_later_calls(auto):
         np.testing.assert_array_equal(first, kept)
 
 
-def test_kernels_match_the_torch_form(any_model):
-    texts = ["the film was not good", "ok", "an unheardof 餐 wordform was awful"]
-    module = any_model.to_torch()
-    with torch.no_grad():
-        expected = module(*module.encode(texts)).numpy()
-    arrays = any_model.model_.arrays
-    scores = any_model.transform(texts) @ arrays["output.weight"].T + arrays["output.bias"]
-    np.testing.assert_allclose(scores, expected, atol=0.02, rtol=0.02)
-
-
 def test_texts_without_tokens_get_the_class_shares():
     model = quick().fit(["good", "fine", "great", "bad"], ["p", "p", "p", "n"])
     np.testing.assert_allclose(model.predict_proba(["", "   ", "\u200b\n"]), [[0.25, 0.75]] * 3, atol=1e-6)
@@ -74,10 +38,10 @@ def test_nonsense_is_less_confident_than_typical_text(ticket_model):
     assert model.predict_proba(["zxqv wkjh", "🙂"]).max() < typical - 0.2
 
 
-def test_very_long_texts_are_read_to_the_end(any_model):
-    probabilities = any_model.predict_proba(["good " * 1_000_000, "a" * 1_000_000])
+def test_very_long_texts_are_read_to_the_end(auto):
+    probabilities = auto.predict_proba(["good " * 1_000_000, "a" * 1_000_000])
     assert np.isfinite(probabilities).all()
-    short, long = (any_model.transform(["the " * count + "meal was awful"])[0, :300] for count in (9, 1_000_000))
+    short, long = (auto.transform(["the " * count + "meal was awful"])[0, :300] for count in (9, 1_000_000))
     np.testing.assert_array_equal(long, short)
 
 
@@ -122,12 +86,6 @@ def test_explanations_cut_words_from_the_original(auto):
     assert [text[span.start : span.end] for span in wide] == ["İİ", "Straße", "ﬁne", "…", "ＧＯＯＤ", "👍🏽", "bad"]
     assert wide == plain
     assert empty == []
-
-
-def test_the_deciding_word_outweighs_the_filler(any_model):
-    text = "i think that the hotel was dreadful"
-    weights = {text[start:end]: weight for start, end, weight in any_model.explain([text])[0]}
-    assert weights["dreadful"] > 2 * max(abs(weights[word]) for word in ("i", "think", "that", "the"))
 
 
 def test_a_long_text_is_explained_in_runs_that_cover_it(auto):

@@ -15,23 +15,29 @@ from convlet.tasks import encode_labels
 from convlet.text.alphabet import Alphabet
 from convlet.text.corpus import Corpus
 from convlet.training import trainer
-from convlet.training.blend import best_threshold
 from convlet.training.holdout import held_out_rows
 from convlet.training.optimisers import RowOptimiser
 from convlet.training.shards import Sharder
+from convlet.training.thresholds import best_thresholds
 
 KIM = NETWORKS["kim-rand"].defaults(10_000)
 
 
-@pytest.mark.parametrize(("method", "rate", "share_of_rows"), [("adam", 0.01, 1), ("adadelta", 1.0, 0.4)])
+@pytest.mark.parametrize(
+    ("method", "rate", "share_of_rows"),
+    [("adam", 0.01, 1), ("adadelta", 1.0, 0.4), ("adagrad", 0.1, 1), ("sgd", 0.1, 1)],
+)
 def test_optimisers_match_torch(method, rate, share_of_rows):
     chance = np.random.default_rng(0)
     weights = chance.normal(size=(9, 5)).astype(np.float32)
     theirs = torch.tensor(weights, requires_grad=True)
-    peer = torch.optim.Adadelta([theirs], rate, rho=0.95)
-    if method == "adam":
-        peer = torch.optim.AdamW([theirs], rate, weight_decay=0.5)
-    recipe = replace(KIM, optimiser=method, weight_decay=0.5)
+    peer, settings = {
+        "adam": (torch.optim.AdamW([theirs], rate, weight_decay=0.5), {"weight_decay": 0.5}),
+        "adadelta": (torch.optim.Adadelta([theirs], rate, rho=0.95), {"weight_decay": 0.5}),
+        "adagrad": (torch.optim.Adagrad([theirs], rate, weight_decay=0.2, eps=1e-6), {"l2": 0.2}),
+        "sgd": (torch.optim.SGD([theirs], rate, weight_decay=0.2), {"l2": 0.2}),
+    }[method]
+    recipe = replace(KIM, optimiser=method, **settings)
     ours = RowOptimiser(recipe, weights, Parameter(weights.shape, per_word=share_of_rows < 1), batch_size=4)
     for step in range(1, 30):
         rows = np.flatnonzero(chance.random(9) < share_of_rows)
@@ -106,19 +112,14 @@ def test_equal_texts_are_never_on_both_sides():
     assert not set(texts[held]) & set(texts[~held])
 
 
-def test_the_multi_label_threshold_maximises_f1():
-    assert best_threshold(np.array([[3.0, -1.0], [-2.0, -6.0]]), np.array([[1, 1], [0, 0]])) == -1.5
+def test_labels_with_few_examples_share_the_threshold_with_the_best_f1():
+    assert best_thresholds(np.array([[3.0, -1.0], [-2.0, -6.0]]), np.array([[1, 1], [0, 0]])).tolist() == [-1.5, -1.5]
 
 
-@pytest.mark.parametrize("name", NETWORKS)
-def test_every_network_learns_two_rows(name):
-    model = TextClassifier(name, random_state=0).fit(["good", "bad"], ["p", "n"])
-    assert model.predict(["good", "bad"]).tolist() == ["p", "n"]
-    assert model.held_out_score_ is None
-
-
-def test_every_network_learns_word_order(any_model):
-    assert any_model.score(*reviews(300, seed=1)) > 0.97
+def test_a_label_with_many_examples_gets_a_threshold_of_its_own():
+    truth = np.repeat([[True, True], [False, False]], 20, axis=0)
+    scores = np.where(truth, [2.0, -1.0], [0.0, -3.0])
+    assert ((scores > best_thresholds(scores, truth)) == truth).all()
 
 
 def test_auto_learns_from_twenty_rows():
@@ -151,12 +152,6 @@ def test_the_variants_train_the_channels_that_the_paper_does():
     assert has_moved("kim-non-static", "words")
     assert has_moved("kim-multichannel", "words")
     assert not has_moved("kim-multichannel", "frozen_words")
-
-
-def test_kims_network_has_the_published_number_of_weights():
-    network = NETWORKS["kim-rand"]
-    parameters = network(network.defaults(10_000), words=5, outputs=2).parameters().values()
-    assert sum(np.prod(parameter.shape) for parameter in parameters if not parameter.per_word) == 360_902
 
 
 @pytest.mark.parametrize("name", ["auto", "kim-rand"])
@@ -231,9 +226,18 @@ def test_a_diverged_run_returns_no_model(monkeypatch):
         ({"widths": ()}, "widths"),
         ({"widths": "345"}, "widths"),
         ({"dropout": 1}, "dropout"),
-        ({"optimiser": "sgd"}, "'adam' or 'adadelta'"),
+        ({"optimiser": "newton"}, "'adam' or 'adadelta' or 'adagrad' or 'sgd'"),
+        ({"pooling": "min"}, "'max' or 'average'"),
+        ({"maps": (6, 14)}, "takes one number"),
+        ({"model": "dcnn", "dimensions": 50}, "multiple of 4, such as 52"),
+        ({"model": "dcnn", "widths": (3, 3, 3)}, "Set maps to one number, or to 3"),
+        ({"model": "lstm", "widths": 3}, "no setting 'widths'. It has: vectors.* hidden"),
+        ({"model": "rntn", "dimensions": 300}, "from 1 to 128"),
+        ({"model": "ngrams", "vectors": "default"}, "Leave out vectors"),
+        ({"vectors": "glove.txt"}, "no vectors 'glove.txt'"),
+        ({"vectors": "default+random"}, "no vectors 'random'"),
         ({"validation_fraction": 1}, "from 0 to 0.9"),
-        ({"dimensions": 50}, "the pretrained vectors have 256"),
+        ({"dimensions": 300}, "the pretrained vectors have 256"),
         ({"n_jobs": 0}, "threads"),
         ({"random_state": -1}, "seed"),
         ({"device": "tpu"}, "'cpu'"),

@@ -3,13 +3,24 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from convlet.errors import ConvletError, DataError, ModelFileError, SettingError, TrainingError
+from convlet.errors import ConvletError, ConvletWarning, DataError, ModelFileError, SettingError, TrainingError
 
 if TYPE_CHECKING:
-    from convlet.estimators import TextClassifier, load
+    from convlet.estimators import PairClassifier, PairRegressor, TextClassifier, load
 
-__version__ = "0.1.0"
-__all__ = ["ConvletError", "DataError", "ModelFileError", "SettingError", "TextClassifier", "TrainingError", "load"]
+__version__ = "0.2.0"
+__all__ = [
+    "ConvletError",
+    "ConvletWarning",
+    "DataError",
+    "ModelFileError",
+    "PairClassifier",
+    "PairRegressor",
+    "SettingError",
+    "TextClassifier",
+    "TrainingError",
+    "load",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -17,5 +17,9 @@ class ModelFileError(ConvletError, ValueError):
     """A model file is missing, foreign, damaged or too new."""
 
 
+class ConvletWarning(UserWarning):
+    """Something that does not stop the work, but may not be what the user meant."""
+
+
 class TrainingError(ConvletError, RuntimeError):
     """Training could not start or did not converge."""

@@ -3,6 +3,7 @@
 import gc
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
@@ -10,7 +11,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 from convlet import __version__
 from convlet.cli.common import say
-from convlet.errors import ConvletError
+from convlet.errors import ConvletError, ConvletWarning
 
 _BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
 
@@ -25,10 +26,14 @@ def _app() -> App:
         suppress_keyboard_interrupt=False,
         result_action="return_value",
     )
-    for order, name in enumerate(("train", "predict", "evaluate", "info")):
+    for order, name in enumerate(("train", "predict", "evaluate", "embed", "info", "vectors")):
         # Imported here, inside `main`, so that Ctrl-C during the slow imports is quiet too.
         command = getattr(import_module(f"convlet.cli.{name}"), name)
-        app.command(command, sort_key=order, help_epilogue="")
+        if isinstance(command, App):
+            command.sort_key = order
+            app.command(command)
+        else:
+            app.command(command, sort_key=order, help_epilogue="")
     return app
 
 
@@ -36,7 +41,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # Results are UTF-8 whatever the locale, like the files that convlet writes.
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        _app()(arguments, exit_on_error=False)
+        with warnings.catch_warnings(action="once", category=ConvletWarning):
+            warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
+            _app()(arguments, exit_on_error=False)
         sys.stdout.flush()
     except CycloptsError:  # Already printed.
         return _BAD_INPUT

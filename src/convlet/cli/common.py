@@ -11,9 +11,10 @@ from cyclopts import Parameter
 
 from convlet.data.examples import DataFile, Examples, spelled
 from convlet.data.formats import Format
-from convlet.data.table import Wanted
+from convlet.data.table import Trained, Wanted
 from convlet.errors import SettingError
 from convlet.support.files import check_writable
+from convlet.tasks import MultiLabel, Regression, Task
 
 if TYPE_CHECKING:
     from convlet.runtime import Model
@@ -32,9 +33,11 @@ class Reading:
     Parameters
     ----------
     text
-        The column of texts, by name or by number from 1.
+        The column of texts, by name or by number from 1. Given twice, the two columns of a pair.
     label
-        The column of labels, by name or by number from 1.
+        The column of labels, by name or by number from 1. Given several times, a 0/1 column for each label.
+    label_separator
+        What stands between several labels in one cell, or `none`. Default: detected.
     format
         The file's format. Default: told from its name and contents.
     encoding
@@ -42,25 +45,32 @@ class Reading:
     """
 
     text: Annotated[tuple[str, ...], Parameter(show_default=False)] = ()
-    label: str | None = None
+    label: Annotated[tuple[str, ...], Parameter(show_default=False)] = ()
+    label_separator: str | None = None
     format: Format | None = None
     encoding: str | None = None
 
-    def open(self, path: Path, labelled: bool, model: "Model | None" = None) -> DataFile:
-        if len(self.text) > 1:
-            raise SettingError("--text is given twice, but these models read one text per row. Name one column.")
-        record = model.header["training"] if model else {}
-        wanted = Wanted(
-            labelled,
-            self.text[0] if self.text else None,
-            self.label,
-            record.get("text_column"),
-            record.get("label_column"),
-            spellings(model.task.classes.tolist()) if model else (),
-        )
+    def open(self, path: Path, labelled: bool, trained: Trained | None = None) -> DataFile:
+        if len(self.text) > 2:
+            raise SettingError(f"--text is given {len(self.text)} times. Name one column, or the two of a pair.")
+        if trained and self.text and trained.pairs != (len(self.text) == 2):
+            fault = "compares two texts. Give --text twice" if trained.pairs else "reads one text. Give --text once"
+            raise SettingError(f"The model {fault}.")
+        wanted = Wanted(labelled, self.text, self.label, self.label_separator, trained)
         data = DataFile(path, wanted, self.format, self.encoding)
         say(data.describe())
         return data
+
+
+def trained_on(task: Task, pairs: bool, record: dict[str, Any]) -> Trained:
+    """What helps to read another file for a model."""
+    classes = {} if isinstance(task, Regression) else spellings(task.classes.tolist())
+    columns = record.get("text_columns", ()), record.get("label_columns", ())
+    return Trained(classes, pairs, isinstance(task, MultiLabel), *columns, record.get("label_separator"))
+
+
+def open_for(model: "Model", reading: Reading, path: Path, labelled: bool) -> DataFile:
+    return reading.open(path, labelled, trained_on(model.task, model.inputs.pairs, model.header["training"]))
 
 
 def spellings(classes: Sequence[Any]) -> dict[str, Any]:
@@ -101,7 +111,8 @@ def report_skipped(examples: Examples, lacking: str) -> None:
 def held_out_score(record: dict[str, Any]) -> str:
     if not (score := record.get("held_out")):
         return "none, because no rows were held out"
-    return f"{score['metric']} {score['value']:.1%} on {counted(score['rows'], 'row')}"
+    value = format(score["value"], ".3f" if score["metric"].startswith("Pearson") else ".1%")
+    return f"{score['metric']} {value} on {counted(score['rows'], 'row')}"
 
 
 def check_output(output: Path, *inputs: Path | None) -> None:

@@ -5,6 +5,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
+import numpy as np
 from cyclopts import Parameter
 
 from convlet import metrics
@@ -15,15 +16,16 @@ from convlet.cli.common import (
     Threads,
     counted,
     first_few,
+    open_for,
     printable,
     report_skipped,
     say,
     spellings,
 )
-from convlet.data.examples import spelled
+from convlet.data.examples import Examples, spelled
 from convlet.runtime import Model
 from convlet.support.threads import thread_count
-from convlet.tasks import MultiLabel
+from convlet.tasks import MultiLabel, Regression
 
 _SHOWN_CLASSES = 10
 
@@ -46,8 +48,25 @@ def evaluate(
     """
     threads = thread_count(threads)
     loaded = Model.load(model, threads)
-    examples = reading.open(data, labelled=True, model=loaded).examples(keep_empty_texts=True)
+    file = open_for(loaded, reading, data, labelled=True)
+    examples = file.examples(keep_empty_texts=True)
     report_skipped(examples, "label")
+    if isinstance(loaded.task, Regression):
+        _show_correlations(np.array(file.scores(examples)), loaded.predict(examples.texts, threads), as_json)
+    else:
+        _show_classes(loaded, examples, threads, as_json)
+
+
+def _show_correlations(true: np.ndarray, predicted: np.ndarray, as_json: bool) -> None:
+    pearson, spearman = metrics.pearson(true, predicted), metrics.spearman(true, predicted)
+    error = float(np.mean((true - predicted) ** 2))
+    if as_json:
+        print(json.dumps({"rows": len(true), "pearson": pearson, "spearman": spearman, "mean_squared_error": error}))
+    else:
+        print(f"rows      {len(true):,}\nPearson   {pearson:.4f}\nSpearman  {spearman:.4f}\nMSE       {error:.4g}")
+
+
+def _show_classes(loaded: Model, examples: Examples, threads: int, as_json: bool) -> None:
     ways = spellings(loaded.task.classes.tolist())
     rows = [list(map(spelled, label)) if isinstance(label, list) else [spelled(label)] for label in examples.labels]
     unseen = Counter(label for row in rows for label in row if label not in ways)

@@ -7,19 +7,14 @@ from typing import Annotated, Any
 import numpy as np
 from cyclopts import Parameter
 
-from convlet.cli.common import ModelPath, Reading, Threads, check_output, counted, say
-from convlet.data.examples import DataFile
+from convlet.cli.common import ModelPath, Reading, Threads, check_output, counted, open_for, say
+from convlet.data.examples import Batch
 from convlet.data.standard_input import arriving_lines
 from convlet.data.writing import free_names, open_writer
-from convlet.errors import SettingError
+from convlet.errors import DataError, SettingError
 from convlet.runtime import Model
 from convlet.support.threads import thread_count
-from convlet.tasks import MultiLabel
-
-_BATCH_ROWS = 4096
-_BATCH_CHARACTERS = 8_000_000
-
-Batch = tuple[list[list[Any]], list[str]]  # Each row's cells, and its text.
+from convlet.tasks import MultiLabel, Regression, SingleLabel
 
 
 def predict(
@@ -53,13 +48,13 @@ def predict(
     threads = thread_count(threads)
     loaded = Model.load(model, threads)
     if data is None and not reading.text and reading.format in (None, "lines"):
-        columns = ["text"]
-        batches: Iterator[Batch] = (([[line] for line in lines], lines) for lines in arriving_lines(reading.encoding))
+        columns = ["text_1", "text_2"] if loaded.inputs.pairs else ["text"]
+        batches = _typed_rows(loaded, reading.encoding)
     else:
-        file = reading.open(data or Path("-"), labelled=False, model=loaded)
-        columns, batches = file.table.columns, _batches(file)
+        file = open_for(loaded, reading, data or Path("-"), labelled=False)
+        columns, batches = file.table.columns, file.batches()
     top = min(top, len(loaded.task.classes))
-    ranks = [""] if isinstance(loaded.task, MultiLabel) else ["", *(f"_{rank}" for rank in range(2, top + 1))]
+    ranks = ["", *(f"_{rank}" for rank in range(2, top + 1))] if isinstance(loaded.task, SingleLabel) else [""]
     added = free_names([f"{name}{rank}" for rank in ranks for name in ("prediction", "confidence")], columns)
 
     written = 0
@@ -74,29 +69,30 @@ def predict(
         say(f"Wrote {counted(written, 'row')} to {output}.")
 
 
-def _batches(file: DataFile) -> Iterator[Batch]:
-    rows: list[list[Any]] = []
-    texts: list[str] = []
-    characters = 0
-    for _, cells, text in file.rows():
-        rows.append(cells)
-        texts.append(text)
-        characters += len(text)
-        if len(rows) == _BATCH_ROWS or characters > _BATCH_CHARACTERS:
-            yield rows, texts
-            rows, texts, characters = [], [], 0
-    yield rows, texts
+def _typed_rows(model: Model, encoding: str | None) -> Iterator[Batch]:
+    """From standard input. A pair's texts have a tab between them."""
+    for lines in arriving_lines(encoding):
+        if not model.inputs.pairs:
+            yield [[line] for line in lines], lines
+            continue
+        pairs = [line.split("\t") if line.strip() else ["", ""] for line in lines]
+        if wrong := next((pair for pair in pairs if len(pair) != 2), None):
+            raise DataError(
+                f"The model compares two texts, but a line starts {wrong[0][:40]!r}. Put one tab between them."
+            )
+        yield pairs, pairs
 
 
 def _answer_columns(model: Model, scores: np.ndarray, top: int) -> list[list[Any]]:
     """A column of labels and one of confidences, for each rank."""
     task = model.task
+    if isinstance(task, Regression):
+        return [[float(f"{answer:.6g}") for answer in task.answers(scores)], task.confidences(scores).round(4).tolist()]
     confidences = task.probabilities(scores).round(4)
     if isinstance(task, MultiLabel):
-        # Cells hold lists: the labels above the threshold, or the likeliest `top` if more than one is asked for.
-        orders = np.argsort(-scores, axis=1, kind="stable")
-        counts = task.chosen(scores).sum(axis=1) if top == 1 else np.full(len(scores), top)
-        places = [order[:count] for order, count in zip(orders, counts, strict=True)]
+        # Cells hold lists: the labels above their thresholds, or the likeliest `top` if more than one is asked for.
+        orders = zip(np.argsort(-scores, axis=1, kind="stable"), task.chosen(scores), strict=True)
+        places = [order[chosen[order]] if top == 1 else order[:top] for order, chosen in orders]
         labels = [task.classes[row].tolist() for row in places]
         return [labels, [values[row].tolist() for values, row in zip(confidences, places, strict=True)]]
     ranked = scores.argmax(axis=1)[None] if top == 1 else np.argsort(-scores, axis=1, kind="stable").T[:top]

@@ -6,8 +6,9 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
@@ -21,11 +22,15 @@ from convlet.cli.common import (
     report_skipped,
     say,
     spellings,
+    trained_on,
 )
-from convlet.data.examples import spelled
+from convlet.data.examples import DataFile, Examples, spelled
+from convlet.data.label_cells import SEPARATORS, score
 from convlet.errors import DataError, SettingError
+from convlet.tasks import Regression
 from convlet.tasks.labels import look_alikes
 from convlet.training import Job, Options
+from convlet.vectors.sources import files_of
 
 
 def train(
@@ -34,7 +39,8 @@ def train(
     *,
     output: Annotated[Path, Parameter(name=["--output", "-o"])],
     model: str = "auto",
-    vectors: str | None = None,
+    vectors: Annotated[tuple[str, ...], Parameter(show_default=False)] = (),
+    task: Literal["classify", "regress"] | None = None,
     dev: Path | None = None,
     settings: Annotated[tuple[str, ...], Parameter(name="--set", show_default=False)] = (),
     seed: int = 0,
@@ -47,13 +53,17 @@ def train(
     Parameters
     ----------
     data
-        CSV, TSV, JSON lines, or lines that start with their label. It may be gzipped.
+        CSV, TSV, JSON lines, bracketed trees, or lines that start with their label. It may be gzipped.
     output
         Where to save the model.
     model
-        auto, kim-rand, kim-static, kim-non-static or kim-multichannel.
+        auto, kim-rand, kim-static, kim-non-static, kim-multichannel, dcnn or rcnn, or a baseline: bow, ngrams, nbow,
+        deep-bow, tdnn, max-tdnn, lenet, rnn, gru, lstm, recursive or rntn.
     vectors
-        The word vectors to start from: default or random.
+        The word vectors to start from: default, random, a word2vec, GloVe or .vec file, spacy:NAME or hf:NAME. Several
+        are joined.
+    task
+        For pairs: whether the labels are classes or scores. Default: scores, if they are numbers and not all whole.
     dev
         A file of labelled texts to hold out, in place of a share of DATA.
     settings
@@ -65,34 +75,67 @@ def train(
         Where to train.
     """
     started = time.perf_counter()
-    check_output(output, data, dev)
-    chosen = {"vectors": vectors} | dict(map(_parse_setting, settings))
+    chosen = {"vectors": vectors or None} | dict(map(_parse_setting, settings))
     fraction, class_weight = chosen.pop("validation_fraction", None), chosen.pop("class_weight", None)
     options = Options.checked(model, fraction, seed, threads, device, chosen)
+    check_output(output, data, dev, *files_of(options.settings.get("vectors", "random")))
     file = reading.open(data, labelled=True)
     examples = file.examples(keep_empty_texts=False)
     report_skipped(examples, "text or no label")
+    regress = _regresses(task, file, examples)
+    labels = file.scores(examples) if regress else examples.labels
     try:
-        job = Job(examples.texts, examples.labels, class_weight=class_weight)
+        job = Job(replace(options, pairs=file.has_pairs), examples.texts, labels, None, class_weight, regress)
     except DataError as error:
         raise DataError(f"{file.name}: {error}") from None
-    classes = job.task.classes
-    say(f"{job.task.name.capitalize()} task: {counted(len(job.texts), 'row')}, {counted(len(classes), 'class')}.")
-    for group in look_alikes(classes)[:10]:
-        say(f"Warning: the labels {first_few(group)} look alike, but each is a class of its own.")
+    _describe(job, examples)
+    columns = {
+        "text_columns": file.column_names(file.text_columns),
+        "label_columns": file.column_names(file.label_columns),
+    }
+    how_read = columns | {"label_separator": examples.separator}
     if dev:
-        held = reading.open(dev, labelled=True).examples(keep_empty_texts=True)
+        dev_file = reading.open(dev, True, trained_on(job.task, file.has_pairs, how_read))
+        held = dev_file.examples(keep_empty_texts=True)
         report_skipped(held, "label")
-        job.hold_out(held.texts, _respell(held.labels, spellings(classes.tolist())))
+        job.hold_out(
+            held.texts,
+            dev_file.scores(held) if regress else _respell(held.labels, spellings(job.task.classes.tolist())),
+        )
 
     with _progress_bar(model) as progress:
-        trained = job.run(options, progress)
+        trained = job.run(progress, say)
     record = trained.header["training"]
-    record |= {"text_column": file.column_name(file.text_column), "label_column": file.column_name(file.label_column)}
+    record |= how_read
     trained.save(output)
     say(f"Saved {output} ({output.stat().st_size / 1e6:.1f} MB) after {time.perf_counter() - started:.1f} s.")
     say(f"Held-out score: {held_out_score(record)}.")
-    say(f"Next: echo 'a new text' | convlet predict {shlex.quote(str(output))}")
+    example = "printf 'a text\\tanother\\n'" if file.has_pairs else "echo 'a new text'"
+    say(f"Next: {example} | convlet predict {shlex.quote(str(output))}")
+
+
+def _regresses(task: str | None, file: DataFile, examples: Examples) -> bool:
+    if task == "regress" and not file.has_pairs:
+        raise SettingError("--task regress scores pairs of texts. Name their two columns with --text.")
+    if task or not file.has_pairs:
+        return task == "regress"
+    # A few cells that are not numbers are faults to report, and no reason to make a class of every score.
+    numbers = [number for number in map(score, examples.labels) if number is not None]
+    return len(numbers) > len(examples.labels) / 2 and any(number % 1 for number in numbers)
+
+
+def _describe(job: Job, examples: Examples) -> None:
+    classes, rows = job.task.classes, counted(len(examples.texts), "pair" if job.options.pairs else "row")
+    if isinstance(job.task, Regression):
+        say(f"Regression task: {rows}, with scores from {classes[0]:g} to {classes[-1]:g}.")
+        return
+    say(f"{job.task.name.capitalize()} task: {rows}, {counted(len(classes), 'class')}.")
+    if examples.separator:
+        say(f"The label cells were split at {examples.separator!r}. --label-separator none would keep them whole.")
+    elif joined := [label for label in map(str, classes) if not set(label).isdisjoint(SEPARATORS)]:
+        say(f"A label such as {joined[0]!r} is one class. If it is several, name the --label-separator.")
+    for group in look_alikes(classes)[:10]:
+        say(f"Warning: the labels {first_few(group)} look alike, but each is a class of its own.")
 
 
 def _respell(labels: list[Any], ways: dict[str, Any]) -> list[Any]:

@@ -4,7 +4,8 @@ import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from convlet.data.table import Table, Wanted, is_blank
+from convlet.data.label_cells import score, tick
+from convlet.data.table import Table, Trained, Wanted, is_blank
 from convlet.errors import DataError
 
 # A name of the first rank wins over those of the second. Two names of one rank are ambiguous.
@@ -19,6 +20,12 @@ _LABEL_NAMES = (
 )
 TEXT_NAMES = [set(rank.split()) for rank in _TEXT_NAMES]
 LABEL_NAMES = [set(rank.split()) for rank in _LABEL_NAMES]
+_PAIR_NAMES = [("premise", "hypothesis")] + [
+    (stem + first, stem + second)
+    for stem in ("text", "sentence", "sent", "s", "question", "q", "query", "文本", "句子")
+    for first, second in ("12", "ab")
+]
+_WORD = re.compile(r"[\u3400-\u9fff]|\w+")
 _LETTER = re.compile(r"[^\W\d_]")
 _NUMBER = re.compile(r"\s*[-+]?\d+([.,]\d+)?\s*")
 
@@ -32,8 +39,9 @@ def is_number(cell: str) -> bool:
 
 
 def header_names(wanted: Wanted) -> set[str]:
-    given = wanted.text, wanted.label, wanted.trained_text, wanted.trained_label
-    return set().union(*TEXT_NAMES, *LABEL_NAMES, (plain(name) for name in given if name and not name.isdigit()))
+    trained = wanted.trained or Trained()
+    given = *wanted.texts, *wanted.labels, *trained.texts, *trained.labels
+    return set().union(*TEXT_NAMES, *LABEL_NAMES, *_PAIR_NAMES, (plain(name) for name in given if not name.isdigit()))
 
 
 def repeats(cells: Sequence[Any]) -> bool:
@@ -45,6 +53,17 @@ def repeats(cells: Sequence[Any]) -> bool:
 def are_classes(cells: Sequence[Any], classes: Collection[str]) -> bool:
     filled = [str(cell).strip() for cell in cells if not is_blank(cell)]
     return sum(cell in classes for cell in filled) > 0.8 * len(filled)
+
+
+def _belong_together(first: Sequence[Any], second: Sequence[Any]) -> bool:
+    """Whether two columns' texts share far more words within a row than between rows."""
+    ours, theirs = ([set(_WORD.findall(str(cell).lower())) for cell in column] for column in (first, second))
+
+    def shared(others: list[set[str]]) -> int:
+        return sum(len(own & other) for own, other in zip(ours, others, strict=True))
+
+    half = len(theirs) // 2
+    return shared(theirs) > max(2 * shared(theirs[half:] + theirs[:half]), sum(map(len, ours)) / 3)
 
 
 class _Chooser:
@@ -69,57 +88,89 @@ class _Chooser:
             raise self.refuse(f"{len(found)} columns are called {name!r}" if found else f"no column is {name!r}", flag)
         return found[0]
 
-    def by_name(self, trained: str | None, ranks: list[set[str]], taken: int | None, flag: str) -> int | None:
-        for names in [{plain(trained)}, *ranks] if trained else ranks:
-            found = [index for index, name in enumerate(self._names) if name in names and index != taken]
+    def by_name(self, ranks: list[set[str]], taken: list[int], flag: str) -> list[int]:
+        for names in ranks:
+            found = [index for index, name in enumerate(self._names) if name in names and index not in taken]
             if len(found) > 1:
                 rivals = " or ".join(repr(self._table.columns[index]) for index in found)
                 raise self.refuse(f"the {flag} could be in {rivals}", flag)
             if found:
-                return found[0]
-        return None
+                return found
+        return []
 
-    def text_by_contents(self, label: int | None) -> int:
-        """The only column of words, or the one with by far the most."""
+    def all_by_name(self, names: Sequence[str], taken: list[int], flag: str) -> list[int]:
+        """Nothing, unless every one is there."""
+        found = [column for name in names for column in self.by_name([{plain(name)}], taken, flag)]
+        return found if len(found) == len(names) else []
+
+    def texts_by_name(self, trained: Trained | None, taken: list[int]) -> list[int]:
+        found = self.all_by_name(trained.texts, taken, "text") if trained else []
+        if not found and not (trained and trained.pairs):
+            found = self.by_name(TEXT_NAMES, taken, "text")
+        for names in _PAIR_NAMES if trained is None or trained.pairs else ():
+            found = found or self.all_by_name(names, taken, "text")
+        return found
+
+    def texts_by_contents(self, labels: list[int], pairs: bool | None) -> list[int]:
+        """The only column of words, or the one with by far the most. For pairs, the two with the most."""
         sizes = {}
-        for column in set(range(len(self._names))) - {label}:
+        for column in set(range(len(self._names))) - set(labels):
             words = [cell for cell in self.cells(column) if isinstance(cell, str) and _LETTER.search(cell)]
             sizes[column] = sum(map(len, set(words)))
         ranked = sorted(sizes, key=sizes.__getitem__, reverse=True)
-        # Two columns without a header are a text and its label, so the longer needs no margin.
-        margin = 1 if len(self._names) == 2 and not self._table.has_header else 2
-        if not ranked or (len(ranked) > 1 and sizes[ranked[0]] <= margin * sizes[ranked[1]]):
-            raise self.refuse("it is not clear which column holds the texts", "text")
-        return ranked[0]
 
-    def label_by_contents(self, text: int, classes: Collection[str]) -> int:
-        found = [column for column in range(len(self._names)) if column != text]
+        def leads(count: int) -> bool:
+            # Without a header, one column more than the texts is their label, so the longer need no margin.
+            margin = 1 if len(self._names) == count + 1 and not self._table.has_header else 2
+            return len(ranked) == count or (
+                len(ranked) > count and sizes[ranked[count - 1]] > margin * sizes[ranked[count]]
+            )
+
+        if not pairs and leads(1):
+            return ranked[:1]
+        if leads(2) and (pairs or (pairs is None and _belong_together(*map(self.cells, ranked[:2])))):
+            return sorted(ranked[:2])
+        if pairs:
+            raise self.refuse("the model compares two texts, and it is not clear which two columns hold them", "text")
+        raise self.refuse("it is not clear which column holds the texts (for pairs, name two)", "text")
+
+    def _could_be_labels(self, column: int, pairs: bool) -> bool:
+        cells = [cell for cell in self.cells(column) if not is_blank(cell)]
+        numbers = list(map(score, cells))
+        return repeats(cells) or (pairs and None not in numbers and any(number % 1 for number in numbers if number))
+
+    def _is_ticked(self, column: int) -> bool:
+        return bool(self._table.has_header and self._names[column]) and None not in map(tick, self.cells(column))
+
+    def labels_by_contents(self, texts: list[int], trained: Trained | None) -> list[int]:
+        found = [column for column in range(len(self._names)) if column not in texts]
         if not found:
-            raise DataError(f"{self._name} has one column, but training and evaluating need a label beside each text.")
+            count = "one column" if len(texts) == 1 else "two columns"
+            raise DataError(f"{self._name} has {count}, but training and evaluating need a label beside each text.")
         if len(found) > 1:
-            known = [column for column in found if are_classes(self.cells(column), classes)]
-            found = known or [column for column in found if repeats(self.cells(column))]
-        if len(found) != 1:
+            known = [column for column in found if trained and are_classes(self.cells(column), trained.classes)]
+            filled = [column for column in found if not all(map(is_blank, self.cells(column)))]
+            found = known or [c for c in filled if self._is_ticked(c) or self._could_be_labels(c, len(texts) > 1)]
+        several = (trained is None or trained.several_labels) and all(map(self._is_ticked, found))
+        if not found or (len(found) > 1 and not several):
             raise self.refuse("it is not clear which column holds the labels", "label")
-        return found[0]
+        return found
 
 
-def choose_columns(table: Table, wanted: Wanted, name: str) -> tuple[int, int | None]:
-    """The places of the text column and, if labels are wanted, the label column."""
-    chooser = _Chooser(table, name)
-    text = chooser.named(wanted.text, "text") if wanted.text else None
-    label = chooser.named(wanted.label, "label") if wanted.label else None
-    if text is not None and text == label:
-        raise chooser.refuse("the texts and the labels cannot be the same column", "label")
-    if text is None:
-        text = chooser.by_name(wanted.trained_text, TEXT_NAMES, label, "text")
-    if label is None and wanted.labelled:
-        label = chooser.by_name(wanted.trained_label, LABEL_NAMES, text, "label")
-    if text is None:
-        if label is None and len(table.columns) > 1:
+def choose_columns(table: Table, wanted: Wanted, name: str) -> tuple[list[int], list[int]]:
+    """The places of the text column, or of a pair's two. Then, if labels are wanted, that of the label column or those
+    of a 0/1 column for each label."""
+    chooser, trained = _Chooser(table, name), wanted.trained
+    texts, labels = [chooser.named(t, "text") for t in wanted.texts], [chooser.named(x, "label") for x in wanted.labels]
+    if len({*texts, *labels}) < len(texts) + len(labels):
+        raise chooser.refuse("one column is named twice, or for both the texts and the labels", "label")
+    texts = texts or chooser.texts_by_name(trained, labels)
+    if wanted.labelled and not labels:
+        labels = chooser.all_by_name(trained.labels, texts, "label") if trained else []
+        labels = labels or chooser.by_name(LABEL_NAMES, texts, "label")
+    if not texts:
+        if not labels and len(table.columns) > 1:
             columns = range(len(table.columns))
-            label = next((column for column in columns if are_classes(chooser.cells(column), wanted.classes)), None)
-        text = chooser.text_by_contents(label)
-    if not wanted.labelled:
-        return text, None
-    return text, chooser.label_by_contents(text, wanted.classes) if label is None else label
+            labels = [column for column in columns if are_classes(chooser.cells(column), wanted.classes)][:1]
+        texts = chooser.texts_by_contents(labels, trained.pairs if trained else None)
+    return texts, (labels or chooser.labels_by_contents(texts, trained)) if wanted.labelled else []

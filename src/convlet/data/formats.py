@@ -14,17 +14,25 @@ from convlet.data.lines import (
     read_json_lines,
     read_label_first,
     read_texts,
+    read_trees,
     split_label,
 )
 from convlet.data.source import Source
 from convlet.data.table import SAMPLE_ROWS, Table, Wanted
 from convlet.errors import DataError
+from convlet.text.trees import is_treebank
 
-Format = Literal["csv", "tsv", "jsonl", "label-first", "fasttext", "lines"]
+Format = Literal["csv", "tsv", "jsonl", "label-first", "fasttext", "trees", "lines"]
 
 _BY_SUFFIX: dict[str, Format] = {".csv": "csv", ".tsv": "tsv", ".tab": "tsv"}
 _BY_SUFFIX |= dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl")
-_READERS = {"jsonl": read_json_lines, "label-first": read_label_first, "fasttext": read_fasttext, "lines": read_texts}
+_READERS = {
+    "jsonl": read_json_lines,
+    "label-first": read_label_first,
+    "fasttext": read_fasttext,
+    "trees": read_trees,
+    "lines": read_texts,
+}
 
 
 def _mostly(tests: list[bool]) -> bool:
@@ -46,6 +54,8 @@ def _by_contents(source: Source, lines: list[str], wanted: Wanted) -> Table:
         return read_texts(source)
     if lines[0].lstrip().startswith('{"') or _mostly([line.strip()[0] + line.strip()[-1] == "{}" for line in lines]):
         return read_json_lines(source)
+    if is_treebank(lines) and _mostly([line.rstrip().endswith(")") for line in lines]):
+        return read_trees(source)
     if sum(bool(FASTTEXT_LABEL.search(line)) for line in lines) > len(lines) / 2:
         return read_fasttext(source)
     if _mostly(["\t" in line for line in lines]):

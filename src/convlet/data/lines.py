@@ -9,7 +9,9 @@ from typing import Any
 from convlet.data.source import Source
 from convlet.data.table import ABSENT, SAMPLE_ROWS, Row, Table
 from convlet.errors import DataError
+from convlet.text import trees
 
+TREES = "bracketed trees"
 FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)[ \t]*")
 _LABEL_FIRST = re.compile(r"\s*(\S*)\s*(.*)", re.DOTALL)
 
@@ -44,6 +46,21 @@ def read_fasttext(source: Source) -> Table:
         return [labels if several else labels[0] if labels else "", FASTTEXT_LABEL.sub("", line)]
 
     return _table("fastText lines", ["label", "text"], _rows(source, parse))
+
+
+def read_trees(source: Source) -> Table:
+    """The label is the root's."""
+
+    def rows() -> Iterator[Row]:
+        for number, line in enumerate(source.lines(), 1):
+            try:
+                yield number, [trees.parse(line).nodes[-1][0] if line.strip() else "", line.strip()]
+            except ValueError as fault:
+                raise DataError(
+                    f"{source.name}, line {number}: this is not a tree: {fault}. Write one on each line."
+                ) from None
+
+    return _table(TREES, ["label", "text"], rows())
 
 
 def _objects(source: Source) -> Iterator[tuple[int, dict[str, Any]]]:

@@ -1,6 +1,6 @@
 """What every reader returns, and what it may be told beforehand."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,22 +12,42 @@ Row = tuple[int, list[Any]]
 
 
 @dataclass(frozen=True)
+class Trained:
+    """What a model was trained on.
+
+    Attributes:
+        classes: its labels, as they would be spelled in a file.
+        texts, labels: the names of the columns.
+        separator: what stood between the labels in a cell.
+    """
+
+    classes: Collection[str] = ()
+    pairs: bool = False
+    several_labels: bool = False
+    texts: Sequence[str] = ()
+    labels: Sequence[str] = ()
+    separator: str | None = None
+
+
+@dataclass(frozen=True)
 class Wanted:
     """What the caller needs from a file, and knows about it.
 
     Attributes:
         labelled: whether there must be a label column.
-        text, label: columns that the user named.
-        trained_text, trained_label: the columns that the model was trained on.
-        classes: the model's labels, as they would be spelled in a file.
+        texts, labels, separator: what the user named.
+        trained: the model that the file is for, if there is one yet.
     """
 
     labelled: bool
-    text: str | None = None
-    label: str | None = None
-    trained_text: str | None = None
-    trained_label: str | None = None
-    classes: Collection[str] = ()
+    texts: Sequence[str] = ()
+    labels: Sequence[str] = ()
+    separator: str | None = None
+    trained: Trained | None = None
+
+    @property
+    def classes(self) -> Collection[str]:
+        return self.trained.classes if self.trained else ()
 
 
 @dataclass

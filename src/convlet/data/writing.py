@@ -6,10 +6,13 @@ import io
 import json
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any
+
+import numpy as np
+from numpy.lib.format import write_array_header_1_0
 
 from convlet.data.examples import spelled
 from convlet.data.source import inner_suffix
@@ -94,3 +97,17 @@ def open_writer(path: Path | None, columns: list[str], raw_cells: bool) -> Itera
         stream = io.TextIOWrapper(binary, "utf-8", "backslashreplace", newline="")
         stack.callback(stream.detach)
         yield RowWriter(stream, _SEPARATORS[suffix], columns, raw_cells)
+
+
+def write_matrix(path: Path, parts: Iterable[np.ndarray], width: int) -> int:
+    """Write float32 rows as a .npy file without holding them all. Return their number."""
+    rows = 0
+    with replacing(path) as stream:
+        # NumPy pads the header so that the number of rows can be written over it afterwards.
+        write_array_header_1_0(stream, {"descr": "<f4", "fortran_order": False, "shape": (0, width)})
+        for part in parts:
+            stream.write(part.astype("<f4").tobytes())
+            rows += len(part)
+        stream.seek(0)
+        write_array_header_1_0(stream, {"descr": "<f4", "fortran_order": False, "shape": (rows, width)})
+    return rows

@@ -1,5 +1,7 @@
 """The scikit-learn estimators."""
 
-from convlet.estimators.text_classifier import TextClassifier, load
+from convlet.estimators.loading import load
+from convlet.estimators.pairs import PairClassifier, PairRegressor
+from convlet.estimators.text_classifier import TextClassifier
 
-__all__ = ["TextClassifier", "load"]
+__all__ = ["PairClassifier", "PairRegressor", "TextClassifier", "load"]

@@ -1,35 +1,23 @@
-"""`TextClassifier`, and `load` to get one back from its file."""
+"""`TextClassifier`."""
 
-from collections.abc import Mapping, Sequence
-from os import PathLike
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any
 
-import numpy as np
-from sklearn import exceptions
-from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
-from sklearn.utils import check_random_state
-
-from convlet.errors import ConvletError
-from convlet.networks.recipe import SETTINGS
-from convlet.runtime import Model
+from convlet.estimators.base import Classifier
 from convlet.runtime.explain import Span, explain
 
-if TYPE_CHECKING:
-    from convlet.training.torch_module import TorchModule
 
-
-class NotFittedError(ConvletError, exceptions.NotFittedError):
-    """An estimator was used before `fit`."""
-
-
-class TextClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
-    """Labels texts with a small convolutional network. A setting left at None takes the model's own default.
+class TextClassifier(Classifier):
+    """Labels texts with a small convolutional network. A setting left at None takes the model's own default,
+    and one that the model does not have is an error.
 
     Parameters
     ----------
-    model : "auto", "kim-rand", "kim-static", "kim-non-static" or "kim-multichannel"
-    vectors : "default" or "random"
-        The word vectors to start from.
+    model : str
+        "auto", "kim-rand", "kim-static", "kim-non-static", "kim-multichannel", "dcnn" or "rcnn", or a baseline: "bow",
+        "ngrams", "nbow", "deep-bow", "tdnn", "max-tdnn", "lenet", "rnn", "gru", "lstm", "recursive" or "rntn".
+    vectors : str, path or list
+        The word vectors to start from: "default", "random", a word2vec, GloVe or .vec file, "spacy:NAME" or "hf:NAME".
+        A list, or names with + between them, are joined.
     epochs : int
         The most passes over the rows, or the exact number if none are held out.
     validation_fraction : float
@@ -43,21 +31,46 @@ class TextClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap
         The most threads to use, in `fit` and in prediction. By default all cores.
     device : "cpu"
     dimensions : int
-        The size of random word vectors.
+        The size of random word vectors, or what to reduce pretrained ones to.
     max_words : int
         How many of the commonest words get a vector of their own. The rest count as unseen.
+    unknown : "random" or "zero"
+        How a training word starts if the pretrained vectors lack it.
+    tokens : "words", "characters" or "spaces"
+        With "spaces" the tokens are your own: each text is split only at spaces, or is a list of strings.
+    phrases : "equal", "by-length" or "none"
+        How much each labelled phrase counts, if the texts are bracketed trees.
     widths : sequence of int
-        The filters' widths, in tokens.
-    maps : int
+        The filters' widths, in tokens: side by side in "auto" and Kim's models, and otherwise one for each layer.
+    maps : int or sequence of int
         Filters of each width.
+    convolution : "narrow", "same" or "wide"
+    activation : "relu", "tanh", "identity", "sigmoid", "cube" or "tanh-cube"
+    pooling : "max", "average", "sum", "k-max", "local", "local-average" or "p-norm"
+    k : int
+        How many values k-max and local pooling leave of each map.
+    pool_size : int
+        The tokens in each window of local pooling.
+    power : float
+        The p of p-norm pooling.
+    hidden : int or sequence of int
+        The size of each hidden or recurrent layer.
+    context : int
+        The size of the left and right contexts of "rcnn".
+    input_dropout : float
+        The share of each word vector that is dropped in training, before the convolution.
     dropout : float
         The share of the sentence vector that is dropped in training.
     max_norm : float
         The greatest length of each class's output weights, or 0 for no limit.
+    l2 : float
+        Adds this times half the squared weights to the loss.
     weight_decay : float
-        Each step shrinks the filters and output weights by this times the learning rate, as in AdamW.
-    optimiser : "adam" or "adadelta"
+        Each step shrinks all weights but the word vectors by this times the learning rate, as in AdamW.
+    optimiser : "adam", "adadelta", "adagrad" or "sgd"
     learning_rate : float
+    word_rate : float
+        Multiplies the learning rate of the word vectors. 0 freezes them.
     decay : bool
         Whether the learning rate falls in a line to 0.
     batch_size : int
@@ -79,131 +92,6 @@ class TextClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap
         The epochs behind the kept weights.
     """
 
-    def __init__(
-        self,
-        model: str = "auto",
-        *,
-        vectors: str | None = None,
-        epochs: int | None = None,
-        validation_fraction: float | None = None,
-        class_weight: str | Mapping[Any, float] | None = None,
-        random_state: int | np.random.RandomState | None = None,
-        n_jobs: int | None = None,
-        device: str = "cpu",
-        dimensions: int | None = None,
-        max_words: int | None = None,
-        widths: Sequence[int] | None = None,
-        maps: int | None = None,
-        dropout: float | None = None,
-        max_norm: float | None = None,
-        weight_decay: float | None = None,
-        optimiser: str | None = None,
-        learning_rate: float | None = None,
-        decay: bool | None = None,
-        batch_size: int | None = None,
-        stopping: str | None = None,
-        adversarial: float | None = None,
-        ngrams: bool | None = None,
-    ) -> None:
-        self.model = model
-        self.vectors = vectors
-        self.epochs = epochs
-        self.validation_fraction = validation_fraction
-        self.class_weight = class_weight
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.device = device
-        self.dimensions = dimensions
-        self.max_words = max_words
-        self.widths = widths
-        self.maps = maps
-        self.dropout = dropout
-        self.max_norm = max_norm
-        self.weight_decay = weight_decay
-        self.optimiser = optimiser
-        self.learning_rate = learning_rate
-        self.decay = decay
-        self.batch_size = batch_size
-        self.stopping = stopping
-        self.adversarial = adversarial
-        self.ngrams = ngrams
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array, tags.input_tags.string = False, True
-        tags.classifier_tags.multi_label = True
-        tags.transformer_tags.preserves_dtype = []
-        return tags
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, dev: tuple[Any, Any] | None = None) -> Self:
-        """Learn from the texts `X` and their labels `y`. Lists of labels, or a 0/1 matrix, mean several per text.
-
-        `dev` is (texts, labels) to hold out in place of a share of `X`. They are never trained on.
-        """
-        from convlet.training import Job, Options
-
-        seed: Any = self.random_state
-        if seed is None or isinstance(seed, np.random.RandomState):
-            seed = check_random_state(seed).randint(2**31 - 1)
-        settings = {name: getattr(self, name) for name in SETTINGS}
-        options = Options.checked(self.model, self.validation_fraction, seed, self.n_jobs, self.device, settings)
-        job = Job(X, y, sample_weight, self.class_weight)
-        if dev is not None:
-            job.hold_out(*dev)
-        return self._adopt(job.run(options))
-
-    def _adopt(self, model: Model) -> Self:
-        record = model.header["training"]
-        self.model_, self.classes_ = model, model.task.classes
-        self.held_out_score_, self.n_iter_ = record.get("held_out", {}).get("value"), record.get("epochs")
-        return self
-
-    def _fitted(self) -> Model:
-        try:
-            return self.model_
-        except AttributeError:
-            raise NotFittedError("This TextClassifier is not fitted yet. Call fit, or use convlet.load.") from None
-
-    def predict(self, X: Any) -> Any:
-        """A label for each text, of the type that `fit` was given. With several per text, lists or a 0/1 matrix."""
-        return self._fitted().predict(X, self.n_jobs)
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Shape (texts, classes). A text with no tokens gets the classes' shares of the training rows."""
-        return self._fitted().probabilities(X, self.n_jobs)
-
-    def transform(self, X: Any) -> np.ndarray:
-        """A sentence vector for each text."""
-        return self._fitted().embed(X, self.n_jobs)
-
     def explain(self, X: Any) -> list[list[Span]]:
         """For each text, its words as (start, end, weight): how far the top label's log-odds fall without that word."""
         return explain(self._fitted(), X, self.n_jobs)
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of texts whose labels are exactly right. A label that training never saw counts as wrong."""
-        model = self._fitted()
-        predicted = model.label_lists(X, self.n_jobs)
-        pairs = zip(model.task.lists_of(y, len(predicted)), predicted, strict=True)
-        return float(np.average([set(truth) == set(answer) for truth, answer in pairs], weights=sample_weight))
-
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write the model as one file, which needs no other to be loaded."""
-        self._fitted().save(path)
-
-    def to_torch(self) -> "TorchModule":
-        """The network as a `torch.nn.Module` over padded batches, without the n-gram term."""
-        from convlet.training.torch_module import TorchModule
-
-        return TorchModule(self._fitted())
-
-
-def load(path: str | PathLike[str]) -> TextClassifier:
-    """Open a model file. Loading runs no code from it and needs no torch."""
-    model = Model.load(path)
-    asked = model.header["training"].get("asked", {})
-    known = TextClassifier().get_params()
-    parameters = {name: tuple(value) if name == "widths" else value for name, value in asked.items() if name in known}
-    if isinstance(parameters.get("class_weight"), list):
-        parameters["class_weight"] = dict(parameters["class_weight"])
-    return TextClassifier(model.header["model"]).set_params(**parameters)._adopt(model)

@@ -2,9 +2,12 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import ClassVar
 
-from convlet.networks.recipe import Recipe
-from convlet.ops.interface import Ops, Parameter, Sequence, Vector
+from convlet.errors import SettingError
+from convlet.networks.recipe import Recipe, as_sizes
+from convlet.ops.interface import Ops, Parameter, Sequence, Vector, dense_layer
+from convlet.text.reader import Layout
 
 
 @dataclass(frozen=True)
@@ -13,17 +16,38 @@ class Network(ABC):
     words: int
     outputs: int
 
-    @classmethod
+    output_pace: ClassVar[float] = 1.0
+    output_spread: ClassVar[float] = 0.0
+
+    @property
     @abstractmethod
-    def defaults(cls, rows: int) -> Recipe:
-        """The settings for a training set of this size."""
+    def size(self) -> int:
+        """That of the sentence vector."""
 
     @abstractmethod
-    def parameters(self) -> dict[str, Parameter]: ...
+    def encoder_parameters(self) -> dict[str, Parameter]:
+        """Raises SettingError for settings that cannot work together."""
 
     @abstractmethod
     def encode(self, ops: Ops[Sequence, Vector]) -> Vector:
         """The sentence vector."""
+
+    @property
+    def is_fused(self) -> bool:
+        """Whether `encode` keeps to `FusedOps`."""
+        return False
+
+    @property
+    def layout(self) -> Layout:
+        return Layout()
+
+    def parameters(self) -> dict[str, Parameter]:
+        shape, cap = (self.outputs, self.size), self.recipe.max_norm
+        return {
+            **self.encoder_parameters(),
+            "output.weight": Parameter(shape, self.output_spread, pace=self.output_pace, max_norm=cap),
+            "output.bias": Parameter((self.outputs,)),
+        }
 
     def classify(self, ops: Ops[Sequence, Vector], sentence: Vector) -> Vector:
         return ops.linear(ops.dropout(sentence, self.recipe.dropout), "output")
@@ -31,13 +55,54 @@ class Network(ABC):
     def forward(self, ops: Ops[Sequence, Vector]) -> Vector:
         return self.classify(ops, self.encode(ops))
 
-    def word_vectors(self, frozen: bool = False, pace: float = 1.0) -> Parameter:
+
+class Encoder(Network):
+    """A network for one text, which users choose by name."""
+
+    own_settings: ClassVar[tuple[str, ...]] = ()  # Those that it reads, of the ones that not all networks have.
+
+    @classmethod
+    @abstractmethod
+    def defaults(cls, rows: int) -> Recipe:
+        """The settings for a training set of this size."""
+
+    @classmethod
+    def dimensions_from(cls, available: int, recipe: Recipe) -> int:
+        """How many dimensions to keep of pretrained vectors, if the user has not said."""
+        return available
+
+    def word_vectors(self, frozen: bool = False, spread: float = 0.25) -> Parameter:
         # 0.25 is Kim's choice, to match the variance of word2vec.
         shape, pretrained = (self.words, self.recipe.dimensions), self.recipe.vectors != "random"
-        return Parameter(shape, spread=0.25, per_word=True, pretrained=pretrained, frozen=frozen, pace=pace)
+        pace = self.recipe.word_rate
+        return Parameter(shape, spread, per_word=True, pretrained=pretrained, frozen=frozen or not pace, pace=pace)
 
-    def output_layer(self, inputs: int, pace: float = 1.0) -> dict[str, Parameter]:
-        return {
-            "output.weight": Parameter((self.outputs, inputs), pace=pace, max_norm=self.recipe.max_norm),
-            "output.bias": Parameter((self.outputs,)),
-        }
+    def read(self, ops: Ops[Sequence, Vector], *channels: str) -> Sequence:
+        """Each token's word vector, after dropout."""
+        return ops.dropout(ops.lookup(*channels or ("words",)), self.recipe.input_dropout)
+
+    def single(self, setting: str) -> int:
+        first, *others = sizes = as_sizes(getattr(self.recipe, setting))
+        if others:
+            raise SettingError(f"{setting} is {sizes}, but this model takes one number.")
+        return first
+
+    def for_each_width(self, setting: str) -> tuple[int, ...]:
+        sizes, layers = as_sizes(getattr(self.recipe, setting)), len(self.recipe.widths)
+        if len(sizes) not in (1, layers):
+            raise SettingError(
+                f"{setting} is {sizes} and widths is {self.recipe.widths}. "
+                f"Set {setting} to one number, or to {layers}: one for each width."
+            )
+        return sizes * (layers // len(sizes))
+
+    def hidden_layers(self, inputs: int) -> dict[str, Parameter]:
+        """The parameters of `through_hidden_layers`."""
+        sizes = inputs, *as_sizes(self.recipe.hidden)
+        layers = (dense_layer(f"hidden{layer}", *sizes[layer - 1 : layer + 1]) for layer in range(1, len(sizes)))
+        return {name: parameter for layer in layers for name, parameter in layer.items()}
+
+    def through_hidden_layers(self, ops: Ops[Sequence, Vector], vector: Vector) -> Vector:
+        for layer, _ in enumerate(as_sizes(self.recipe.hidden), 1):
+            vector = ops.activate(ops.linear(vector, f"hidden{layer}"), self.recipe.activation)
+        return vector

@@ -4,14 +4,16 @@ from dataclasses import replace
 from functools import cached_property
 from typing import ClassVar
 
-from convlet.networks.base import Network
+from convlet.networks.base import Encoder
+from convlet.networks.pooling import POOLING_SETTINGS, pooled, values_per_map
 from convlet.networks.recipe import Recipe
 from convlet.ops.interface import Filters, Ops, Parameter, Sequence, Vector
 
 
-class KimNonStatic(Network):
+class KimNonStatic(Encoder):
     """Pretrained vectors, fine-tuned."""
 
+    own_settings = "widths", "maps", "convolution", "activation", *POOLING_SETTINGS
     frozen_by_channel: ClassVar = {"words": False}
 
     @classmethod
@@ -19,6 +21,7 @@ class KimNonStatic(Network):
         return Recipe(
             widths=(3, 4, 5),
             maps=100,
+            activation="relu",
             dropout=0.5,
             max_norm=3,
             optimiser="adadelta",
@@ -29,19 +32,32 @@ class KimNonStatic(Network):
 
     @cached_property
     def filters(self) -> Filters:
-        return Filters(self.recipe.widths, self.recipe.maps)
+        return Filters(self.recipe.widths, self.single("maps"))
 
-    def parameters(self) -> dict[str, Parameter]:
+    @property
+    def size(self) -> int:
+        return self.filters.count * values_per_map(self.recipe)
+
+    @property
+    def is_fused(self) -> bool:
+        return self.recipe.convolution == "wide" and self.recipe.pooling == "max"
+
+    def encoder_parameters(self) -> dict[str, Parameter]:
         return {
             **{name: self.word_vectors(frozen) for name, frozen in self.frozen_by_channel.items()},
             **self.filters.parameters("conv", self.recipe.dimensions, spread=0.01),
-            **self.output_layer(self.filters.count),
         }
 
+    def convolve(self, ops: Ops[Sequence, Vector], words: Sequence) -> Vector:
+        recipe = self.recipe
+        if self.is_fused:
+            return ops.activate(ops.conv_max(words, "conv", self.filters), recipe.activation)
+        banks = ops.conv(words, "conv", self.filters, recipe.convolution)
+        return ops.concat(*(pooled(ops, ops.activate(maps, recipe.activation), recipe) for maps in banks))
+
     def encode(self, ops: Ops[Sequence, Vector]) -> Vector:
-        # A filter's summed response to two channels is its response to their sum, and ReLU commutes with the maximum.
-        words = ops.lookup(*self.frozen_by_channel)
-        return ops.relu(ops.conv_max(words, "conv", self.filters))
+        # A filter's summed response to two channels is its response to their sum.
+        return self.convolve(ops, self.read(ops, *self.frozen_by_channel))
 
 
 class KimRand(KimNonStatic):

@@ -4,17 +4,20 @@ A sequence is one vector per distinct word of the batch. The convolution's matri
 not per position, and the gradient comes back for just the rows that the batch used.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache, reduce
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from convlet.ops import autograd_kernels as kernels
-from convlet.ops.interface import Filters
-from convlet.ops.torch_vectors import TorchVectorOps
+from convlet.ops.flat import FlatOps, Ragged
+from convlet.ops.interface import SCAN_WEIGHTS, Filters
+from convlet.ops.primitives import Result
+from convlet.ops.primitives.recurrence import scan
 from convlet.support.arrays import aligned_empty, quantise, round_up
 
 _LANES = 64
@@ -43,81 +46,85 @@ def as_array(tensor: Tensor) -> np.ndarray:
     return np.ascontiguousarray(tensor.numpy(force=True))
 
 
-class _ConvMax(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        context: Any, vectors: Tensor, weights: Tensor, ids: np.ndarray, offsets: np.ndarray, filters: Filters
-    ) -> Tensor:
-        arrays = as_array(vectors), as_array(weights)
-        out = np.empty((len(offsets) - 1, filters.count), np.float32)
-        ends = np.empty(out.shape, np.int32)
-        sums = np.empty((len(filters.lag_starts), filters.count), np.float32)
-        kernels.conv_max(ids, offsets, *_responses(*arrays), filters.lag_starts, sums, out, ends)
-        context.saved = ids, offsets, filters.lag_starts, ends, *arrays
-        return torch.from_numpy(out)
+def _conv_max(
+    vectors: np.ndarray, weights: np.ndarray, *, ids: np.ndarray, offsets: np.ndarray, filters: Filters, frozen: bool
+) -> Result:
+    out, lag_starts = np.empty((len(offsets) - 1, filters.count), np.float32), filters.lag_starts
+    ends, sums = np.empty(out.shape, np.int32), np.empty((len(lag_starts), filters.count), np.float32)
+    kernels.conv_max(ids, offsets, *_responses(vectors, weights), lag_starts, sums, out, ends)
 
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        ids, offsets, lag_starts, ends, vectors, weights = context.saved
+    def backward(gradient: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         count, dimensions = vectors.shape
         space = aligned_empty((count + 1, 2, round_up(dimensions, _LANES)), np.float32)
         space.fill(0)
         words, rows = space[:count], space[count]
         words[:, 0, :dimensions] = vectors
-        for_weights, texts, wanted = np.empty_like(weights), np.empty(len(ends), np.int64), context.needs_input_grad[0]
+        for_weights, texts = np.empty_like(weights), np.empty(len(ends), np.int64)
         kernels.conv_max_backward(
-            ids, offsets, lag_starts, ends, as_array(gradient), weights, words, rows, texts, wanted, for_weights
+            ids, offsets, lag_starts, ends, gradient, weights, words, rows, texts, not frozen, for_weights
         )
-        return torch.from_numpy(words[:, 1, :dimensions]), torch.from_numpy(for_weights), None, None, None
+        return words[:, 1, :dimensions], for_weights
+
+    return out, backward
 
 
-class _Average(torch.autograd.Function):
+class _Primitive(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, vectors: Tensor, ids: np.ndarray, offsets: np.ndarray) -> Tensor:
-        out = np.zeros((len(offsets) - 1, vectors.shape[1]), np.float32)
-        kernels.average(ids, offsets, as_array(vectors), out, False)
-        context.saved = ids, offsets, vectors.shape
+    def forward(context: Any, primitive: Callable[..., Result], options: dict[str, Any], *inputs: Tensor) -> Tensor:
+        out, context.way_back = primitive(*map(as_array, inputs), **options)
         return torch.from_numpy(out)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        ids, offsets, shape = context.saved
-        for_vectors = np.zeros(shape, np.float32)
-        kernels.average(ids, offsets, for_vectors, as_array(gradient), True)
-        return torch.from_numpy(for_vectors), None, None
+        return None, None, *map(torch.from_numpy, context.way_back(as_array(gradient)))
 
 
-class AutogradOps(TorchVectorOps):
+class AutogradOps(FlatOps):
     """One batch. In `weights`, a per-word table holds only the batch's distinct words, which `ids` index.
 
     Dropout draws from `random`, and is off without it.
     """
 
     def __init__(
-        self, weights: Mapping[str, Tensor], ids: np.ndarray, offsets: np.ndarray, random: np.random.Generator | None
+        self,
+        weights: Mapping[str, Tensor],
+        ids: np.ndarray,
+        offsets: np.ndarray,
+        depths: np.ndarray,
+        given: np.ndarray | None,
+        random: np.random.Generator | None,
     ) -> None:
-        super().__init__(weights)
-        self._ids, self._offsets, self._random = ids, offsets, random
+        super().__init__(torch, weights, offsets, depths, None if given is None else torch.from_numpy(given))
+        self._ids, self._random = ids, random
 
-    def lookup(self, *names: str) -> Tensor:
-        return reduce(torch.add, (self._weights[name] for name in names))
+    def _run(self, primitive: Callable[..., Result], *arrays: Tensor, **options: Any) -> Tensor:
+        return _Primitive.apply(primitive, options, *arrays)
 
-    def conv_max(self, words: Tensor, name: str, filters: Filters) -> Tensor:
-        responses = _ConvMax.apply(words, self._weights[f"{name}.weight"], self._ids, self._offsets, filters)
+    def _scan(self, inputs: Tensor, name: str, **options: Any) -> Tensor:
+        return self._run(scan, inputs, *(self._weights[f"{name}.{part}"] for part in SCAN_WEIGHTS), **options)
+
+    def _product(self, rows: Tensor, name: str, first: int = 0, biased: bool = True) -> Tensor:
+        weights, biases = self._weights[f"{name}.weight"], self._weights[f"{name}.bias"] if biased else None
+        if weights.shape[1] > rows.shape[1]:
+            weights = weights[:, first : first + rows.shape[1]]
+        if weights.numel() < _LARGE_LAYER or not processor_has("avx512_bf16"):
+            return functional.linear(rows, weights, biases)
+        product = functional.linear(rows.bfloat16(), weights.bfloat16()).float()
+        return product if biases is None else product + biases
+
+    def lookup(self, *names: str) -> Ragged:
+        return Ragged(reduce(torch.add, (self._weights[name] for name in names)), self._offsets, self._ids)
+
+    def conv_max(self, words: Ragged, name: str, filters: Filters) -> Tensor:
+        batch = {"ids": words.places, "offsets": words.offsets, "frozen": not words.rows.requires_grad}
+        responses = self._run(_conv_max, words.rows, self._weights[f"{name}.weight"], filters=filters, **batch)
         return responses + self._weights[f"{name}.bias"]
 
-    def pool(self, words: Tensor, kind: Literal["average"]) -> Tensor:
-        return _Average.apply(words, self._ids, self._offsets)
-
-    def linear(self, vector: Tensor, name: str) -> Tensor:
-        weights = self._weights[f"{name}.weight"]
-        if weights.numel() < _LARGE_LAYER or not processor_has("avx512_bf16"):
-            return super().linear(vector, name)
-        return torch.nn.functional.linear(vector.bfloat16(), weights.bfloat16()).float() + self._weights[f"{name}.bias"]
-
-    def dropout(self, vector: Tensor, rate: float) -> Tensor:
+    def dropout(self, values: Any, rate: float) -> Any:
         if self._random is None or not rate:
-            return vector
-        mask = np.empty(vector.numel(), np.float32)
+            return values
+        if isinstance(values, Ragged):
+            return Ragged(self.dropout(self._tokens(values), rate), values.offsets)
+        mask = np.empty(values.numel(), np.float32)
         kernels.dropout_mask(int(self._random.random() * 2**32), rate, mask)
-        return vector * torch.from_numpy(mask.reshape(vector.shape))
+        return values * torch.from_numpy(mask.reshape(values.shape))

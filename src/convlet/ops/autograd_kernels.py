@@ -99,18 +99,6 @@ def conv_max_backward(
                 result[axis] = total[axis]
 
 
-@float_kernel
-def average(ids: np.ndarray, offsets: np.ndarray, words: np.ndarray, texts: np.ndarray, backward: bool) -> None:
-    """Add each text's mean word to `texts` or, going backward, share each text's gradient out to `words`."""
-    for text in range(len(texts)):
-        share = np.float32(1 / max(1, offsets[text + 1] - offsets[text]))
-        for word in ids[offsets[text] : offsets[text + 1]]:
-            if backward:
-                add_scaled(words[word], texts[text], share)
-            else:
-                add_scaled(texts[text], words[word], share)
-
-
 @kernel
 def dropout_mask(seed: int, rate: float, mask: np.ndarray) -> None:
     """Zeros at the given rate, and elsewhere what keeps the mean at 1."""

@@ -1,8 +1,9 @@
 """What a network may say: its parameters, and operations on values that only the back end can see into."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, Protocol, TypeVar
+from typing import Any, Literal, Protocol, TypeVar
 
 import numpy as np
 
@@ -10,6 +11,13 @@ from convlet.support.arrays import offsets_of
 
 Sequence = TypeVar("Sequence")  # One vector per token.
 Vector = TypeVar("Vector")  # One vector per text.
+Either = TypeVar("Either")
+
+BORDERS = "narrow", "same", "wide"
+ACTIVATIONS = "relu", "tanh", "identity", "sigmoid", "cube", "tanh-cube"
+GATES = {"rnn": 1, "gru": 3, "lstm": 4}
+SCAN_WEIGHTS = "weight", "bias", "start"
+Pool = Literal["max", "average", "sum"]
 
 
 @dataclass(frozen=True)
@@ -18,18 +26,61 @@ class Parameter:
 
     Attributes:
         spread: the weights start uniform in plus or minus this, unless they are pretrained.
+        centre: what they are spread round.
         per_word: row i is the vector of word i.
         pace: multiplies the learning rate.
+        penalty: multiplies the recipe's `l2`.
         max_norm: after each step, longer rows shrink back to this length.
     """
 
     shape: tuple[int, ...]
     spread: float = 0.0
+    centre: float | np.ndarray = 0.0
     per_word: bool = False
     pretrained: bool = False
     frozen: bool = False
     pace: float = 1.0
+    penalty: float = 1.0
     max_norm: float = 0.0
+
+
+def dense_layer(name: str, inputs: int, outputs: int) -> dict[str, Parameter]:
+    """Weights that start as Glorot and Bengio (2010) advise."""
+    spread = (6 / (inputs + outputs)) ** 0.5
+    return {f"{name}.weight": Parameter((outputs, inputs), spread), f"{name}.bias": Parameter((outputs,))}
+
+
+def row_filters(name: str, rows: int, width: int, maps_in: int = 1, maps_out: int = 1) -> dict[str, Parameter]:
+    """The weights of `row_conv`: (maps out, width, maps in, rows), flattened up to the rows."""
+    return {f"{name}.weight": Parameter((maps_out * width * maps_in, rows), (3 / (width * maps_in)) ** 0.5)}
+
+
+def recurrent_layer(name: str, cell: str, inputs: int, units: int) -> dict[str, Parameter]:
+    """The weights of `scan`, with the gates in PyTorch's order. An LSTM starts with its forget gate open."""
+    gates, spread = GATES[cell] * units, units**-0.5
+    # Without gates, weights that act at every token soon make the state chaotic, so they start small and move slowly.
+    restraint = 0.1 if cell == "rnn" else 1.0
+    return {
+        f"{name}.input.weight": Parameter((gates, inputs), spread),
+        f"{name}.input.bias": Parameter((gates,), centre=np.repeat([0, 1, 0, 0], units) if cell == "lstm" else 0),
+        f"{name}.weight": Parameter((gates, units), spread * restraint**0.5, pace=restraint),
+        f"{name}.bias": Parameter((gates,), frozen=cell != "gru"),  # Only the GRU's reset gate tells the two apart.
+        f"{name}.start": Parameter((units,), frozen=True),
+    }
+
+
+def windows_of(lengths: Any, width: int, border: str) -> tuple[int, Any]:
+    """Which windows of the wide convolution a border keeps: the first, and how many for each text.
+
+    A text that is too short for a narrow window is padded to one. An empty text has none.
+    """
+    first, extra = {"wide": (0, width - 1), "same": (width // 2, 0), "narrow": (width - 1, 1 - width)}[border]
+    return first, (lengths + extra).clip(min=1) * (lengths > 0)
+
+
+def dynamic_k(lengths: Any, top: int, layer: int, layers: int) -> Any:
+    """How many values a layer keeps, counting layers from 1. In floating point the ceiling can be one too high."""
+    return (((layers - layer) * lengths + layers - 1) // layers).clip(min=top)
 
 
 @dataclass(frozen=True)
@@ -52,6 +103,11 @@ class Filters:
         wide_enough = [sum(width > lag for width in self.widths) for lag in range(max(self.widths))]
         return offsets_of(np.array(wide_enough) * self.maps)
 
+    def banks(self) -> list[tuple[int, np.ndarray]]:
+        """For each width: its first filter, and that filter's rows of weights from the start of a window to its end."""
+        widths = sorted(self.widths, reverse=True)
+        return [(bank * self.maps, self.lag_starts[:w][::-1] + bank * self.maps) for bank, w in enumerate(widths)]
+
     def parameters(self, name: str, dimensions: int, spread: float) -> dict[str, Parameter]:
         return {
             f"{name}.weight": Parameter((sum(self.widths) * self.maps, dimensions), spread),
@@ -59,8 +115,11 @@ class Filters:
         }
 
 
-class Ops(Protocol[Sequence, Vector]):
-    """A back end holds the batch and the weights. Operations take weights by the name that the network gave them."""
+class FusedOps(Protocol[Sequence, Vector]):
+    """A back end holds the batch and the weights. Operations take weights by the name that the network gave them.
+
+    These few never need a vector for each token, so a network that keeps to them predicts fastest.
+    """
 
     def lookup(self, *names: str) -> Sequence:
         """Each token's word vector. Several tables are channels, and are added."""
@@ -68,14 +127,69 @@ class Ops(Protocol[Sequence, Vector]):
     def conv_max(self, words: Sequence, name: str, filters: Filters) -> Vector:
         """Wide convolution, then each filter's largest response, then its bias. An empty text responds with 0."""
 
-    def pool(self, words: Sequence, kind: Literal["average"]) -> Vector:
-        """Reduce over a text's tokens. An empty text gives zeros."""
+    def average(self, words: Sequence) -> Vector:
+        """The mean of a text's tokens. As in all pooling, no tokens give zeros."""
 
-    def relu(self, vector: Vector) -> Vector: ...
+    def activate(self, values: Either, kind: str) -> Either:
+        """One of `ACTIVATIONS`. None of them ever falls, so each commutes with a maximum."""
+
+    def dropout(self, values: Either, rate: float) -> Either:
+        """Acts only in training, and keeps the expected value."""
 
     def concat(self, *vectors: Vector) -> Vector: ...
 
-    def dropout(self, vector: Vector, rate: float) -> Vector:
-        """Acts only in training, and keeps the expected value."""
-
     def linear(self, vector: Vector, name: str) -> Vector: ...
+
+
+class Ops(FusedOps[Sequence, Vector], Protocol):
+    """All the operations. A border is one of `BORDERS`."""
+
+    def conv(self, words: Sequence, name: str, filters: Filters, border: str) -> list[Sequence]:
+        """Full convolution and bias: a sequence for each width."""
+
+    def row_conv(self, maps: Sequence, name: str, width: int, border: str) -> Sequence:
+        """Convolve each row on its own, summing over the input maps. A token holds its maps one after another."""
+
+    def fold(self, maps: Sequence) -> Sequence:
+        """Add rows 0 and 1, 2 and 3, and so on."""
+
+    def bias(self, maps: Sequence, name: str) -> Sequence: ...
+
+    def project(self, name: str, *parts: Sequence) -> Sequence:
+        """A dense layer on each token's parts, joined."""
+
+    def scan(self, words: Sequence, name: str, reverse: bool = False, shifted: bool = False) -> Sequence:
+        """A recurrent layer's state after each token or, if `shifted`, before it."""
+
+    def kmax(self, maps: Sequence, top: int, layer: int = 1, layers: int = 1) -> Sequence:
+        """Each row's largest values in their own order: `dynamic_k` of them, by the length of the text itself."""
+
+    def local(self, maps: Sequence, kind: Pool, size: int) -> Sequence:
+        """Pool each run of `size` tokens. The last run may be shorter."""
+
+    def pool(self, maps: Sequence, kind: Pool, stretches: int = 1) -> Vector:
+        """Pool each of so many equal stretches of a text, and join the results."""
+
+    def p_norm(self, maps: Sequence, power: float) -> Vector: ...
+
+    def flatten(self, maps: Sequence, tokens: int) -> Vector:
+        """Join the first so many tokens, with zeros for any that are missing."""
+
+    def last(self, states: Sequence) -> Vector: ...
+
+    def tree(self, words: Sequence, compose: Callable[[Vector], Vector]) -> Vector:
+        """The root of each text's binary tree, where `compose` makes a parent from its children, joined."""
+
+    def bilinear(self, vector: Vector, name: str) -> Vector:
+        """Output k is `vector @ V[k] @ vector`. The weights are V's slices one under another."""
+
+    def add(self, first: Vector, second: Vector) -> Vector: ...
+
+    def compare(self, first: Vector, second: Vector) -> Vector:
+        """The product of two vectors, joined with the size of their difference."""
+
+    def deal(self, vectors: Vector, count: int) -> list[Vector]:
+        """Where a row has `count` texts in turn: the vectors of the first texts, of the second, and so on."""
+
+    def given(self) -> Vector:
+        """The numbers that came with each row."""

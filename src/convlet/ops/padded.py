@@ -1,47 +1,170 @@
 """The plain torch back end: padded, masked batches on any device. It is the reference that the kernels must match."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import reduce
-from typing import Literal
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from convlet.ops.interface import Filters
-from convlet.ops.torch_vectors import TorchVectorOps
+from convlet.ops.dense import DenseOps, activated
+from convlet.ops.interface import GATES, SCAN_WEIGHTS, Filters, Pool, dynamic_k, windows_of
+from convlet.support.arrays import offsets_of
 
 
-class PaddedOps(TorchVectorOps):
-    """One batch: `ids` is (texts, at least 1), and whatever follows a text's `lengths` tokens is ignored.
+class Padded(NamedTuple):
+    """`values` is (texts, at least 1, dimensions). Whatever follows a text's `lengths` tokens means nothing."""
 
-    A sequence is (texts, tokens, dimensions), with zeros for padding.
-    """
+    values: Tensor
+    lengths: Tensor  # (texts, 1)
 
-    def __init__(self, weights: Mapping[str, Tensor], ids: Tensor, lengths: Tensor, training: bool = False) -> None:
-        super().__init__(weights)
+    @property
+    def positions(self) -> Tensor:
+        return torch.arange(self.values.shape[1], device=self.values.device)
+
+    def filled(self, filler: float) -> Tensor:
+        return self.values.masked_fill((self.positions >= self.lengths)[:, :, None], filler)
+
+    def at(self, positions: Tensor) -> Tensor:
+        """The tokens at positions of shape (texts, count, 1 or dimensions), with zeros outside a text."""
+        inside = (positions >= 0) & (positions < self.lengths[:, :, None])
+        return self.values.take_along_dim(positions * inside, dim=1).masked_fill(~inside, 0)
+
+
+def _reduced(values: Tensor, real: Tensor, kind: Pool) -> Tensor:
+    """Over the last axis but one."""
+    if kind == "max":
+        return values.masked_fill(~real, -torch.inf).max(dim=-2).values.masked_fill(~real.any(dim=-2), 0)
+    total = values.masked_fill(~real, 0).sum(dim=-2)
+    return total / real.sum(dim=-2).clamp(min=1) if kind == "average" else total
+
+
+def _step(own: Tensor, gates: Tensor, hidden: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
+    count = own.shape[1] // hidden.shape[1]
+    if count == GATES["rnn"]:
+        return torch.tanh(own + gates), memory
+    if count == GATES["gru"]:
+        reset, update, _ = torch.sigmoid(own + gates).chunk(3, dim=1)
+        new = torch.tanh(own.chunk(3, dim=1)[2] + reset * gates.chunk(3, dim=1)[2])
+        return update * hidden + (1 - update) * new, memory
+    admit, keep, new, show = (own + gates).chunk(4, dim=1)
+    memory = keep.sigmoid() * memory + admit.sigmoid() * new.tanh()
+    return show.sigmoid() * memory.tanh(), memory
+
+
+class PaddedOps(DenseOps):
+    """One batch: `ids` and `depths` are (texts, at least 1)."""
+
+    def __init__(
+        self,
+        weights: Mapping[str, Tensor],
+        ids: Tensor,
+        lengths: Tensor,
+        depths: Tensor | None = None,
+        given: Tensor | None = None,
+        training: bool = False,
+    ) -> None:
+        super().__init__(torch, weights, given)
         self._ids, self._lengths, self._training = ids, lengths[:, None], training
+        self._depths = torch.zeros_like(ids) if depths is None else depths
 
-    def _before(self, ends: Tensor, positions: int) -> Tensor:
-        return torch.arange(positions, device=ends.device) < ends
+    def _product(self, rows: Tensor, name: str, first: int = 0, biased: bool = True) -> Tensor:
+        weights = self._weights[f"{name}.weight"][:, first : first + rows.shape[-1]]
+        return functional.linear(rows, weights, self._weights[f"{name}.bias"] if biased else None)
 
-    def lookup(self, *names: str) -> Tensor:
+    def _each(self, values: Any, function: Callable[[Tensor], Tensor]) -> Any:
+        return values._replace(values=function(values.values)) if isinstance(values, Padded) else function(values)
+
+    def lookup(self, *names: str) -> Padded:
         vectors = reduce(torch.add, (functional.embedding(self._ids, self._weights[name]) for name in names))
-        return vectors * self._before(self._lengths, self._ids.shape[1])[:, :, None]
+        return Padded(vectors, self._lengths)
 
-    def conv_max(self, words: Tensor, name: str, filters: Filters) -> Tensor:
-        weights, starts = self._weights[f"{name}.weight"], filters.lag_starts.tolist()
-        pooled = []
-        for bank, width in enumerate(sorted(filters.widths, reverse=True)):
-            lags = [weights.narrow(0, start + bank * filters.maps, filters.maps) for start in starts[:width]]
-            responses = functional.conv1d(words.transpose(1, 2), torch.stack(lags[::-1], dim=2), padding=width - 1)
-            # An empty text keeps one window, of zeros.
-            real = self._before((self._lengths + width - 1).clamp(min=1), responses.shape[2])
-            pooled.append(responses.masked_fill(~real[:, None], -torch.inf).amax(dim=2))
-        return torch.cat(pooled, dim=1) + self._weights[f"{name}.bias"]
+    def activate(self, values: Any, kind: str) -> Any:
+        return self._each(values, lambda x: activated(torch, x, kind))
 
-    def pool(self, words: Tensor, kind: Literal["average"]) -> Tensor:
-        return words.sum(dim=1) / self._lengths.clamp(min=1)
+    def dropout(self, values: Any, rate: float) -> Any:
+        return self._each(values, lambda x: functional.dropout(x, rate, self._training))
 
-    def dropout(self, vector: Tensor, rate: float) -> Tensor:
-        return functional.dropout(vector, rate, self._training)
+    def _convolved(self, words: Padded, weights: Tensor, border: str, groups: int = 1) -> Padded:
+        width = weights.shape[2]
+        wide = functional.conv1d(words.filled(0).transpose(1, 2), weights, padding=width - 1, groups=groups)
+        first, lengths = windows_of(words.lengths, width, border)
+        return Padded(wide.transpose(1, 2)[:, first:], lengths)
+
+    def _banks(self, words: Padded, name: str, filters: Filters, border: str) -> list[Padded]:
+        weights = self._weights[f"{name}.weight"]
+        banks = ([weights.narrow(0, row, filters.maps) for row in rows.tolist()] for _, rows in filters.banks())
+        return [self._convolved(words, torch.stack(bank, dim=2), border) for bank in banks]
+
+    def conv_max(self, words: Padded, name: str, filters: Filters) -> Tensor:
+        pooled = (self.pool(bank, "max") for bank in self._banks(words, name, filters, "wide"))
+        return self.concat(*pooled) + self._weights[f"{name}.bias"]
+
+    def conv(self, words: Padded, name: str, filters: Filters, border: str) -> list[Padded]:
+        pairs = zip(
+            self._banks(words, name, filters, border), self._weights[f"{name}.bias"].split(filters.maps), strict=True
+        )
+        return [bank._replace(values=bank.values + biases) for bank, biases in pairs]
+
+    def row_conv(self, maps: Padded, name: str, width: int, border: str) -> Padded:
+        # A grouped convolution wants each row's maps side by side.
+        weights = self._weights[f"{name}.weight"]
+        rows = weights.shape[1]
+        weights = weights.reshape(-1, width, maps.values.shape[2] // rows, rows).permute(3, 0, 2, 1).flatten(0, 1)
+        by_row = self._each(maps, lambda x: x.unflatten(2, (-1, rows)).transpose(2, 3).flatten(2))
+        convolved = self._convolved(by_row, weights, border, groups=rows)
+        return self._each(convolved, lambda x: x.unflatten(2, (rows, -1)).transpose(2, 3).flatten(2))
+
+    def fold(self, maps: Padded) -> Padded:
+        return self._each(maps, lambda x: x[:, :, 0::2] + x[:, :, 1::2])
+
+    def bias(self, maps: Padded, name: str) -> Padded:
+        return self._each(maps, lambda x: x + self._weights[f"{name}.bias"])
+
+    def project(self, name: str, *parts: Padded) -> Padded:
+        return Padded(self._product(torch.cat([part.values for part in parts], dim=2), name), parts[0].lengths)
+
+    def scan(self, words: Padded, name: str, reverse: bool = False, shifted: bool = False) -> Padded:
+        def turned(sequence: Padded) -> Padded:
+            backwards = (sequence.lengths - 1 - sequence.positions)[:, :, None]
+            return sequence._replace(values=sequence.at(backwards)) if reverse else sequence
+
+        weights, biases, start = (self._weights[f"{name}.{part}"] for part in SCAN_WEIGHTS)
+        states = [start.expand(len(words.values), -1)]
+        memory = torch.zeros_like(states[0])
+        for own in self._product(turned(words).values, f"{name}.input").unbind(dim=1):
+            hidden, memory = _step(own, functional.linear(states[-1], weights, biases), states[-1], memory)
+            states.append(hidden)
+        return turned(Padded(torch.stack(states[:-1] if shifted else states[1:], dim=1), words.lengths))
+
+    def kmax(self, maps: Padded, top: int, layer: int = 1, layers: int = 1) -> Padded:
+        kept = torch.minimum(dynamic_k(self._lengths, top, layer, layers), maps.lengths)
+        ranked = maps.filled(-torch.inf).argsort(dim=1, descending=True, stable=True)
+        return Padded(maps.at(Padded(ranked, kept).filled(ranked.shape[1]).sort(dim=1).values), kept)
+
+    def local(self, maps: Padded, kind: Pool, size: int) -> Padded:
+        maps = self._each(maps, lambda x: functional.pad(x, (0, 0, 0, -x.shape[1] % size)))
+        real = (maps.positions < maps.lengths).unflatten(1, (-1, size))[..., None]
+        return Padded(_reduced(maps.values.unflatten(1, (-1, size)), real, kind), (maps.lengths + size - 1) // size)
+
+    def pool(self, maps: Padded, kind: Pool, stretches: int = 1) -> Tensor:
+        stretch, real = maps.positions * stretches // maps.lengths.clamp(min=1), maps.positions < maps.lengths
+        return self.concat(*(_reduced(maps.values, (real & (stretch == s))[..., None], kind) for s in range(stretches)))
+
+    def average(self, words: Padded) -> Tensor:
+        return self.pool(words, "average")
+
+    def p_norm(self, maps: Padded, power: float) -> Tensor:
+        peaks = maps.filled(0).detach().abs().amax(dim=1).clamp(min=1e-30)
+        return peaks * torch.linalg.vector_norm(maps.filled(0) / peaks[:, None], power, dim=1)
+
+    def flatten(self, maps: Padded, tokens: int) -> Tensor:
+        return maps.at(torch.arange(tokens, device=maps.values.device)[None, :, None]).flatten(1)
+
+    def last(self, states: Padded) -> Tensor:
+        return states.at(states.lengths[:, :, None] - 1)[:, 0]
+
+    def tree(self, words: Padded, compose: Callable[[Tensor], Tensor]) -> Tensor:
+        real, offsets = words.positions < words.lengths, offsets_of(words.lengths[:, 0].numpy(force=True))
+        return self._roots(words.values[real], self._depths[real].int().numpy(force=True), offsets, compose)

@@ -1,4 +1,4 @@
-"""The prediction back end: kernels over tables, without torch.
+"""The fused prediction back end: kernels over tables, without torch.
 
 A network's forward pass runs once against `TableOps`, at load. That folds word vectors and filters into tables and
 returns `Columns`, which `plan` turns into a list of kernel calls with their arguments already bound.
@@ -11,32 +11,24 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from convlet.ops import table_kernels as kernels
-from convlet.ops.interface import Filters, Parameter
+from convlet.ops.dense import activated
+from convlet.ops.interface import Either, Filters, Parameter
 from convlet.support.arrays import Arrays, aligned_empty, checked, offsets_of, quantise, require, round_up
 from convlet.support.jit import Step, bind
 from convlet.support.threads import map_in_threads
 from convlet.text.pieces import Pieces
+from convlet.text.reader import Batch
 
 # The rows of rarer words are computed at each use, by the same arithmetic.
 MAX_TABLE_BYTES = 256 * 2**20
 _LANES = 32  # Each lag is padded to whole vector registers.
 _CHUNK_ROWS = 1024
 _MOST_FOLDED_OUTPUTS = 128
-
-
-class Batch(NamedTuple):
-    """The arrays that each batch is tokenised into: see `Tokens` and `Mixtures`."""
-
-    ids: np.ndarray
-    offsets: np.ndarray
-    pieces: np.ndarray
-    piece_weights: np.ndarray
-    piece_offsets: np.ndarray
 
 
 class Entries(NamedTuple):
@@ -75,6 +67,10 @@ def plan(vector: Columns, batch: Batch) -> tuple[np.ndarray, list[Step]]:
     starts = _starts(vector)
     out = aligned_empty((len(batch.offsets) - 1, starts[-1]), np.float32)
     return out, [step for part, start in zip(vector, starts, strict=False) for step in part.plan(batch, out, start)]
+
+
+def _words(batch: Batch) -> tuple[np.ndarray, ...]:
+    return batch.ids, batch.offsets, *batch.mixtures
 
 
 def _starts(vector: Columns) -> list[int]:
@@ -131,12 +127,12 @@ class TableOps:
         self._by_chunks(fill, len(out))
         return words._replace(vectors=out)
 
-    def _weights(self, name: str) -> np.ndarray:
+    def weights(self, name: str) -> np.ndarray:
         parameter = self._parameters[name]
         return checked(self._arrays, name, np.int8 if parameter.per_word else np.float32, *parameter.shape)
 
     def lookup(self, *names: str) -> Entries:
-        tables = [self._weights(name) for name in names]
+        tables = [self.weights(name) for name in names]
         scales = [checked(self._arrays, f"{name}.scales", np.float32, len(tables[0])) for name in names]
         vectors, word_scales = tables[0], scales[0]
         if len(names) > 1:
@@ -154,7 +150,7 @@ class TableOps:
         )
 
     def conv_max(self, words: Entries, name: str, filters: Filters) -> Columns:
-        weights = self._weights(f"{name}.weight")
+        weights = self.weights(f"{name}.weight")
         sizes = np.diff(filters.lag_starts)
         filter_of_row = np.concatenate([np.arange(size) for size in sizes])
         if self._fresh:
@@ -177,31 +173,35 @@ class TableOps:
         scratch_size = int(2 * starts[-1] + (len(sizes) + 1) * starts[1] // 2)
 
         def planner(floor: float) -> Planner:
-            finish = np.array([steps, self._weights(f"{name}.bias"), np.full_like(steps, floor)])
+            finish = np.array([steps, self.weights(f"{name}.bias"), np.full_like(steps, floor)])
             constants = (*words, table, padded, gains, layout, finish)
             return lambda batch, out, column: [
-                bind(kernels.conv_max, *batch, *constants, aligned_empty((scratch_size,), np.int32), out, column)
+                bind(
+                    kernels.conv_max, *_words(batch), *constants, aligned_empty((scratch_size,), np.int32), out, column
+                )
             ]
 
         return (Part(filters.count, planner(-np.inf), rectified=planner(0)),)
 
-    def pool(self, words: Entries, kind: Literal["average"]) -> Columns:
+    def average(self, words: Entries) -> Columns:
         def planner(batch: Batch, out: np.ndarray, column: int) -> list[Step]:
-            return [bind(kernels.average, *batch, *words, False, out, column)]
+            return [bind(kernels.average, *_words(batch), *words, False, out, column)]
 
         return (Part(words.vectors.shape[1], planner, mean_of=words),)
 
-    def relu(self, vector: Columns) -> Columns:
-        return tuple(Part(part.width, part.rectified or partial(_rectify, part)) for part in vector)
+    def activate(self, values: Any, kind: str) -> Any:
+        return tuple(
+            Part(part.width, (kind == "relu" and part.rectified) or partial(_activate, part, kind)) for part in values
+        )
 
     def concat(self, *vectors: Columns) -> Columns:
         return sum(vectors, ())
 
-    def dropout(self, vector: Columns, rate: float) -> Columns:
-        return vector
+    def dropout(self, values: Either, rate: float) -> Either:
+        return values
 
     def linear(self, vector: Columns, name: str) -> Columns:
-        weights, biases, starts = self._weights(f"{name}.weight"), self._weights(f"{name}.bias"), _starts(vector)
+        weights, biases, starts = self.weights(f"{name}.weight"), self.weights(f"{name}.bias"), _starts(vector)
         require(weights.shape == (len(biases), starts[-1]), f"the layer {name!r} does not fit its input")
         # The layer's response to a mean is the mean of its responses, and those are constants.
         means, rest, kept = [], [], np.ones(starts[-1], bool)
@@ -217,11 +217,15 @@ class TableOps:
         def planner(batch: Batch, out: np.ndarray, column: int) -> list[Step]:
             inputs, steps = plan(tuple(rest), batch)
             steps.append(bind(kernels.linear, inputs, own, biases, out, column))
-            return steps + [bind(kernels.average, *batch, *entries, True, out, column) for entries in means]
+            return steps + [bind(kernels.average, *_words(batch), *entries, True, out, column) for entries in means]
 
         return (Part(len(biases), planner),)
 
 
-def _rectify(part: Part, batch: Batch, out: np.ndarray, column: int) -> list[Step]:
+def _activate(part: Part, kind: str, batch: Batch, out: np.ndarray, column: int) -> list[Step]:
     own = out[:, column : column + part.width]
-    return [*part.plan(batch, out, column), lambda texts: np.maximum(own[:texts], 0, out=own[:texts])]
+    # On a copy, because NumPy may take another route through strided rows than through a single one.
+    return [
+        *part.plan(batch, out, column),
+        lambda texts: np.copyto(own[:texts], activated(np, own[:texts].copy(), kind)),
+    ]

@@ -13,7 +13,7 @@ from convlet.errors import ModelFileError
 from convlet.support.arrays import Arrays
 from convlet.support.files import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _KEY = "convlet"  # safetensors writes several keys in any order, which would make two saves differ.
 _SIGNATURE = b'{"__metadata__":{"convlet"'
 _LFS_SIGNATURE = b"version https://git-lfs"
@@ -40,6 +40,13 @@ def damaged(path: Path, fault: object) -> ModelFileError:
     return ModelFileError(f"{path} is damaged: {fault}. Copy it again from its source, or train it again.")
 
 
+def is_model(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as stream:
+        return stream.read(8 + len(_SIGNATURE))[8:] == _SIGNATURE
+
+
 def _check_signature(path: Path) -> None:
     if path.is_dir():
         raise ModelFileError(f"{path} is a folder. A model is the one file that `convlet train` or `save` wrote.")
@@ -56,8 +63,8 @@ def _check_signature(path: Path) -> None:
         raise ModelFileError(f"{path} is not a convlet model. Give a file that `convlet train` or `save` wrote.")
 
 
-def read(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """The header and the arrays of an intact file."""
+def read(path: Path) -> tuple[int, dict[str, Any], dict[str, np.ndarray]]:
+    """The format version, the header and the arrays of an intact file."""
     _check_signature(path)
     try:
         with safe_open(path, "numpy") as file:
@@ -74,4 +81,22 @@ def read(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         )
     if not intact:
         raise damaged(path, "its contents do not match its checksum")
-    return envelope["header"], arrays
+    return envelope["format"], envelope["header"], arrays
+
+
+def migrated(
+    version: int, header: dict[str, Any], arrays: dict[str, np.ndarray]
+) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """What a file of an earlier version would hold in the present one."""
+    if version < 2:
+        header["inputs"] = {"pairs": False, "treebank": False}
+        for kind in "text", "label":
+            name = header["training"].pop(f"{kind}_column", None)
+            header["training"][f"{kind}_columns"] = [name] if name else []
+        header["recipe"] |= {"activation": "relu", "word_rate": 0.7 if header["model"] == "auto" else 1.0}
+        if "threshold" in (task := header["task"]):
+            task["thresholds"] = [task.pop("threshold")] * len(task["labels"])
+        arrays["ngram_keys"] = np.empty(0, np.uint64)
+        if "pieces/names" in arrays:
+            arrays["pieces/merges"] = np.ones(1, np.uint8)
+    return header, arrays

@@ -7,56 +7,76 @@ from typing import Any
 import numpy as np
 
 from convlet.errors import ModelFileError
-from convlet.networks import network_named
+from convlet.networks import Network, Pair, build
 from convlet.networks.recipe import Recipe, checked_settings
-from convlet.ops.tables import TableOps
+from convlet.ops.eager import Constants
+from convlet.ops.tables import Columns, TableOps
 from convlet.runtime import file
 from convlet.runtime.ngram_term import NgramTerm
-from convlet.runtime.runner import Reader, Runner
+from convlet.runtime.runner import Finish, Runner
 from convlet.support.arrays import checked, require, unpack_strings
 from convlet.support.threads import thread_count
 from convlet.tasks import task_from_json
 from convlet.text.alphabet import Alphabet
-from convlet.text.keys import key_table, keys_of
+from convlet.text.inputs import Inputs
 from convlet.text.pieces import Pieces
+from convlet.text.reader import Reader
+
+
+def _sentence(network: Network, ops: TableOps) -> Columns:
+    if network.is_fused:
+        return network.encode(ops)  # type: ignore[arg-type]
+    constants = Constants(network.parameters(), ops)
+    if isinstance(network, Pair):
+        texts = _sentence(network.encoder, ops)
+        return constants.columns(network.compare, network.size, texts, network.layout.texts_per_row)
+    return constants.columns(network.encode, network.size)
 
 
 class Model:
     """Built from the header and arrays of a model file, whether they were just trained (`fresh`) or read.
 
     Attributes:
-        header: `model`, `recipe` and `task`, which prediction needs, and `training`, which is only a record.
+        header: `model`, `recipe`, `task` and `inputs`, which prediction needs, and `training`, which is only a record.
+        format: the version of the file that it came from.
     """
 
     def __init__(
         self, header: dict[str, Any], arrays: dict[str, np.ndarray], fresh: bool = False, n_jobs: int | None = None
     ) -> None:
-        self.header, self.arrays = header, arrays
+        self.header, self.arrays, self.format = header, arrays, file.FORMAT_VERSION
         require(isinstance(header["training"], dict), "its training record is not an object")
         self.task = task_from_json(header["task"])
         self.alphabet = Alphabet.from_arrays(arrays)
-        self.words = unpack_strings(arrays, "vocabulary")
+        self.words, ngram_keys = unpack_strings(arrays, "vocabulary"), checked(arrays, "ngram_keys", np.uint64, None)
+        require(self.words and all(self.words), "it has no words, or an empty one")
         recipe, classes = Recipe(**checked_settings(header["recipe"])), len(self.task.classes)
-        self.network = network_named(header["model"])(recipe, len(self.words), classes)
-        self.pieces = Pieces(arrays) if recipe.vectors != "random" else None
-        reader = Reader(self.alphabet, key_table(keys_of(self.words)), self.pieces)
+        pairs, treebank = (bool(header["inputs"][kind]) for kind in ("pairs", "treebank"))
+        self.network = network = build(header["model"], recipe, len(self.words) + len(ngram_keys), classes, pairs)
+        self.inputs = Inputs(pairs, treebank, network.layout.trees, recipe.tokens, self.task.classes)
+        self._plain_inputs = self.inputs.are_plain
+        self.pieces = Pieces.from_arrays(arrays) if recipe.vectors != "random" else None
+        self.reader = Reader(self.alphabet, self.words, ngram_keys, self.pieces, network.layout)
         ngrams = NgramTerm(arrays, classes) if recipe.ngrams else None
         empty_scores = self.task.scores_for(checked(arrays, "class_shares", np.float64, classes))
-        ops = TableOps(self.network.parameters(), arrays, self.pieces, fresh, thread_count(n_jobs))
-        sentence = self.network.encode(ops)
-        self._embedder = Runner(reader, sentence)
-        self._scorer = Runner(reader, self.network.classify(ops, sentence), ngrams, empty_scores)
+        ops = TableOps(network.parameters(), arrays, self.pieces, fresh, thread_count(n_jobs))
+        sentence = _sentence(network, ops)
+        self._embedder = Runner(self.reader, sentence, network.is_fused)
+        scores = network.classify(ops, sentence)  # type: ignore[arg-type]
+        self._scorer = Runner(self.reader, scores, network.is_fused, ngrams, empty_scores)
 
     @staticmethod
     def load(path: str | PathLike[str], n_jobs: int | None = None) -> "Model":
         path = Path(path).expanduser()
-        header, arrays = file.read(path)
+        version, header, arrays = file.read(path)
         try:
-            return Model(header, arrays, n_jobs=n_jobs)
+            model = Model(*file.migrated(version, header, arrays), n_jobs=n_jobs)
         except ModelFileError as error:
             raise file.damaged(path, error) from None
         except (ValueError, TypeError, KeyError, AttributeError, OverflowError) as error:
             raise file.damaged(path, f"its header is not valid ({type(error).__name__}: {error})") from None
+        model.format = version
+        return model
 
     def save(self, path: str | PathLike[str]) -> None:
         file.write(Path(path).expanduser(), self.header, self.arrays)
@@ -64,19 +84,22 @@ class Model:
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, (self.header, self.arrays)
 
+    def _run(self, runner: Runner, rows: Any, finish: Finish, n_jobs: int | None) -> Any:
+        return runner.run(rows if self._plain_inputs else self.inputs.texts_of(rows), finish, n_jobs)
+
     def scores(self, texts: Any, n_jobs: int | None = None) -> np.ndarray:
         """Logits, shape (texts, classes)."""
-        return self._scorer.run(texts, np.ndarray.copy, n_jobs)
+        return self._run(self._scorer, texts, np.ndarray.copy, n_jobs)
 
     def probabilities(self, texts: Any, n_jobs: int | None = None) -> np.ndarray:
-        return self._scorer.run(texts, self.task.probabilities, n_jobs)
+        return self._run(self._scorer, texts, self.task.probabilities, n_jobs)
 
     def predict(self, texts: Any, n_jobs: int | None = None) -> Any:
-        return self._scorer.run(texts, self.task.answers, n_jobs)
+        return self._run(self._scorer, texts, self.task.answers, n_jobs)
 
     def label_lists(self, texts: Any, n_jobs: int | None = None) -> list[list[Any]]:
-        return self._scorer.run(texts, self.task.label_lists, n_jobs)
+        return self._run(self._scorer, texts, self.task.label_lists, n_jobs)
 
     def embed(self, texts: Any, n_jobs: int | None = None) -> np.ndarray:
         """The vectors that the output layer sees, shape (texts, features)."""
-        return self._embedder.run(texts, np.ndarray.copy, n_jobs)
+        return self._run(self._embedder, texts, np.ndarray.copy, n_jobs)

@@ -20,11 +20,16 @@ def offsets_of(lengths: np.ndarray) -> np.ndarray:
     return offsets
 
 
+def runs_from(starts: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`lengths[i]` whole numbers from each `starts[i]`, end to end, and their offsets."""
+    offsets = offsets_of(lengths)
+    return (starts - offsets[:-1]).repeat(lengths) + np.arange(offsets[-1]), offsets
+
+
 def select_ragged(values: np.ndarray, offsets: np.ndarray, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The values and offsets of the chosen items, in the order given."""
-    lengths = offsets[items + 1] - offsets[items]
-    chosen = offsets_of(lengths)
-    return values[np.repeat(offsets[items] - chosen[:-1], lengths) + np.arange(chosen[-1])], chosen
+    places, chosen = runs_from(offsets[items], offsets[items + 1] - offsets[items])
+    return values[places], chosen
 
 
 def cut_by_cost(costs: np.ndarray, budget: int) -> list[slice]:
@@ -32,6 +37,11 @@ def cut_by_cost(costs: np.ndarray, budget: int) -> list[slice]:
     totals = np.cumsum(costs)
     cuts = np.searchsorted(totals, np.arange(budget, totals[-1] if len(totals) else 0, budget)) + 1
     return [slice(*pair) for pair in pairwise(sorted({0, *cuts.tolist(), len(costs)}))]
+
+
+def commonest(counts: np.ndarray, most: int, least_count: int = 1) -> np.ndarray:
+    order = np.argsort(-counts, kind="stable")[:most]
+    return order[counts[order] >= least_count]
 
 
 def round_up(size: Any, multiple: int) -> Any:

@@ -27,12 +27,14 @@ def _digest(source: str) -> int:
 
 
 def _sources(function: Any, found: set[str]) -> set[str]:
-    """The files of `function` and of every kernel that it can reach."""
+    """The files of `function` and of every kernel and intrinsic that it can reach."""
     if function.__code__.co_filename not in found:
         found.add(function.__code__.co_filename)
         for value in list(function.__globals__.values()):
             if isinstance(value, numba.core.dispatcher.Dispatcher):
                 _sources(value.py_func, found)
+            elif isinstance(value, numba.core.extending._Intrinsic):
+                found.add(value.__wrapped__.__code__.co_filename)
     return found
 
 

@@ -7,9 +7,10 @@ import numpy as np
 from convlet.tasks.base import Targets, Task
 from convlet.tasks.labels import LABEL_LISTS, read_labels
 from convlet.tasks.multi_label import MultiLabel
+from convlet.tasks.regression import Regression
 from convlet.tasks.single_label import SingleLabel
 
-__all__ = ["MultiLabel", "SingleLabel", "Targets", "Task", "encode_labels", "task_from_json"]
+__all__ = ["MultiLabel", "Regression", "SingleLabel", "Targets", "Task", "encode_labels", "task_from_json"]
 
 
 def encode_labels(labels: Any, texts: int) -> tuple[Task, Targets]:
@@ -23,5 +24,5 @@ def encode_labels(labels: Any, texts: int) -> tuple[Task, Targets]:
 
 
 def task_from_json(description: dict[str, Any]) -> Task:
-    readers = {SingleLabel.name: SingleLabel.from_json, MultiLabel.name: MultiLabel.from_json}
+    readers = {task.name: task.from_json for task in (SingleLabel, MultiLabel, Regression)}
     return readers[description["name"]](description)

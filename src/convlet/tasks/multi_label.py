@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from convlet.errors import DataError
+from convlet.support.arrays import require
 from convlet.tasks.base import Targets, Task
 from convlet.tasks.labels import LABEL_LISTS, classes_from_json, classes_to_json, number_labels, read_labels
 
@@ -14,7 +15,7 @@ from convlet.tasks.labels import LABEL_LISTS, classes_from_json, classes_to_json
 class MultiLabel(Task):
     name = "multi-label"
     as_matrix: bool
-    threshold: float = 0.0  # A class is predicted when its score is above this.
+    thresholds: np.ndarray  # A class is predicted when its score is above its own.
 
     @staticmethod
     def encode_lists(lists: list[Any]) -> tuple["MultiLabel", Targets]:
@@ -29,7 +30,7 @@ class MultiLabel(Task):
             raise DataError("Every list of labels is empty. Give some texts a label.")
         classes, places = number_labels([label for labels in lists for label in labels], rows.tolist())
         rows, places = np.divmod(np.unique(rows * len(classes) + places), len(classes))
-        return MultiLabel(classes, as_matrix=False), Targets.of_pairs(rows, places, len(lists))
+        return MultiLabel(classes, False, np.zeros(len(classes))), Targets.of_pairs(rows, places, len(lists))
 
     @staticmethod
     def encode_matrix(matrix: np.ndarray) -> tuple["MultiLabel", Targets]:
@@ -40,15 +41,17 @@ class MultiLabel(Task):
                 "Give one column of labels, lists of labels, or a table of 0 and 1."
             )
         rows, places = np.nonzero(matrix)
-        return MultiLabel(np.arange(matrix.shape[1]), as_matrix=True), Targets.of_pairs(rows, places, len(matrix))
+        task = MultiLabel(np.arange(matrix.shape[1]), True, np.zeros(matrix.shape[1]))
+        return task, Targets.of_pairs(rows, places, len(matrix))
 
     @staticmethod
     def from_json(description: dict[str, Any]) -> "MultiLabel":
-        classes = classes_from_json(description)
-        return MultiLabel(classes, bool(description["as_matrix"]), float(description["threshold"]))
+        classes, thresholds = classes_from_json(description), np.array(description["thresholds"], np.float64)
+        require(thresholds.shape == classes.shape, "its thresholds do not fit its labels")
+        return MultiLabel(classes, bool(description["as_matrix"]), thresholds)
 
     def to_json(self) -> dict[str, Any]:
-        own = {"as_matrix": self.as_matrix, "threshold": self.threshold}
+        own = {"as_matrix": self.as_matrix, "thresholds": self.thresholds.tolist()}
         return {"name": self.name, **classes_to_json(self.classes), **own}
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
@@ -58,7 +61,7 @@ class MultiLabel(Task):
         return np.log(shares.clip(1e-12) / (1 - shares).clip(1e-12))
 
     def chosen(self, scores: np.ndarray) -> np.ndarray:
-        return scores > self.threshold
+        return scores > self.thresholds
 
     def answers(self, scores: np.ndarray) -> np.ndarray | list[list[Any]]:
         return self.chosen(scores).astype(np.int64) if self.as_matrix else self.label_lists(scores)

@@ -26,19 +26,8 @@ class SingleLabel(Task):
     def to_json(self) -> dict[str, Any]:
         return {"name": self.name, **classes_to_json(self.classes)}
 
-    def probabilities(self, scores: np.ndarray) -> np.ndarray:
-        odds = np.subtract(scores, scores.max(axis=1, keepdims=True), dtype=np.float64)
-        np.exp(odds, out=odds)
-        return np.divide(odds, odds.sum(axis=1, keepdims=True), out=odds)
-
-    def scores_for(self, shares: np.ndarray) -> np.ndarray:
-        return np.log(shares.clip(1e-12))
-
     def answers(self, scores: np.ndarray) -> np.ndarray:
         return self.classes[scores.argmax(1)]
-
-    def label_lists(self, scores: np.ndarray) -> list[list[Any]]:
-        return self.answers(scores)[:, None].tolist()
 
     def lists_of(self, labels: Any, texts: int) -> list[list[Any]]:
         rows = read_labels(labels, texts)

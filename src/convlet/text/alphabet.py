@@ -7,7 +7,7 @@ the model, so a model reads text the same way under any later Python.
 import re
 import unicodedata
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import chain
 
@@ -91,6 +91,12 @@ class Alphabet:
                 compositions.update(_compositions(character))
         starts = np.flatnonzero(np.diff(kinds, prepend=255)).astype(np.int32)
         return Alphabet(starts, kinds[starts], folds, sorted(compositions))
+
+    def splitting(self, tokens: str) -> "Alphabet":
+        """The same rules, with every character a token ("characters") or with only spaces between tokens ("spaces")."""
+        old, new = {"words": (SPACE, SPACE), "characters": (LETTER, SINGLE), "spaces": (SINGLE, LETTER)}[tokens]
+        kinds = np.where(self.run_kinds == old, np.uint8(new), self.run_kinds)
+        return self if old == new else replace(self, run_kinds=kinds)
 
     @staticmethod
     def from_arrays(arrays: Arrays) -> "Alphabet":

@@ -84,3 +84,24 @@ def keys_of(strings: Sequence[str]) -> np.ndarray:
     keys = np.empty(len(strings), np.uint64)
     _fill_keys(code_points(strings), lengths_of(strings), keys)
     return keys
+
+
+@kernel
+def _number_distinct(keys: np.ndarray, slots: np.ndarray, firsts: np.ndarray, numbers: np.ndarray) -> int:
+    mask, count = len(slots) - 1, 0
+    for position, key in enumerate(keys):
+        slot = first_slot(key, mask)
+        while slots[slot] and keys[firsts[slots[slot] - 1]] != key:
+            slot = (slot + 1) & mask
+        if not slots[slot]:
+            firsts[count] = position
+            slots[slot] = count = count + 1
+        numbers[position] = slots[slot] - 1
+    return count
+
+
+def number_distinct(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each distinct key first occurs, in order, and the number of every key among those."""
+    firsts, numbers = np.empty(len(keys), np.int64), np.empty(len(keys), np.int32)
+    count = _number_distinct(keys, np.zeros(1 << (2 * len(keys)).bit_length(), np.int32), firsts, numbers)
+    return firsts[:count], numbers

@@ -1,176 +1,92 @@
-"""Word pieces, which give a vector to any word: the sum of its pieces' vectors, rescaled."""
+"""A model's pretrained vectors: one table of pieces for each source, side by side."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from itertools import count, takewhile
 
 import numpy as np
 
-from convlet.support.arrays import Arrays, add_scaled, checked, offsets_of, pack_strings, require, unpack_strings
-from convlet.support.jit import Step, bind, float_kernel, kernel, prefetch_row
-from convlet.text.keys import find, key_of, key_table, keys_of
+from convlet.support.arrays import Arrays, add_scaled, offsets_of
+from convlet.support.jit import Step, bind, kernel
+from convlet.text.piece_table import Mixtures, PieceTable
 from convlet.text.strings import code_points, lengths_of
-from convlet.text.tokeniser import MAX_LETTERS
 
-WORD_START = "▁"
-BYTE_PIECES = 256  # The first pieces stand for the UTF-8 bytes of letters that have no piece.
-_WORD_START_CODE = ord(WORD_START)
-_NO_MERGE = 2**31 - 1
-
-
-class Mixtures(NamedTuple):
-    """Word k is the sum of `weights[i]` times piece `pieces[i]`, for i in `offsets[k]:offsets[k + 1]`."""
-
-    pieces: np.ndarray
-    weights: np.ndarray
-    offsets: np.ndarray
-
-    @staticmethod
-    def with_room(words: int, letters: int) -> "Mixtures":
-        """Until they are filled, the words have no pieces, and so are zero."""
-        most = 4 * (letters + words)
-        return Mixtures(np.empty(most, np.int32), np.empty(most, np.float32), np.zeros(words + 1, np.int64))
+Flat = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 @kernel
-def _rank(table: np.ndarray, word: np.ndarray, start: int, end: int) -> int:
-    piece = find(table, key_of(word, start, end))
-    return piece if piece >= 0 else _NO_MERGE
+def _join(parts: tuple[Flat, ...], firsts: np.ndarray, out: Flat, words: int) -> None:
+    """Give each word its pieces from every table, numbered from that table's first."""
+    size = 0
+    for word in range(words):
+        for table in range(len(parts)):
+            pieces, weights, offsets = parts[table]
+            for place in range(offsets[word], offsets[word + 1]):
+                out[0][size], out[1][size] = firsts[table] + pieces[place], weights[place]
+                size += 1
+        out[2][word + 1] = size
 
 
 @kernel
-def _split(word: np.ndarray, table: np.ndarray, cuts: np.ndarray, ranks: np.ndarray, pieces: np.ndarray) -> int:
-    """Byte-pair encoding: merge the neighbours that make the earliest piece, until none do. Return the count."""
-    pieces[0] = _rank(table, word, 0, len(word))
-    if pieces[0] != _NO_MERGE:
-        return 1
-    parts = len(word)
-    for part in range(parts + 1):
-        cuts[part] = part
-    for part in range(parts - 1):
-        ranks[part] = _rank(table, word, part, part + 2)
-    while parts > 1:
-        best = 0
-        for part in range(1, parts - 1):
-            if ranks[part] < ranks[best]:
-                best = part
-        if ranks[best] == _NO_MERGE:
-            break
-        parts -= 1
-        for part in range(best + 1, parts + 1):
-            cuts[part], ranks[part] = cuts[part + 1], ranks[part + 1]
-        for part in range(max(best - 1, 0), min(best + 1, parts - 1)):
-            ranks[part] = _rank(table, word, cuts[part], cuts[part + 2])
-    count = 0
-    for part in range(parts):
-        piece = _rank(table, word, cuts[part], cuts[part + 1])
-        letter = word[cuts[part]]
-        if piece != _NO_MERGE or letter < 0x80:
-            pieces[count] = piece if piece != _NO_MERGE else letter
-            count += 1
-            continue
-        trailing = 1 if letter < 0x800 else 2 if letter < 0x10000 else 3
-        pieces[count] = (0xFF80 >> trailing | letter >> 6 * trailing) & 0xFF
-        for byte in range(1, trailing + 1):
-            pieces[count + byte] = 0x80 | (letter >> 6 * (trailing - byte)) & 0x3F
-        count += trailing + 1
-    return count
-
-
-@float_kernel
-def _mix(
-    letters: np.ndarray,
-    letter_offsets: np.ndarray,
-    table: np.ndarray,
-    vectors: np.ndarray,
-    scales: np.ndarray,
-    strengths: np.ndarray,
-    norm: float,
-    scratch: np.ndarray,
-    pieces: np.ndarray,
-    weights: np.ndarray,
-    offsets: np.ndarray,
-    words: int,
-) -> None:
-    word, cuts, ranks = scratch[0], scratch[1], scratch[2]
-    total = scratch[3].view(np.float32)[: vectors.shape[1]]
-    word[0] = _WORD_START_CODE
-    for index in range(words):
-        spelling = letters[letter_offsets[index] : letter_offsets[index + 1]]
-        for position, letter in enumerate(spelling):
-            word[position + 1] = letter
-        first = offsets[index]
-        last = offsets[index + 1] = first + _split(word[: len(spelling) + 1], table, cuts, ranks, pieces[first:])
-        for piece in pieces[first:last]:
-            prefetch_row(vectors, piece)
-    # Apart from the splitting, so that the vectors have had time to arrive.
-    for index in range(words):
-        first, last = offsets[index], offsets[index + 1]
-        total[:] = 0
-        for piece in pieces[first:last]:
-            add_scaled(total, vectors[piece], strengths[piece] * scales[piece])
-        square = np.float32(1e-12)
-        for axis in range(len(total)):
-            square += total[axis] * total[axis]
-        length = np.sqrt(square) / norm
-        for place in range(first, last):
-            weights[place] = strengths[pieces[place]] * np.sqrt(min(length, 1.0)) / length
-
-
-@kernel
-def _sum_mixtures(
-    pieces: np.ndarray,
-    weights: np.ndarray,
-    offsets: np.ndarray,
-    vectors: np.ndarray,
-    scales: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    for word in range(len(out)):
+def _sum_mixtures(mixtures: Flat, words: np.ndarray, vectors: np.ndarray, scales: np.ndarray, out: np.ndarray) -> None:
+    pieces, weights, offsets = mixtures
+    for index, word in enumerate(words):
         for place in range(offsets[word], offsets[word + 1]):
-            add_scaled(out[word], vectors[pieces[place]], weights[place] * scales[pieces[place]])
+            add_scaled(out[index], vectors[pieces[place]], weights[place] * scales[pieces[place]])
+
+
+def _prefix(table: int) -> str:
+    return f"pieces{table + 1}/" if table else "pieces/"
 
 
 class Pieces:
-    """Pieces in the order in which they merge, and their vectors.
+    """A piece's vector is zero outside its own table's dimensions, so a word is still one sum of pieces."""
 
-    Piece i's vector is `vectors[i] * scales[i]`. All have the length `norm`, which no word made from them exceeds, so
-    pieces and words can share one int8 table. A word sums its pieces, weighted by `strengths`. A sum shorter than
-    `norm` is stretched to the geometric mean of the two, so function words are quieter than others but not silent.
-    """
+    def __init__(self, tables: Sequence[PieceTable]) -> None:
+        self.tables, self.vectors = tables, tables[0].vectors
+        self.scales = np.concatenate([table.scales for table in tables])
+        self._firsts = offsets_of(np.array([len(table.names) for table in tables]))
+        self.columns = offsets_of(np.array([table.vectors.shape[1] for table in tables]))
+        self.dimensions = int(self.columns[-1])
+        if len(tables) > 1:
+            self.vectors = np.zeros((len(self.scales), self.dimensions), np.int8)
+            for index, table in enumerate(tables):
+                self.vectors[slice(*self._firsts[index : index + 2]), slice(*self.columns[index : index + 2])] = (
+                    table.vectors
+                )
 
-    def __init__(self, arrays: Arrays) -> None:
-        self._names = unpack_strings(arrays, "pieces/names")
-        require(len(self._names) >= BYTE_PIECES, "its word pieces are too few")
-        self.vectors = checked(arrays, "pieces/vectors", np.int8, len(self._names), None)
-        self.scales = checked(arrays, "pieces/scales", np.float32, len(self._names))
-        self._strengths = checked(arrays, "pieces/strengths", np.float32, len(self._names))
-        self._norm = float(checked(arrays, "pieces/norm", np.float32, 1)[0])
-        self._table = key_table(keys_of(self._names))
-        self.dimensions = self.vectors.shape[1]
+    @staticmethod
+    def from_arrays(arrays: Arrays) -> "Pieces":
+        others = takewhile(lambda table: f"{_prefix(table)}names" in arrays, count(1))
+        return Pieces([PieceTable(arrays, _prefix(table)) for table in (0, *others)])
 
     def to_arrays(self) -> Arrays:
-        return {
-            "pieces/names": pack_strings(self._names),
-            "pieces/vectors": self.vectors,
-            "pieces/scales": self.scales,
-            "pieces/strengths": self._strengths,
-            "pieces/norm": np.array([self._norm], np.float32),
-        }
+        numbered = enumerate(self.tables)
+        return {_prefix(index) + name: array for index, table in numbered for name, array in table.arrays.items()}
+
+    def room(self, words: int, letters: int) -> Mixtures:
+        return Mixtures.with_room(words * len(self.tables), letters * len(self.tables))
 
     def splitter(self, letters: np.ndarray, letter_offsets: np.ndarray, out: Mixtures) -> Step:
-        """A step that splits the first so many folded tokens, given as flat letters, into weighted pieces."""
-        scratch = np.empty((4, max(MAX_LETTERS + 3, self.dimensions)), np.int32)
-        own = self._table, self.vectors, self.scales, self._strengths, self._norm
-        return bind(_mix, letters, letter_offsets, *own, scratch, *out)
+        """As `PieceTable.splitter`, into what `room` made."""
+        if len(self.tables) == 1:
+            return self.tables[0].splitter(letters, letter_offsets, out)
+        parts = [Mixtures.with_room(len(letter_offsets) - 1, len(letters)) for _ in self.tables]
+        steps = [table.splitter(letters, letter_offsets, part) for table, part in zip(self.tables, parts, strict=True)]
+        steps.append(bind(_join, tuple(map(tuple, parts)), self._firsts, tuple(out)))
+        return lambda words: [step(words) for step in steps]
 
     def split(self, words: Sequence[str]) -> Mixtures:
         letters = code_points(words)
-        out = Mixtures.with_room(len(words), len(letters))
+        out = self.room(len(words), len(letters))
         self.splitter(letters, offsets_of(lengths_of(words)), out)(len(words))
+        return out
+
+    def vectors_from(self, mixtures: Mixtures, words: np.ndarray) -> np.ndarray:
+        """The float vectors of the mixtures with these numbers."""
+        out = np.zeros((len(words), self.dimensions), np.float32)
+        _sum_mixtures(mixtures[:], words.astype(np.int64), self.vectors, self.scales, out)
         return out
 
     def vectors_of(self, words: Sequence[str]) -> np.ndarray:
         """Float vectors of folded tokens, shape (words, dimensions)."""
-        out = np.zeros((len(words), self.dimensions), np.float32)
-        _sum_mixtures(*self.split(words), self.vectors, self.scales, out)
-        return out
+        return self.vectors_from(self.split(words), np.arange(len(words)))

@@ -26,8 +26,14 @@ def as_list(column: Any, name: str) -> list[Any]:
     return column.tolist() if len(shape) == 1 and hasattr(column, "tolist") else list(column)
 
 
-def check_texts(texts: Sequence[Any]) -> None:
-    """Raise for the first item that is not a usable text."""
+def _where(position: int, pairs: bool) -> str:
+    if pairs:
+        return f"The {'second' if position % 2 else 'first'} text of the pair at position {position // 2}"
+    return f"The text at position {position}"
+
+
+def check_texts(texts: Sequence[Any], pairs: bool = False) -> None:
+    """Raise for the first item that is not a usable text. With `pairs`, they come two by two."""
     for position, text in enumerate(texts):
         if not isinstance(text, str):
             if isinstance(text, bytes):
@@ -38,10 +44,10 @@ def check_texts(texts: Sequence[Any]) -> None:
                 fault = 'is missing. Drop that row, or put "" in its place'
             else:
                 fault = f"is of type {type(text).__name__}. Convert it with str()"
-            raise DataError(f"The text at position {position} {fault}.") from None
+            raise DataError(f"{_where(position, pairs)} {fault}.") from None
         if len(text) > MAX_TEXT_LENGTH:
             raise DataError(
-                f"The text at position {position} has {len(text):,} characters, and the limit is "
+                f"{_where(position, pairs)} has {len(text):,} characters, and the limit is "
                 f"{MAX_TEXT_LENGTH:,}. Split it into parts."
             ) from None
 

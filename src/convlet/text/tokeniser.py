@@ -134,6 +134,7 @@ class Tokens:
     """Room for the tokens of a batch, which `read` fills. Text i owns tokens `offsets[i]:offsets[i + 1]`.
 
     Attributes:
+        codes, lengths: the characters of the texts end to end, and how many each text has.
         keys: the key of each folded token.
         ids: each token's place in the word table. The k-th token that is not in it has the id `~k`.
         spans: each token's start and end in its text.
@@ -142,14 +143,15 @@ class Tokens:
 
     def __init__(self, alphabet: Alphabet, words: np.ndarray, texts: int, characters: int) -> None:
         self.most_characters = characters
-        codes, self._lengths = np.empty(_BYTE_ORDER_MARK + characters, np.uint32), np.empty(texts, np.int64)
-        self._code_bytes, self._length_items = codes.view(np.uint8).data, self._lengths.data
+        codes, self.lengths = np.empty(_BYTE_ORDER_MARK + characters, np.uint32), np.empty(texts, np.int64)
+        self._code_bytes, self._length_items = codes.view(np.uint8).data, self.lengths.data
+        self.codes = codes[_BYTE_ORDER_MARK:]
         self.keys, self.ids = np.empty(characters, np.uint64), np.empty(characters, np.int32)
         self.spans, self.offsets = np.empty((characters, 2), np.int32), np.zeros(texts + 1, np.int64)
         self.letters = np.empty(characters * MAX_FOLD, np.uint32)
         self.letter_offsets = np.zeros(characters + 1, np.int64)
         found = self.keys, self.ids, self.spans, self.offsets, self.letters, self.letter_offsets
-        self._scan = bind(_scan, codes, self._lengths, alphabet.tables, words, *found)
+        self._scan = bind(_scan, codes, self.lengths, alphabet.tables, words, *found)
 
     def read(self, texts: Sequence[str], lengths: np.ndarray | None = None) -> tuple[int, int]:
         """Tokenise texts that fit. Return how many tokens are unseen and how many texts are empty."""
@@ -160,7 +162,7 @@ class Tokens:
         if len(texts) == 1:
             self._length_items[0] = len(joined)
         else:
-            self._lengths[: len(texts)] = lengths_of(texts) if lengths is None else lengths
+            self.lengths[: len(texts)] = lengths_of(texts) if lengths is None else lengths
         return self._scan(len(texts))
 
     def spell(self, unseen: np.ndarray) -> list[str]:

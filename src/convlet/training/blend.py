@@ -48,11 +48,3 @@ def fit_blend(
     found = minimize(objective, np.array(usual), jac=True, method="L-BFGS-B", bounds=_BOUNDS, tol=1e-5)
     blend = Blend(*found.x.tolist())
     return blend, loss(torch.from_numpy(blend.scores(network, ngrams)), rows).numpy()
-
-
-def best_threshold(scores: np.ndarray, truth: np.ndarray) -> float:
-    """The cut on multi-label scores that gives the best micro-F1."""
-    order = np.argsort(-scores, axis=None, kind="stable")
-    hits, ranked = np.cumsum(truth.ravel()[order]), scores.ravel()[order]
-    best = int(np.argmax(hits / (np.arange(1, len(hits) + 1) + hits[-1])))
-    return float(ranked[best : best + 2].mean()) if hits[-1] and best + 1 < len(hits) else 0.0

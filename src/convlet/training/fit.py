@@ -1,36 +1,40 @@
 """One training run, from checked rows to a model."""
 
-from dataclasses import asdict
+from collections.abc import Callable
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import sparse
 
 import convlet
 from convlet.errors import DataError
-from convlet.metrics import evaluate
-from convlet.networks import network_named
+from convlet.metrics import evaluate, pearson
+from convlet.networks import build, network_named
 from convlet.ops.tables import stored_weights
 from convlet.runtime import Model
-from convlet.support.arrays import pack_strings, select_ragged
-from convlet.tasks import MultiLabel, Targets
+from convlet.support.arrays import pack_strings
+from convlet.tasks import MultiLabel, Regression
 from convlet.text.alphabet import Alphabet
 from convlet.text.corpus import Corpus
-from convlet.training.blend import NETWORK_ALONE, best_threshold, fit_blend, usual_blend
-from convlet.training.holdout import held_out_rows
+from convlet.text.pieces import Pieces
+from convlet.training.blend import NETWORK_ALONE, fit_blend, usual_blend
 from convlet.training.linear import LinearTerm, features_for, fit_linear_term
 from convlet.training.losses import loss_for
-from convlet.training.options import Options
+from convlet.training.rows import Rows
 from convlet.training.schedule import Progress, Schedule
+from convlet.training.thresholds import best_thresholds
 from convlet.training.trainer import Trainer, single_threaded_libraries
+from convlet.vectors.coverage import coverage_of
+from convlet.vectors.reduction import reduced
+from convlet.vectors.sources import pieces_for
 
 if TYPE_CHECKING:
     from convlet.training.job import Job
 
 
-def fit(job: "Job", options: Options, progress: Progress) -> Model:
+def fit(job: "Job", progress: Progress, say: Callable[[str], None]) -> Model:
     with single_threaded_libraries():
-        run = _Run(job, options)
+        run = _Run(job, say)
         run.train(progress)
         model = run.model()
     progress(1.0)
@@ -38,86 +42,97 @@ def fit(job: "Job", options: Options, progress: Progress) -> Model:
 
 
 class _Run:
-    def __init__(self, job: "Job", options: Options) -> None:
-        self._task, self._options, self._random = job.task, options, np.random.default_rng(options.seed)
-        used = np.flatnonzero(job.weights)
-        texts, self._weights = [job.texts[row] for row in used.tolist()], job.weights[used]
-        targets = Targets(*select_ragged(*job.targets, used))
-        classes = len(job.task.classes)
-        self._targets = sparse.csr_array((np.ones(len(targets.places), bool), *targets), (len(texts), classes))
-
-        # The rows that may be trained on, and of those, the ones to train on while others are held out.
-        self._own = np.arange(len(texts)) < len(texts) - job.dev_rows
-        held = ~self._own if job.dev_rows else held_out_rows(texts, targets, options.validation_fraction, self._random)
-        self._held, self._first = np.flatnonzero(held), ~held
-        self._held_labels = Targets(*select_ragged(*targets, self._held)).lists(job.task.classes)
-        self._shares = self._targets.T @ (self._weights * self._own).astype(np.float64) / self._weights[self._own].sum()
-
-        self._recipe, self._pieces = options.recipe(int(self._own.sum()))
-        self._alphabet = Alphabet.from_unicode()
-        self._corpus = Corpus.from_texts(texts, self._alphabet)
-        if not self._corpus.lengths[self._own].any():
-            raise DataError("Every text is empty. Check that the texts come from the right column.")
-        words = min(len(self._corpus.words), self._recipe.max_words)
-        self._network = network_named(options.model)(self._recipe, words, classes)
-        self._loss = loss_for(job.task, self._targets, self._weights)
-        self._trainer = Trainer(self._network, self._corpus, self._pieces, self._loss, options.threads, self._random)
-        if isinstance(job.task, MultiLabel):  # Most labels are rare, and learning that first would waste epochs.
-            self._trainer.weights["output.bias"][:] = job.task.scores_for(self._shares.clip(1e-4, 1 - 1e-4))
-        self._features = features_for(self._corpus, words, classes) if self._recipe.ngrams else None
-        self._linear: LinearTerm | None = None
-        self._blend = usual_blend(job.task) if self._features else NETWORK_ALONE
+    def __init__(self, job: "Job", say: Callable[[str], None]) -> None:
+        self._task, self._options, self._say = job.task, job.options, say
+        options, classes = job.options, len(job.task.classes)
+        self._random = np.random.default_rng(options.seed)
         self._record: dict[str, Any] = {"convlet": convlet.__version__}
         # Kept so that `clone(load(path))` trains as this run did.
         fraction, weight = options.validation_fraction, job.class_weight
         asked = {"random_state": options.seed, "validation_fraction": fraction, "class_weight": weight}
         self._record["asked"] = options.settings | asked
 
+        self._rows = rows = Rows(job, self._random)
+        if rows.phrases:
+            say(f"The trees give {rows.phrases:,} labelled phrases to learn from as well.")
+        self._recipe = options.recipe(int(rows.own.sum()))
+        self._alphabet = Alphabet.from_unicode().splitting(self._recipe.tokens)
+        corpus = Corpus.from_texts(rows.texts, self._alphabet)
+        if not corpus.lengths.reshape(len(rows.own), -1)[rows.own].any():
+            raise DataError("Every text is empty. Check that the texts come from the right column.")
+        self._pieces = None if self._recipe.vectors == "random" else self._load_vectors(corpus)
+        layout, most = build(options.model, self._recipe, 1, classes, options.pairs).layout, self._recipe.max_words
+        self._corpus = corpus.arranged(rows.texts, self._alphabet, self._pieces, layout, most)
+        self._words = self._corpus.words[:most]
+        size = len(self._words) + len(self._corpus.ngrams)
+        self._network = build(options.model, self._recipe, size, classes, options.pairs)
+
+        self._loss = loss_for(job.task, rows.matrix, rows.weights)
+        self._trainer = Trainer(self._network, self._corpus, self._pieces, self._loss, options.threads, self._random)
+        if isinstance(job.task, MultiLabel):  # Most labels are rare, and learning that first would waste epochs.
+            self._trainer.weights["output.bias"][:] = job.task.scores_for(rows.shares.clip(1e-4, 1 - 1e-4))
+        self._features = features_for(corpus, len(self._words), classes) if self._recipe.ngrams else None
+        self._linear: LinearTerm | None = None
+        self._blend = usual_blend(job.task) if self._features else NETWORK_ALONE
+
+    def _load_vectors(self, corpus: Corpus) -> Pieces:
+        """Also settles the recipe's dimensions."""
+        pieces = pieces_for(self._recipe.vectors, corpus.words, self._alphabet)
+        coverage = coverage_of(self._recipe.vectors, pieces, corpus, self._say)
+        self._record["coverage"] = [source._asdict() for source in coverage]
+        usual = network_named(self._options.model).dimensions_from(pieces.dimensions, self._recipe)
+        self._recipe = replace(self._recipe, dimensions=self._options.settings.get("dimensions", usual))
+        return reduced(pieces, self._recipe.dimensions)
+
     def _fit_linear_term(self, chosen: np.ndarray) -> None:
         if self._features:
-            weights, threads = self._weights * chosen, self._options.threads
-            self._linear = fit_linear_term(self._features, self._targets, weights, threads, self._random)
+            weights, threads = self._rows.weights * chosen, self._options.threads
+            self._linear = fit_linear_term(self._features, self._rows.matrix, weights, threads, self._random)
 
     def _held_out_scores(self) -> tuple[np.ndarray, np.ndarray]:
-        network = self._trainer.scores(self._held)
+        network = self._trainer.scores(self._rows.held)
         if not np.isfinite(network).all():
             raise self._trainer.divergence()
-        return network, self._linear.scores(self._held) if self._linear else np.zeros_like(network)
+        return network, self._linear.scores(self._rows.held) if self._linear else np.zeros_like(network)
 
     def _held_out_losses(self) -> np.ndarray:
         # Measured after rescaling, because growing confidence raises the raw loss long before accuracy falls.
-        return fit_blend(*self._held_out_scores(), self._held, self._loss, usual_blend(self._task))[1]
+        return fit_blend(*self._held_out_scores(), self._rows.held, self._loss, usual_blend(self._task))[1]
 
     def _settle(self) -> float:
-        """Let the held-out rows choose the blend and the threshold for the present weights. Return their score."""
-        parts = self._held_out_scores()
+        """Let the held-out rows choose the blend and the thresholds for the present weights. Return their score."""
+        task, held, parts = self._task, self._rows.held, self._held_out_scores()
         if self._linear:
-            self._blend = fit_blend(*parts, self._held, self._loss, usual_blend(self._task))[0]
+            self._blend = fit_blend(*parts, held, self._loss, usual_blend(task))[0]
         scores = self._blend.scores(*parts)
-        if isinstance(self._task, MultiLabel):
-            self._task.threshold = best_threshold(scores, self._targets[self._held].toarray())
-        result = evaluate(self._held_labels, self._task.label_lists(scores))
-        several = isinstance(self._task, MultiLabel)
-        metric, value = ("micro-F1", result.micro_f1) if several else ("accuracy", result.accuracy)
-        self._record["held_out"] = {"metric": metric, "value": value, "rows": result.rows}
+        if isinstance(task, MultiLabel):
+            task.thresholds = best_thresholds(scores, self._rows.matrix[held].toarray())
+        if isinstance(task, Regression):
+            metric, value = "Pearson's r", pearson(self._rows.matrix[held] @ task.classes, task.answers(scores))
+        else:
+            result = evaluate(self._rows.targets.select(held).lists(task.classes), task.label_lists(scores))
+            several = isinstance(task, MultiLabel)
+            metric, value = ("micro-F1", result.micro_f1) if several else ("accuracy", result.accuracy)
+        self._record["held_out"] = {"metric": metric, "value": value, "rows": len(held)}
         return value
 
     def train(self, progress: Progress) -> None:
         progress(0.0)
-        schedule, rows = Schedule(self._trainer, self._random, progress), np.flatnonzero(self._first)
-        self._fit_linear_term(self._first)
-        if not len(self._held):
+        schedule, rows = Schedule(self._trainer, self._random, progress), np.flatnonzero(self._rows.first)
+        self._fit_linear_term(self._rows.first)
+        if not len(self._rows.held):
             schedule.run_all(rows)
         elif self._recipe.stopping == "best":
             schedule.keep_best(rows, self._settle)
             self._settle()
-        elif self._own.all():
+        elif self._rows.own.all():
             schedule.probe(rows, self._held_out_losses)
             self._settle()
             # The held-out rows have done their work. They count twice now, having missed the earlier epochs.
-            schedule.finish(np.concatenate([rows, self._held, self._held]))
-            self._fit_linear_term(self._own)
-            rows = np.flatnonzero(self._own)
+            late = np.flatnonzero(~self._rows.first)
+            schedule.finish(np.concatenate([rows, late, late]))
+            self._fit_linear_term(self._rows.own)
+            rows = np.flatnonzero(self._rows.own)
         else:
             schedule.probe(rows, self._held_out_losses)
             schedule.finish(rows)
@@ -131,10 +146,11 @@ class _Run:
         arrays = stored_weights(self._network.parameters(), weights)
         arrays["output.weight"] *= self._blend.network
         arrays["output.bias"] = arrays["output.bias"] * self._blend.network + self._blend.shift
-        arrays |= {"vocabulary": pack_strings(self._corpus.words[: self._network.words]), "class_shares": self._shares}
-        arrays |= self._alphabet.to_arrays()
+        arrays |= {"vocabulary": pack_strings(self._words), "ngram_keys": self._corpus.ngrams}
+        arrays |= {"class_shares": self._rows.shares, **self._alphabet.to_arrays()}
         arrays |= self._pieces.to_arrays() if self._pieces else {}
         arrays |= self._linear.arrays(self._blend.ngrams) if self._linear else {}
         header = {"model": self._options.model, "recipe": asdict(self._recipe), "task": self._task.to_json()}
+        header["inputs"] = {"pairs": self._options.pairs, "treebank": self._rows.is_treebank}
         self._record["blend"] = self._blend._asdict()
         return Model(header | {"training": self._record}, arrays, fresh=True, n_jobs=self._options.threads)

@@ -1,5 +1,7 @@
 """Choosing the rows to hold out."""
 
+from collections.abc import Hashable, Sequence
+
 import numpy as np
 
 from convlet.tasks import Targets
@@ -9,9 +11,11 @@ _DEFAULT_SHARE = 0.1
 _FEWEST, _MOST = 10, 5000
 
 
-def held_out_rows(texts: list[str], targets: Targets, share: float | None, random: np.random.Generator) -> np.ndarray:
+def held_out_rows(
+    texts: Sequence[Hashable], targets: Targets, share: float | None, random: np.random.Generator
+) -> np.ndarray:
     """A mask of rows drawn evenly from the classes. Equal texts stay together, and every class stays in training."""
-    first_rows: dict[str, int] = {}
+    first_rows: dict[Hashable, int] = {}
     groups = np.fromiter((first_rows.setdefault(text, row) for row, text in enumerate(texts)), np.int64, len(texts))
     wanted = min(round(len(first_rows) * _DEFAULT_SHARE), _MOST) if share is None else round(len(first_rows) * share)
     if wanted < (_FEWEST if share is None else 1):

@@ -7,21 +7,34 @@ import numpy as np
 
 from convlet.errors import DataError, SettingError
 from convlet.runtime import Model
-from convlet.tasks import SingleLabel, Targets, encode_labels
-from convlet.text.strings import as_list, check_texts
+from convlet.tasks import Regression, SingleLabel, encode_labels
+from convlet.text.inputs import Inputs
 from convlet.training.options import Options
 
 
 class Job:
-    """Texts with their labels and weights. The last `dev_rows` of them are the user's own held-out rows."""
+    """Texts or pairs with their labels and weights. The last `dev_rows` of them are the user's own held-out rows.
 
-    def __init__(self, texts: Any, labels: Any, sample_weight: Any = None, class_weight: Any = None) -> None:
-        self.texts = as_list(texts, "texts")
-        check_texts(self.texts)
-        self.task, self.targets = encode_labels(labels, len(self.texts))
-        weights = _checked_weights(sample_weight, len(self.texts))
+    With pairs, `texts` holds each row's two in turn. With `regress`, the labels are numbers on a scale.
+    """
+
+    def __init__(
+        self,
+        options: Options,
+        rows: Any,
+        labels: Any,
+        sample_weight: Any = None,
+        class_weight: Any = None,
+        regress: bool = False,
+    ) -> None:
+        self.options, self._tokens = options, options.settings.get("tokens", "words")
+        self.texts = Inputs.flat(rows, options.pairs, self._tokens)
+        count = len(self.texts) // 2 if options.pairs else len(self.texts)
+        self.task, self.targets = (Regression.encode if regress else encode_labels)(labels, count)
+        weights, self.class_weights = _checked_weights(sample_weight, count), np.ones(len(self.task.classes))
         if class_weight is not None:
-            weights = weights * self._class_weights(class_weight, weights)[self.targets.places]
+            self.class_weights = self._class_weights(class_weight, weights)
+            weights = weights * self.class_weights[self.targets.places]
         if not weights.any():
             raise DataError("The weights are all zero. Give some rows a weight above zero.")
         if isinstance(self.task, SingleLabel) and len(np.unique(self.targets.places[weights > 0])) < 2:
@@ -36,7 +49,7 @@ class Job:
 
     def _class_weights(self, class_weight: Any, weights: np.ndarray) -> np.ndarray:
         if not isinstance(self.task, SingleLabel):
-            raise SettingError("class_weight needs one label per text. With several, use sample_weight.")
+            raise SettingError("class_weight needs one class for each row. Use sample_weight.")
         classes = self.task.classes.tolist()
         if isinstance(class_weight, str) and class_weight == "balanced":
             totals = np.bincount(self.targets.places, weights, len(classes))
@@ -48,32 +61,22 @@ class Job:
             raise SettingError(f"class_weight has {spare.pop()!r}, which is not a label. Some are {classes[:5]}.")
         return _checked_weights([class_weight.get(label, 1) for label in classes], len(classes), "class_weight")
 
-    def hold_out(self, texts: Any, labels: Any) -> None:
+    def hold_out(self, rows: Any, labels: Any) -> None:
         """Use these rows, and never train on them, in place of a share of the training rows."""
-        texts = as_list(texts, "held-out texts")
-        check_texts(texts)
-        places = {label: place for place, label in enumerate(self.task.classes.tolist())}
-        rows = []
-        for position, row in enumerate(self.task.lists_of(labels, len(texts))):
-            if unknown := [label for label in row if label not in places]:
-                raise DataError(
-                    f"The held-out row at position {position} has the label {unknown[0]!r}, which no training row has. "
-                    "Move that row to the training data, or drop it."
-                )
-            rows.append(sorted({places[label] for label in row}))
-        offsets = self.targets.offsets[-1] + np.cumsum([len(row) for row in rows])
-        self.targets = Targets(
-            np.append(self.targets.places, np.array([place for row in rows for place in row], np.int64)),
-            np.append(self.targets.offsets, offsets),
-        )
+        texts = Inputs.flat(rows, self.options.pairs, self._tokens)
+        count = len(texts) // 2 if self.options.pairs else len(texts)
+        self.targets = self.targets.followed_by(self.task.targets_of(labels, count))
         self.texts = self.texts + texts
-        self.weights = np.append(self.weights, np.ones(len(texts), np.float32))
-        self.dev_rows += len(texts)
+        self.weights = np.append(self.weights, np.ones(count, np.float32))
+        self.dev_rows += count
 
-    def run(self, options: Options, progress: Callable[[float], None] = lambda done: None) -> Model:
+    def run(
+        self, progress: Callable[[float], None] = lambda done: None, say: Callable[[str], None] = lambda line: None
+    ) -> Model:
+        """`say` gets what a user may like to know before the training starts."""
         from convlet.training.fit import fit  # Brings in torch, so faults in the input are reported first.
 
-        return fit(self, options, progress)
+        return fit(self, progress, say)
 
 
 def _checked_weights(given: Any, rows: int, name: str = "sample_weight") -> np.ndarray:

@@ -6,7 +6,7 @@ from scipy import sparse
 from torch import Tensor
 from torch.nn import functional
 
-from convlet.tasks import SingleLabel, Task
+from convlet.tasks import MultiLabel, SingleLabel, Task
 from convlet.training.trainer import Loss
 
 
@@ -18,7 +18,10 @@ def loss_for(task: Task, targets: sparse.csr_array, row_weights: np.ndarray) -> 
             losses = functional.cross_entropy(scores, torch.from_numpy(places[rows]), reduction="none")
         else:
             truth = torch.from_numpy(targets[rows].toarray()).to(scores.dtype)
-            losses = functional.binary_cross_entropy_with_logits(scores, truth, reduction="none").sum(dim=1)
+            if isinstance(task, MultiLabel):
+                losses = functional.binary_cross_entropy_with_logits(scores, truth, reduction="none").sum(dim=1)
+            else:
+                losses = functional.cross_entropy(scores, truth, reduction="none")
         return losses * torch.from_numpy(row_weights[rows]) if weighted else losses
 
     return loss

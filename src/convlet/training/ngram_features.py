@@ -8,20 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from convlet.support.arrays import commonest
 from convlet.support.jit import kernel
 from convlet.text.corpus import Corpus
-from convlet.text.keys import key_table, keys_of, pair_key
+from convlet.text.keys import key_table, keys_of
 from convlet.text.strings import code_points, lengths_of
-from convlet.text.terms import RUNS_PER_LETTER, START_KEY, count_terms, damped, run_keys
-
-
-@kernel
-def _pair_keys(keys: np.ndarray, offsets: np.ndarray, pairs: np.ndarray) -> None:
-    for text in range(len(offsets) - 1):
-        previous = START_KEY
-        for token in range(offsets[text], offsets[text + 1]):
-            pairs[token] = pair_key(previous, keys[token])
-            previous = keys[token]
+from convlet.text.terms import RUNS_PER_LETTER, count_terms, damped, run_keys
 
 
 @kernel
@@ -54,11 +46,6 @@ def _all_terms(
         term_offsets[text + 1] = first + found
 
 
-def _commonest(counts: np.ndarray, most: int, least_count: int = 1) -> np.ndarray:
-    order = np.argsort(-counts, kind="stable")[:most]
-    return order[counts[order] >= least_count]
-
-
 class NgramFeatures(NamedTuple):
     """Terms are numbered words first, then pairs. Features are the terms, then the runs. Each kind, commonest first."""
 
@@ -70,10 +57,7 @@ class NgramFeatures(NamedTuple):
     def of(corpus: Corpus, words: int, most: int) -> "NgramFeatures":
         """Keep the first `words` words, and at most `most` pairs and as many runs."""
         tokens = len(corpus.ids)
-        token_keys, pairs = keys_of(corpus.words)[corpus.ids], np.empty(tokens, np.uint64)
-        _pair_keys(token_keys, corpus.offsets, pairs)
-        pairs, counts = np.unique(pairs, return_counts=True)
-        pairs = pairs[_commonest(counts, most, least_count=2)]
+        token_keys, pairs = keys_of(corpus.words)[corpus.ids], corpus.commonest_ngrams([2], most)
 
         longest = int(corpus.lengths.max())
         scratch = np.empty(16 * longest + 1, np.int32), np.empty(2 * longest, np.int32)
@@ -89,7 +73,7 @@ class NgramFeatures(NamedTuple):
         keys, columns = np.unique(keys[: offsets[-1]], return_inverse=True)
         offsets = np.pad(offsets, (0, len(pairs)), "edge")  # A pair has no runs.
         runs = sparse.csr_array((np.ones(len(columns), np.float32), columns, offsets), (shape[1], len(keys)))
-        kept = _commonest(runs.T @ texts.sum(axis=0), most)
+        kept = commonest(runs.T @ texts.sum(axis=0), most)
         features = sparse.hstack([sparse.eye_array(shape[1], dtype=np.float32), runs[:, kept]], format="csr")
         features.sum_duplicates()
         return NgramFeatures(texts, features, np.concatenate([pairs, keys[kept]]))

@@ -5,12 +5,15 @@ from math import gcd
 
 import numpy as np
 
-from convlet.networks.recipe import Recipe
+from convlet.networks.recipe import OPTIMISERS, Recipe
 from convlet.ops import Parameter
+from convlet.support.arrays import add_scaled
 from convlet.support.jit import float_kernel
 
 _BETA1, _BETA2, _ADAM_EPSILON = np.float32(0.9), np.float32(0.999), np.float32(1e-8)
 _RHO, _ADADELTA_EPSILON = np.float32(0.95), np.float32(1e-6)
+_ADAGRAD_EPSILON = np.float32(1e-6)
+_ADAM, _ADADELTA, _ADAGRAD = map(OPTIMISERS.index, ("adam", "adadelta", "adagrad"))
 _ONE = np.float32(1)
 # Keeps a running mean that sees no gradient out of the subnormal numbers, which some processors handle very slowly.
 _TINY = np.float32(1e-30)
@@ -39,6 +42,13 @@ def _adadelta(
 
 
 @float_kernel
+def _adagrad(weights: np.ndarray, gradient: np.ndarray, square: np.ndarray, rate: np.float32) -> None:
+    for axis in range(len(weights)):
+        square[axis] += gradient[axis] * gradient[axis] + _TINY
+        weights[axis] -= rate * gradient[axis] / (np.sqrt(square[axis]) + _ADAGRAD_EPSILON)
+
+
+@float_kernel
 def _update(
     weights: np.ndarray,
     state: np.ndarray,
@@ -48,14 +58,15 @@ def _update(
     gradients: tuple[np.ndarray, ...],
     scale: np.float32,
     total: np.ndarray,
-    adam: bool,
+    method: int,
     step: int,
     rate: float,
     kept: np.float32,
+    l2: np.float32,
     max_norm: float,
 ) -> None:
     """Update `rows`. Shard s holds its share of the gradient of `rows[i]` at `places[i, s]`, or none if that is -1."""
-    if adam:
+    if method == _ADAM:
         rate *= np.sqrt(1 - float(_BETA2) ** step) / (1 - float(_BETA1) ** step)
     for index, row in enumerate(rows):
         total[:] = 0
@@ -65,13 +76,20 @@ def _update(
                 for axis in range(len(total)):
                     total[axis] += scale * share[axis]
         vector = weights[row]
+        if l2:
+            # A word also pays for the steps that it missed, though never so much that SGD would overshoot zero.
+            add_scaled(total, vector, np.float32(max(l2, min(l2 * (step - last_steps[row]), 1 / rate))))
         if kept != 1:
             for axis in range(len(vector)):
                 vector[axis] *= kept
-        if adam:
+        if method == _ADAM:
             _adam(vector, total, state[row, 0], state[row, 1], np.float32(rate))
-        else:
+        elif method == _ADADELTA:
             _adadelta(vector, total, state[row, 0], state[row, 1], np.float32(rate), step - last_steps[row])
+        elif method == _ADAGRAD:
+            _adagrad(vector, total, state[row, 0], np.float32(rate))
+        else:
+            add_scaled(vector, total, np.float32(-rate))
         last_steps[row] = step
         if max_norm:
             square = np.float32(0)
@@ -83,7 +101,7 @@ def _update(
 
 
 class RowOptimiser:
-    """Adam or Adadelta for one array, in place. It is given gradients of a batch's summed loss."""
+    """One of `OPTIMISERS` for one array, in place. It is given gradients of a batch's summed loss."""
 
     def __init__(self, recipe: Recipe, weights: np.ndarray, parameter: Parameter, batch_size: int) -> None:
         self._weights = np.atleast_2d(weights)
@@ -92,10 +110,11 @@ class RowOptimiser:
         self.row_count, self._width = self._weights.shape
         self._state = np.zeros((self.row_count, 2, self._width), np.float32)
         self._last_steps = np.zeros(self.row_count, np.int64)
-        self._adam, self._scale = recipe.optimiser == "adam", np.float32(1 / batch_size)
+        self._method, self._scale = OPTIMISERS.index(recipe.optimiser), np.float32(1 / batch_size)
         self._pace, self._max_norm = float(parameter.pace), float(parameter.max_norm)
         # Decay would pull pretrained vectors away from their meaning, and biases need none.
         self._decay = recipe.weight_decay if weights.ndim == 2 and not parameter.per_word else 0.0
+        self._l2 = np.float32(recipe.l2 * parameter.penalty if weights.ndim == 2 else 0)
 
     def update(
         self, rows: np.ndarray, places: np.ndarray, gradients: Sequence[np.ndarray], step: int, rate: float
@@ -104,4 +123,4 @@ class RowOptimiser:
         shares = tuple(gradient.reshape(-1, self._width) for gradient in gradients)
         arrays = self._weights, self._state, self._last_steps, rows, places, shares
         total, kept = np.empty(self._width, np.float32), np.float32(max(0, 1 - rate * self._decay))
-        _update(*arrays, self._scale, total, self._adam, step, rate * self._pace, kept, self._max_norm)
+        _update(*arrays, self._scale, total, self._method, step, rate * self._pace, kept, self._l2, self._max_norm)

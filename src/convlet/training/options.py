@@ -7,11 +7,11 @@ from numbers import Integral, Real
 from typing import Any
 
 from convlet.errors import SettingError, TrainingError
-from convlet.networks import network_named
+from convlet.networks import build, network_named, settings_of
+from convlet.networks.pair import pair_recipe
 from convlet.networks.recipe import Recipe, checked_settings
 from convlet.support.threads import thread_count
-from convlet.text.pieces import Pieces
-from convlet.vectors.default import default_pieces
+from convlet.vectors.sources import sources_of
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class Options:
     seed: int
     threads: int
     settings: dict[str, Any]
+    pairs: bool = False
 
     @staticmethod
     def checked(
@@ -37,19 +38,19 @@ class Options:
             raise SettingError(f"The device is {device!r}, but this version trains only on 'cpu'.")
         fraction = None if validation_fraction is None else float(validation_fraction)
         options = Options(model, fraction, int(seed), thread_count(n_jobs), checked_settings(settings))
+        allowed = settings_of(model)
+        if spare := [name for name in options.settings if name not in allowed]:
+            raise SettingError(f"The model {model!r} has no setting {spare[0]!r}. It has: {', '.join(allowed)}.")
+        recipe = options.recipe(rows=1000)
+        if recipe.vectors != "random":
+            sources_of(recipe.vectors)
+        if recipe.vectors == "random" or "dimensions" in options.settings:
+            build(model, recipe, 1, 1, pairs=False).parameters()
         if find_spec("torch") is None:
             raise TrainingError("Training needs PyTorch. Install convlet with its extra: pip install '.[train]'")
         return options
 
-    def recipe(self, rows: int) -> tuple[Recipe, Pieces | None]:
-        """The model's defaults for this many rows with the user's settings over them, and the vectors to start from."""
-        recipe = replace(network_named(self.model).defaults(rows), **self.settings)
-        if recipe.vectors == "random":
-            return recipe, None
-        pieces = default_pieces()
-        if self.settings.get("dimensions", pieces.dimensions) != pieces.dimensions:
-            raise SettingError(
-                f"dimensions is {recipe.dimensions}, but the pretrained vectors have {pieces.dimensions}. "
-                "Leave it out, or use random vectors."
-            )
-        return replace(recipe, dimensions=pieces.dimensions), pieces
+    def recipe(self, rows: int) -> Recipe:
+        """The model's defaults for this many rows, with the user's settings over them."""
+        defaults = network_named(self.model).defaults(rows)
+        return replace(pair_recipe(defaults) if self.pairs else defaults, **self.settings)

@@ -4,8 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from convlet.support.arrays import select_ragged
 from convlet.support.jit import kernel
 from convlet.text.corpus import Corpus
+
+_NO_DEPTHS = np.empty(0, np.int32)
 
 
 class Shard(NamedTuple):
@@ -13,6 +16,8 @@ class Shard(NamedTuple):
     words: np.ndarray  # The distinct words, by their corpus ids.
     ids: np.ndarray  # Tokens, as places in `words`.
     offsets: np.ndarray
+    depths: np.ndarray
+    given: np.ndarray | None
 
 
 class Batch(NamedTuple):
@@ -58,7 +63,7 @@ def _gather(
 class Sharder:
     def __init__(self, corpus: Corpus) -> None:
         self._corpus, self._lengths = corpus, corpus.lengths
-        self._slots = np.zeros(len(corpus.words), np.int64)
+        self._slots = np.zeros(corpus.size, np.int64)
 
     def cut(self, rows: np.ndarray, count: int) -> Batch:
         corpus, lengths = self._corpus, self._lengths[rows]
@@ -69,9 +74,12 @@ class Sharder:
         shards, known = [], 0
         for shard in range(count):
             part = rows[shard::count].copy()
-            words, ids, offsets = np.empty(most, np.int64), np.empty(most, np.int32), np.empty(len(part) + 1, np.int64)
+            texts = part if corpus.per_row == 1 else (corpus.per_row * part[:, None] + range(corpus.per_row)).ravel()
+            words, ids, offsets = np.empty(most, np.int64), np.empty(most, np.int32), np.empty(len(texts) + 1, np.int64)
             known, distinct, tokens = _gather(
-                corpus.ids, corpus.offsets, part, shard, self._slots, batch_words, places, known, words, ids, offsets
+                corpus.ids, corpus.offsets, texts, shard, self._slots, batch_words, places, known, words, ids, offsets
             )
-            shards.append(Shard(part, words[:distinct], ids[:tokens], offsets))
+            depths = _NO_DEPTHS if corpus.depths is None else select_ragged(corpus.depths, corpus.offsets, texts)[0]
+            given = None if corpus.given is None else corpus.given[part]
+            shards.append(Shard(part, words[:distinct], ids[:tokens], offsets, depths, given))
         return Batch(shards, batch_words[:known], places[:known])

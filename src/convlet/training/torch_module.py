@@ -1,6 +1,6 @@
 """A trained network as an ordinary torch module."""
 
-from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -8,8 +8,6 @@ from torch import Tensor, nn
 
 from convlet.ops.padded import PaddedOps
 from convlet.runtime import Model
-from convlet.text.strings import as_list, check_texts
-from convlet.text.tokeniser import tokenise
 
 
 class TorchModule(nn.Module):
@@ -20,8 +18,7 @@ class TorchModule(nn.Module):
 
     def __init__(self, model: Model) -> None:
         super().__init__()
-        self._network, self._alphabet, self._pieces = model.network, model.alphabet, model.pieces
-        self._ids = {word: index for index, word in enumerate(model.words)}
+        self._network, self._inputs, self._reader = model.network, model.inputs, model.reader
         self._parameters_by_name = model.network.parameters()
         self.weights = nn.ParameterDict()
         for name, parameter in self._parameters_by_name.items():
@@ -29,26 +26,27 @@ class TorchModule(nn.Module):
             self.weights[name.replace(".", "_")] = nn.Parameter(torch.from_numpy(values), not parameter.frozen)
         self.eval()
 
-    def encode(self, texts: Sequence[str]) -> tuple[Tensor, Tensor, Tensor]:
-        """Padded ids, each text's length, and the vectors of the ids past the vocabulary."""
-        texts = as_list(texts, "texts")
-        check_texts(texts)
-        rows = [[word for word, _, _ in tokens] for tokens in tokenise(texts, self._alphabet)]
-        unseen: dict[str, int] = {}
-        ids = np.zeros((len(rows), max([1, *map(len, rows)])), np.int64)
-        for index, row in enumerate(rows):
-            ids[index, : len(row)] = [
-                self._ids[word] if word in self._ids else unseen.setdefault(word, len(self._ids) + len(unseen))
-                for word in row
-            ]
-        vectors = np.zeros((len(unseen), self._network.recipe.dimensions), np.float32)
-        if self._pieces:
-            vectors = self._pieces.vectors_of(list(unseen))
-        return torch.from_numpy(ids), torch.tensor(list(map(len, rows)), dtype=torch.int64), torch.from_numpy(vectors)
+    def encode(self, texts: Any) -> tuple[Tensor, ...]:
+        """Padded ids, each text's length, and the vectors of the ids past the vocabulary.
 
-    def forward(self, ids: Tensor, lengths: Tensor, unseen: Tensor) -> Tensor:
+        For trees and pairs there follow each token's depth in its tree and each pair's match features.
+        """
+        found, buffers = self._reader.read(self._inputs.texts_of(texts))
+        unseen, lengths, words = ~found.ids[found.ids < 0], np.diff(found.offsets), self._network.words
+        real = np.arange(lengths.max(initial=1)) < lengths[:, None]
+        ids, depths = np.zeros((2, *real.shape), np.int64)
+        ids[real], depths[real] = np.where(found.ids < 0, words - 1 + (found.ids < 0).cumsum(), found.ids), found.depths
+        vectors = np.zeros((len(unseen), self._network.recipe.dimensions), np.float32)
+        if self._reader.pieces:
+            vectors = buffers.unseen_vectors(unseen)
+        more = (depths, buffers.batch.given) if self._reader.layout.trees or self._reader.layout.pairs else ()
+        return tuple(map(torch.from_numpy, (ids, lengths, vectors, *more)))
+
+    def forward(
+        self, ids: Tensor, lengths: Tensor, unseen: Tensor, depths: Tensor | None = None, given: Tensor | None = None
+    ) -> Tensor:
         weights = {}
         for name, parameter in self._parameters_by_name.items():
             values = self.weights[name.replace(".", "_")]
             weights[name] = torch.cat([values, unseen]) if parameter.per_word else values
-        return self._network.forward(PaddedOps(weights, ids, lengths, self.training))
+        return self._network.forward(PaddedOps(weights, ids, lengths, depths, given, self.training))

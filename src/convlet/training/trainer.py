@@ -28,6 +28,7 @@ from convlet.text.corpus import Corpus
 from convlet.text.pieces import Pieces
 from convlet.training.optimisers import RowOptimiser
 from convlet.training.shards import Shard, Sharder
+from convlet.vectors.sources import starting_vectors
 
 # The scores of some rows, and those rows, to each one's loss.
 Loss = Callable[[Tensor, np.ndarray], Tensor]
@@ -51,6 +52,13 @@ def single_threaded_libraries() -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
+def _initial(parameter: Parameter, pretrained: np.ndarray | None, random: np.random.Generator) -> np.ndarray:
+    if parameter.pretrained and pretrained is not None:
+        return pretrained.copy()
+    noise = (random.random(parameter.shape, np.float32) * 2 - 1) * np.float32(parameter.spread)
+    return np.add(noise, parameter.centre, out=noise)
+
+
 class Trainer:
     """The corpus may hold more words than the network. The rest are treated as unseen words are in prediction."""
 
@@ -66,16 +74,20 @@ class Trainer:
         self.recipe = network.recipe
         self._network, self._corpus, self._pieces, self._loss = network, corpus, pieces, loss
         self._parameters, batch_size = network.parameters(), min(self.recipe.batch_size, len(corpus.lengths))
-        self.weights = {name: self._initial(parameter, random) for name, parameter in self._parameters.items()}
+        words = corpus.words[: network.words]
+        pretrained = starting_vectors(pieces, words, self.recipe.unknown, random) if pieces else None
+        self.weights = {name: _initial(parameter, pretrained, random) for name, parameter in self._parameters.items()}
         self._optimisers = {
             name: RowOptimiser(self.recipe, self.weights[name], parameter, batch_size)
             for name, parameter in self._parameters.items()
             if not parameter.frozen
         }
         self._tables = [name for name, parameter in self._parameters.items() if parameter.per_word]
-        dense = [name for name in self.weights if name not in self._tables]
+        dense = [name for name in self._optimisers if name not in self._tables]
         # These share their memory with the arrays that the optimisers change.
-        self._dense = {name: torch.from_numpy(self.weights[name]).requires_grad_() for name in dense}
+        self._dense = {
+            name: torch.from_numpy(array) for name, array in self.weights.items() if name not in self._tables
+        }
 
         self._threads, self._sharder, self._steps, self._lengths = threads, Sharder(corpus), 0, corpus.lengths
         worth_having = batch_size * self._lengths.mean() // _SHARD_TOKENS
@@ -84,26 +96,26 @@ class Trainer:
         all_rows = {name: np.arange(self._optimisers[name].row_count) for name in dense}
         self._dense_rows = {name: (rows, np.repeat(rows[:, None], self._shards, 1)) for name, rows in all_rows.items()}
 
-    def _initial(self, parameter: Parameter, random: np.random.Generator) -> np.ndarray:
-        if parameter.pretrained and self._pieces:
-            return self._pieces.vectors_of(self._corpus.words[: self._network.words])
-        return (random.random(parameter.shape, np.float32) * 2 - 1) * np.float32(parameter.spread)
-
     def _word_vectors(self, name: str, words: np.ndarray) -> Tensor:
         vectors = self.weights[name].take(words, axis=0, mode="clip")
-        if len(self._corpus.words) > self._network.words:
+        if self._corpus.size > self._network.words:
             rare = np.flatnonzero(words >= self._network.words)
             pieces = self._pieces if self._parameters[name].pretrained else None
             vectors[rare] = pieces.vectors_of([self._corpus.words[word] for word in words[rare]]) if pieces else 0
         return torch.from_numpy(vectors)
 
-    def _gradients(self, shard: Shard, random: np.random.Generator) -> Gradients:
+    def _ops(self, shard: Shard, random: np.random.Generator | None) -> tuple[AutogradOps, dict[str, Tensor]]:
         weights = self._dense | {name: self._word_vectors(name, shard.words) for name in self._tables}
-        ops = AutogradOps(weights, shard.ids, shard.offsets, random)
+        return AutogradOps(weights, shard.ids, shard.offsets, shard.depths, shard.given, random), weights
+
+    def _gradients(self, shard: Shard, random: np.random.Generator) -> Gradients:
+        ops, weights = self._ops(shard, random)
         # The adversarial step needs the words' gradient even if they are frozen.
         moved = self._tables[:1] if self.recipe.adversarial else []
         names = list(dict.fromkeys([*moved, *self._optimisers]))
         leaves = [weights[name].requires_grad_() for name in names]
+        if not len(shard.rows):
+            return {name: np.zeros(leaf.shape, np.float32) for name, leaf in zip(names, leaves, strict=True)}
 
         def loss_times(share: float) -> Tensor:
             total = self._loss(self._network.forward(ops), shard.rows).sum()
@@ -111,11 +123,11 @@ class Trainer:
 
         with torch.enable_grad():
             loss = loss_times(1 - _ADVERSARIAL_SHARE if moved else 1)
-            gradients = [as_array(gradient) for gradient in torch.autograd.grad(loss, leaves)]
+            gradients = [as_array(gradient) for gradient in torch.autograd.grad(loss, leaves, materialize_grads=True)]
             if moved:
                 # Learn also from each word moved a fixed distance in the direction that raises the loss most.
                 _step_along(as_array(leaves[0]), gradients[0], self.recipe.adversarial)
-                again = torch.autograd.grad(loss_times(_ADVERSARIAL_SHARE), leaves)
+                again = torch.autograd.grad(loss_times(_ADVERSARIAL_SHARE), leaves, materialize_grads=True)
                 for total, second in zip(gradients, again, strict=True):
                     total += as_array(second)
         if not math.isfinite(loss.item()):
@@ -127,7 +139,7 @@ class Trainer:
         batch, shards = self._sharder.cut(rows, self._shards), self._shards
         self._steps += 1
         touched = self._dense_rows | dict.fromkeys(self._tables, (batch.words, batch.places))
-        if len(self._corpus.words) > self._network.words:
+        if self._corpus.size > self._network.words:
             trained = batch.words < self._network.words
             touched |= dict.fromkeys(self._tables, (batch.words[trained], batch.places[trained]))
         gradients: list[Gradients | None] = [None] * shards
@@ -167,9 +179,8 @@ class Trainer:
         """The network's outputs, without dropout."""
 
         def score(shard: Shard) -> np.ndarray:
-            weights = self._dense | {name: self._word_vectors(name, shard.words) for name in self._tables}
             with torch.no_grad():
-                return self._network.forward(AutogradOps(weights, shard.ids, shard.offsets, None)).numpy()
+                return self._network.forward(self._ops(shard, None)[0]).numpy()
 
         parts = cut_by_cost(self._lengths[rows] + 1, _SCORING_TOKENS)
         shards = [self._sharder.cut(rows[part], 1).shards[0] for part in parts]

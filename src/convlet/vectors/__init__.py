@@ -1,1 +1,1 @@
-"""Pretrained word vectors."""
+"""Pretrained word vectors: reading them from any source, learning them from text, and finding neighbours."""

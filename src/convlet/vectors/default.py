@@ -1,7 +1,8 @@
 """The default vectors: WordLlama's token table, read from its wheel so that nothing is downloaded."""
 
 import json
-from functools import cache
+from collections.abc import Iterator
+from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -9,18 +10,17 @@ import numpy as np
 from safetensors.numpy import load_file
 
 from convlet.errors import TrainingError
-from convlet.support.arrays import pack_strings, quantise
 from convlet.text.alphabet import Alphabet
-from convlet.text.pieces import BYTE_PIECES, WORD_START, Pieces
+from convlet.text.piece_table import BYTE_PIECES, WORD_START, PieceTable
 from convlet.text.tokeniser import tokenise
+from convlet.vectors.table import Entry, table_of
 
-WORD_NORM = 5.0
 _FULL_STRENGTH = 18.0  # About the length of a rare content word in WordLlama's table.
 _SPECIAL_TOKENS = 3
 
 
 @cache
-def default_pieces() -> Pieces:
+def default_table() -> PieceTable:
     # Importing wordllama would set the root logger's level, and its loader looks online.
     spec = find_spec("wordllama")
     if spec is None or spec.origin is None:
@@ -31,17 +31,15 @@ def default_pieces() -> Pieces:
     rows = {name: row for row, name in enumerate(names[:BYTE_PIECES])} | _reachable(names)
     table = load_file(folder / "weights/l2_supercat_256.safetensors")["embedding.weight"][_SPECIAL_TOKENS:]
     vectors = table[list(rows.values())].astype(np.float32)
-    strengths = np.linalg.norm(vectors, axis=1)
-    values, scales = quantise(vectors)
-    return Pieces(
-        {
-            "pieces/names": pack_strings(rows),
-            "pieces/vectors": values,
-            "pieces/scales": scales * WORD_NORM / strengths,
-            "pieces/strengths": strengths / _FULL_STRENGTH,
-            "pieces/norm": np.array([WORD_NORM], np.float32),
-        }
-    )
+    return table_of(rows, vectors, np.linalg.norm(vectors, axis=1) / _FULL_STRENGTH, merges=True)
+
+
+def default_entries() -> Iterator[Entry]:
+    table = default_table()
+    for row, name in enumerate(table.names):
+        yield Entry(
+            name.removeprefix(WORD_START), partial(table.vectors[row].astype, np.float32), name[0] != WORD_START
+        )
 
 
 def _reachable(names: list[str]) -> dict[str, int]:

@@ -1,0 +1,40 @@
+"""`convlet embed`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from convlet.cli.common import ModelPath, Reading, Threads, check_output, counted, open_for, say
+from convlet.data.writing import write_matrix
+from convlet.errors import SettingError
+from convlet.runtime import Model
+from convlet.support.threads import thread_count
+
+
+def embed(
+    model: ModelPath,
+    data: Annotated[Path, Parameter(allow_leading_hyphen=True)],
+    /,
+    *,
+    output: Annotated[Path, Parameter(name=["--output", "-o"])],
+    threads: Threads = None,
+    reading: Reading = Reading(),  # noqa: B008
+) -> None:
+    """Write a sentence vector for each row, in order, as a NumPy matrix.
+
+    Parameters
+    ----------
+    data
+        A file of texts, in any format that `convlet predict` reads.
+    output
+        A .npy file.
+    """
+    if output.suffix.lower() != ".npy":
+        raise SettingError(f"Cannot write {output}: the vectors are a NumPy matrix. Give a name that ends in .npy.")
+    check_output(output, data, model)
+    threads = thread_count(threads)
+    loaded = Model.load(model, threads)
+    batches = open_for(loaded, reading, data, labelled=False).batches()
+    rows = write_matrix(output, (loaded.embed(texts, threads) for _, texts in batches), loaded.network.size)
+    say(f"Wrote {counted(rows, 'vector')} of {loaded.network.size:,} numbers to {output}.")

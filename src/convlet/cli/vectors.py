@@ -1,0 +1,107 @@
+"""`convlet vectors train` and `convlet vectors similar`."""
+
+import json
+from itertools import zip_longest
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import App, Parameter, validators
+
+from convlet.cli.common import AsJson, Reading, Threads, check_output, counted, printable, say
+from convlet.data.table import Trained
+from convlet.networks.recipe import checked_settings
+from convlet.runtime import Model, file
+from convlet.support.threads import thread_count
+from convlet.vectors.files import write_vectors
+from convlet.vectors.neighbours import neighbours_in_model, neighbours_in_source
+
+vectors = App(
+    name="vectors", help="Learn word vectors from raw text, or look at a word's neighbours.", help_epilogue=""
+)
+Count = Annotated[int, Parameter(validator=validators.Number(gte=1, lte=100_000))]
+
+
+@vectors.command
+def train(
+    data: Annotated[Path, Parameter(allow_leading_hyphen=True)],
+    /,
+    *,
+    output: Annotated[Path, Parameter(name=["--output", "-o"])],
+    method: Literal["ppmi", "word2vec"] = "ppmi",
+    dimensions: int = 100,
+    window: Annotated[int, Parameter(validator=validators.Number(gte=1, lte=100))] = 5,
+    min_count: Count = 2,
+    epochs: Count = 10,
+    tokens: Literal["words", "characters", "spaces"] = "words",
+    seed: Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**32))] = 0,
+    threads: Threads = None,
+    reading: Reading = Reading(),  # noqa: B008
+) -> None:
+    """Learn word vectors from your own texts, for `convlet train --vectors`.
+
+    Parameters
+    ----------
+    data
+        One text per line, or a table with a column of texts. No labels are needed.
+    output
+        Where to write them, in word2vec's text format.
+    method
+        Co-occurrence counts weighted by positive PMI and reduced by SVD, or gensim's skip-gram.
+    dimensions
+        The size of each vector.
+    window
+        How many tokens on each side are a word's context.
+    min_count
+        Rarer words get no vector.
+    epochs
+        The passes of word2vec.
+    tokens
+        How to split the texts. Train the classifier with the same setting.
+    seed
+        The same seed gives the same vectors, though word2vec also needs --threads 1 for that.
+    """
+    from convlet.vectors.learning import Learner  # Brings in SciPy and scikit-learn.
+
+    checked_settings({"dimensions": dimensions})
+    check_output(output, data)
+    rows = reading.open(data, labelled=False, trained=Trained(pairs=len(reading.text) == 2)).rows()
+    texts = [text for _, _, row in rows for text in ([row] if isinstance(row, str) else row)]
+    learner = Learner(texts, tokens, min_count, dimensions, window, seed)
+    say(f"Learning vectors of {counted(len(learner.words), 'word')} from {counted(len(texts), 'text')}.")
+    learnt = learner.by_ppmi() if method == "ppmi" else learner.by_word2vec(epochs, thread_count(threads))
+    write_vectors(output, learner.words, learnt)
+    say(f"Saved {output}.")
+
+
+@vectors.command
+def similar(
+    source: str,
+    word: Annotated[str, Parameter(allow_leading_hyphen=True)],
+    /,
+    *,
+    top: Count = 10,
+    as_json: AsJson = False,
+) -> None:
+    """Show a word's nearest neighbours by cosine. In a model, show them before and after fine-tuning.
+
+    Parameters
+    ----------
+    source
+        A model file, or any one source that `--vectors` takes.
+    word
+        The word to look up.
+    top
+        How many neighbours to show.
+    """
+    if file.is_model(Path(source).expanduser()):
+        columns = neighbours_in_model(Model.load(source), word, top)
+    else:
+        columns = {"neighbours": neighbours_in_source(source, word, top)}
+    if as_json:
+        print(json.dumps({title: dict(found) for title, found in columns.items()}, ensure_ascii=False))
+        return
+    cells = [
+        [title, *(f"{cosine:6.3f}  {printable(name)}" for name, cosine in found)] for title, found in columns.items()
+    ]
+    for row in zip_longest(*cells, fillvalue=""):
+        print("".join(f"{cell:<31} " for cell in row).rstrip())

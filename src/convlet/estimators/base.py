@@ -1,0 +1,149 @@
+"""What the estimators share: their parameters, `fit`, and what a fitted one can do whatever its task."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from os import PathLike
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+from sklearn import exceptions
+from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+from sklearn.utils import check_random_state
+
+from convlet.errors import ConvletError
+from convlet.networks.recipe import SETTINGS
+from convlet.runtime import Model
+
+if TYPE_CHECKING:
+    from convlet.training.torch_module import TorchModule
+
+
+class NotFittedError(ConvletError, exceptions.NotFittedError):
+    """An estimator was used before `fit`."""
+
+
+@dataclass(eq=False, repr=False)
+class Estimator(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """See `TextClassifier` for the parameters."""
+
+    _pairs: ClassVar = False
+    _regresses: ClassVar = False
+
+    model: str = "auto"
+    _: KW_ONLY
+    vectors: str | PathLike[str] | Sequence[str | PathLike[str]] | None = None
+    epochs: int | None = None
+    validation_fraction: float | None = None
+    random_state: int | np.random.RandomState | None = None
+    n_jobs: int | None = None
+    device: str = "cpu"
+    dimensions: int | None = None
+    max_words: int | None = None
+    unknown: str | None = None
+    tokens: str | None = None
+    phrases: str | None = None
+    widths: Sequence[int] | None = None
+    maps: int | Sequence[int] | None = None
+    convolution: str | None = None
+    activation: str | None = None
+    pooling: str | None = None
+    k: int | None = None
+    pool_size: int | None = None
+    power: float | None = None
+    hidden: int | Sequence[int] | None = None
+    context: int | None = None
+    input_dropout: float | None = None
+    dropout: float | None = None
+    max_norm: float | None = None
+    l2: float | None = None
+    weight_decay: float | None = None
+    optimiser: str | None = None
+    learning_rate: float | None = None
+    word_rate: float | None = None
+    decay: bool | None = None
+    batch_size: int | None = None
+    stopping: str | None = None
+    adversarial: float | None = None
+    ngrams: bool | None = None
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**{"auto_wrap_output_keys": None} | options)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array, tags.input_tags.string = self._pairs, True
+        tags.transformer_tags.preserves_dtype = []
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, dev: tuple[Any, Any] | None = None) -> Self:
+        """Learn from the rows `X` and their labels `y`. Lists of labels, or a 0/1 matrix, mean several per row.
+
+        `dev` is (rows, labels) to hold out in place of a share of `X`. They are never trained on.
+        """
+        from convlet.training import Job, Options
+
+        seed: Any = self.random_state
+        if seed is None or isinstance(seed, np.random.RandomState):
+            seed = check_random_state(seed).randint(2**31 - 1)
+        settings = {name: getattr(self, name) for name in SETTINGS}
+        options = Options.checked(self.model, self.validation_fraction, seed, self.n_jobs, self.device, settings)
+        class_weight = getattr(self, "class_weight", None)
+        job = Job(replace(options, pairs=self._pairs), X, y, sample_weight, class_weight, self._regresses)
+        if dev is not None:
+            job.hold_out(*dev)
+        return self._adopt(job.run())
+
+    def _adopt(self, model: Model) -> Self:
+        record, self.model_ = model.header["training"], model
+        self.held_out_score_, self.n_iter_ = record.get("held_out", {}).get("value"), record.get("epochs")
+        return self
+
+    def _fitted(self) -> Model:
+        try:
+            return self.model_
+        except AttributeError:
+            name = type(self).__name__
+            raise NotFittedError(f"This {name} is not fitted yet. Call fit, or use convlet.load.") from None
+
+    def predict(self, X: Any) -> Any:
+        """An answer for each row, of the type that `fit` was given. With several labels, lists or a 0/1 matrix."""
+        return self._fitted().predict(X, self.n_jobs)
+
+    def transform(self, X: Any) -> np.ndarray:
+        """For each row, the vector that the output layer sees."""
+        return self._fitted().embed(X, self.n_jobs)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the model as one file, which needs no other to be loaded."""
+        self._fitted().save(path)
+
+    def to_torch(self) -> "TorchModule":
+        """The network as a `torch.nn.Module` over padded batches, without the n-gram term."""
+        from convlet.training.torch_module import TorchModule
+
+        return TorchModule(self._fitted())
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Classifier(ClassifierMixin, Estimator):
+    class_weight: str | Mapping[Any, float] | None = None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def _adopt(self, model: Model) -> Self:
+        self.classes_ = model.task.classes
+        return super()._adopt(model)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Shape (rows, classes). A text with no tokens gets the classes' shares of the training rows."""
+        return self._fitted().probabilities(X, self.n_jobs)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows whose labels are exactly right. A label that training never saw counts as wrong."""
+        model = self._fitted()
+        predicted = model.label_lists(X, self.n_jobs)
+        pairs = zip(model.task.lists_of(y, len(predicted)), predicted, strict=True)
+        return float(np.average([set(truth) == set(answer) for truth, answer in pairs], weights=sample_weight))

@@ -1,0 +1,28 @@
+"""Getting an estimator back from its file."""
+
+from os import PathLike
+from typing import Any
+
+from convlet.estimators.pairs import PairClassifier, PairRegressor
+from convlet.estimators.text_classifier import TextClassifier
+from convlet.runtime import Model
+from convlet.tasks import Regression
+
+
+def load(path: str | PathLike[str]) -> Any:
+    """Open a model file, as the kind of estimator that saved it. Loading runs no code from it and needs no torch."""
+    model = Model.load(path)
+    kind = (
+        PairRegressor
+        if isinstance(model.task, Regression)
+        else PairClassifier
+        if model.inputs.pairs
+        else TextClassifier
+    )
+    asked, known = model.header["training"].get("asked", {}), kind().get_params()
+    parameters = {
+        name: (dict if name == "class_weight" else tuple)(value) if isinstance(value, list) else value
+        for name, value in asked.items()
+        if name in known
+    }
+    return kind(model.header["model"]).set_params(**parameters)._adopt(model)

@@ -1,0 +1,45 @@
+"""Two texts through one encoder, compared by a hidden layer that also sees how their words match."""
+
+from dataclasses import dataclass, replace
+
+from convlet.errors import SettingError
+from convlet.networks.base import Network
+from convlet.networks.recipe import Recipe
+from convlet.ops.interface import Ops, Parameter, Sequence, Vector, dense_layer
+from convlet.text.matching import MATCH_FEATURES, TEXTS_PER_PAIR
+from convlet.text.reader import Layout
+
+
+def pair_recipe(recipe: Recipe) -> Recipe:
+    """An encoder's defaults, for pairs."""
+    return replace(recipe, ngrams=False)
+
+
+@dataclass(frozen=True)
+class Pair(Network):
+    encoder: Network
+
+    @property
+    def layout(self) -> Layout:
+        return self.encoder.layout._replace(pairs=True)
+
+    @property
+    def size(self) -> int:
+        return 128
+
+    def encoder_parameters(self) -> dict[str, Parameter]:
+        if self.recipe.ngrams:
+            raise SettingError("ngrams is true, but the n-gram term reads one text. Leave it out for pairs.")
+        return {
+            **self.encoder.encoder_parameters(),
+            **dense_layer("vectors", 4 * self.encoder.size, self.size),
+            **dense_layer("matches", MATCH_FEATURES, self.size),
+        }
+
+    def compare(self, ops: Ops[Sequence, Vector], sentences: Vector) -> Vector:
+        first, second, only_first, only_second = ops.deal(sentences, TEXTS_PER_PAIR)
+        vectors = ops.dropout(ops.concat(ops.compare(first, second), only_first, only_second), self.recipe.dropout)
+        return ops.activate(ops.add(ops.linear(vectors, "vectors"), ops.linear(ops.given(), "matches")), "relu")
+
+    def encode(self, ops: Ops[Sequence, Vector]) -> Vector:
+        return self.compare(ops, self.encoder.encode(ops))

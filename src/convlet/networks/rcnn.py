@@ -1,0 +1,36 @@
+"""RCNN: Lai, Xu, Liu and Zhao 2015, "Recurrent Convolutional Neural Networks for Text Classification"."""
+
+from convlet.networks.base import Encoder
+from convlet.networks.recipe import Recipe, adaptive_recipe
+from convlet.ops.interface import Ops, Parameter, Sequence, Vector, dense_layer, recurrent_layer
+
+
+class Rcnn(Encoder):
+    own_settings = "context", "hidden", "activation"
+
+    @classmethod
+    def defaults(cls, rows: int) -> Recipe:
+        # The paper's rate of 0.01 for each text, taken 16 texts at a time.
+        training = {"optimiser": "sgd", "learning_rate": 0.16, "batch_size": 16, "dropout": 0.0}
+        return adaptive_recipe(rows, dimensions=50, context=50, hidden=100, **training)
+
+    @property
+    def size(self) -> int:
+        return self.single("hidden")
+
+    def encoder_parameters(self) -> dict[str, Parameter]:
+        dimensions, context = self.recipe.dimensions, self.recipe.context
+        return {
+            "words": self.word_vectors(),
+            **recurrent_layer("left", "rnn", dimensions, context),
+            **recurrent_layer("right", "rnn", dimensions, context),
+            "left.start": Parameter((context,)),
+            "right.start": Parameter((context,)),
+            **dense_layer("hidden", context + dimensions + context, self.size),
+        }
+
+    def encode(self, ops: Ops[Sequence, Vector]) -> Vector:
+        words = self.read(ops)
+        # Neither context holds the word itself.
+        left, right = ops.scan(words, "left", shifted=True), ops.scan(words, "right", reverse=True, shifted=True)
+        return ops.activate(ops.pool(ops.project("hidden", left, words, right), "max"), self.recipe.activation)

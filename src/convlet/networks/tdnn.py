@@ -1,0 +1,45 @@
+"""The time-delay networks: narrow row-wise convolutions, one on another, and then pooling."""
+
+from dataclasses import replace
+
+from convlet.networks.base import Encoder
+from convlet.networks.pooling import POOLING_SETTINGS, pooled, values_per_map
+from convlet.networks.recipe import Recipe, adaptive_recipe
+from convlet.ops.interface import Ops, Parameter, Sequence, Vector, row_filters
+
+
+class Tdnn(Encoder):
+    """Waibel et al. 1989, in its simplest form for sentences."""
+
+    own_settings = "widths", "convolution", "activation", *POOLING_SETTINGS
+    output_spread = 0.1
+
+    @classmethod
+    def defaults(cls, rows: int) -> Recipe:
+        layout = {"widths": (2,), "convolution": "narrow", "pooling": "sum"}
+        return adaptive_recipe(rows, vectors="random", dimensions=48, dropout=0.3, learning_rate=0.01, **layout)
+
+    @property
+    def size(self) -> int:
+        return self.recipe.dimensions * values_per_map(self.recipe)
+
+    def encoder_parameters(self) -> dict[str, Parameter]:
+        parameters, rows = {"words": self.word_vectors(spread=0.02)}, self.recipe.dimensions
+        for layer, width in enumerate(self.recipe.widths, 1):
+            parameters |= row_filters(f"conv{layer}", rows, width) | {f"conv{layer}.bias": Parameter((rows,))}
+        return parameters
+
+    def encode(self, ops: Ops[Sequence, Vector]) -> Vector:
+        recipe, rows = self.recipe, self.read(ops)
+        for layer, width in enumerate(recipe.widths, 1):
+            rows = ops.row_conv(rows, f"conv{layer}", width, recipe.convolution)
+            rows = ops.activate(ops.bias(rows, f"conv{layer}"), recipe.activation)
+        return pooled(ops, rows, recipe)
+
+
+class MaxTdnn(Tdnn):
+    """Collobert and Weston 2008, as Kalchbrenner et al. use it: the maximum of each row."""
+
+    @classmethod
+    def defaults(cls, rows: int) -> Recipe:
+        return replace(super().defaults(rows), widths=(6,), pooling="max")

@@ -1,0 +1,65 @@
+"""The operations on one vector per text, which read the same in NumPy and in torch."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from convlet.ops.tree_order import rounds_of
+
+
+def activated(library: Any, x: Any, kind: str) -> Any:
+    match kind:
+        case "relu":
+            return np.maximum(x, 0) if library is np else x.relu()
+        case "tanh":
+            return library.tanh(x)
+        case "sigmoid":
+            return 0.5 + 0.5 * library.tanh(0.5 * x)
+        case "cube":
+            return x * x * x
+        case "tanh-cube":  # Pei, Ge and Chang 2015.
+            return library.tanh(x * x * x + x)
+    return x
+
+
+class DenseOps(ABC):
+    """`library` is `numpy` or `torch`."""
+
+    def __init__(self, library: Any, weights: Mapping[str, Any], given: Any) -> None:
+        self._library, self._weights, self._given = library, weights, given
+
+    @abstractmethod
+    def _product(self, rows: Any, name: str, first: int = 0, biased: bool = True) -> Any:
+        """`rows` times a layer's weights from column `first` on, as far as they reach."""
+
+    def linear(self, vector: Any, name: str) -> Any:
+        return self._product(vector, name)
+
+    def bilinear(self, vector: Any, name: str) -> Any:
+        halves, size = self._product(vector, name, biased=False), vector.shape[1]
+        return (halves.reshape(len(vector), halves.shape[1] // size, size) * vector[:, None]).sum(axis=2)
+
+    def concat(self, *vectors: Any) -> Any:
+        return self._library.concatenate(vectors, axis=1)
+
+    def add(self, first: Any, second: Any) -> Any:
+        return first + second
+
+    def compare(self, first: Any, second: Any) -> Any:
+        return self.concat(first * second, abs(first - second))
+
+    def deal(self, vectors: Any, count: int) -> list[Any]:
+        return [vectors[place::count] for place in range(count)]
+
+    def given(self) -> Any:
+        return self._given
+
+    def _roots(self, leaves: Any, depths: np.ndarray, offsets: np.ndarray, compose: Callable[[Any], Any]) -> Any:
+        rounds, roots = rounds_of(depths, offsets)
+        room = self._library.zeros((len(leaves) + 1, leaves.shape[1]), dtype=leaves.dtype, device=leaves.device)
+        nodes = self._library.concatenate([leaves, room])
+        for parents, children in rounds:
+            nodes[parents] = compose(nodes[children].reshape(len(parents), -1))
+        return nodes[roots]

@@ -1,0 +1,60 @@
+"""The order in which to join the tokens of texts into binary trees.
+
+A token's depth is that of the brackets round it and the token before. Deeper gaps close first. The children of one
+bracket, and so all the tokens of a plain text, are joined in a balanced way: in pairs, then pairs of pairs.
+"""
+
+from itertools import pairwise
+
+import numpy as np
+
+from convlet.support.jit import kernel
+
+_MOST_AT_ONCE = 4096  # Bounds the memory that a long text takes.
+
+
+@kernel
+def _shift_and_reduce(
+    depths: np.ndarray,
+    offsets: np.ndarray,
+    stack: np.ndarray,
+    children: np.ndarray,
+    heights: np.ndarray,
+    roots: np.ndarray,
+) -> int:
+    """Nodes are numbered after the tokens. The stack holds a node, the depth of the gap before it, and which gap of its
+    bracket that is. Return the number of nodes, with the tokens."""
+    nodes = len(depths)
+    for text in range(len(roots)):
+        top, end = 0, offsets[text + 1]
+        stack[0, 0], stack[0, 1] = offsets[text] if offsets[text] < end else -1, -2
+        for token in range(offsets[text] + 1, end + 1):
+            depth, gap, due = depths[token] if token < end else -1, 0, 0
+            while True:
+                if stack[top, 1] <= depth:
+                    if not gap:
+                        due = gap = stack[top, 2] + 1 if stack[top, 1] == depth else 1
+                    if due % 2:  # As a binary counter carries: the fourth gap closes two pairs.
+                        break
+                    due //= 2
+                left, right = stack[top - 1, 0], stack[top, 0]
+                children[nodes, 0], children[nodes, 1] = left, right
+                heights[nodes] = 1 + max(heights[left], heights[right])
+                top -= 1
+                stack[top, 0] = nodes
+                nodes += 1
+            top += 1
+            stack[top, 0], stack[top, 1], stack[top, 2] = token, depth, gap
+        roots[text] = stack[0, 0]
+    return nodes
+
+
+def rounds_of(depths: np.ndarray, offsets: np.ndarray) -> tuple[list[tuple[np.ndarray, np.ndarray]], np.ndarray]:
+    """Rounds of (parents, their two children), and each text's root. That of an empty text is -1."""
+    tokens = len(depths)
+    children, heights = np.empty((2 * tokens, 2), np.int64), np.zeros(2 * tokens, np.int64)
+    stack, roots = np.empty((tokens + 1, 3), np.int64), np.empty(len(offsets) - 1, np.int64)
+    nodes = _shift_and_reduce(depths, offsets, stack, children, heights, roots)
+    order = heights[tokens:nodes].argsort(kind="stable") + tokens
+    cuts = {*np.bincount(heights[order]).cumsum().tolist(), *range(0, len(order), _MOST_AT_ONCE)}
+    return [(order[start:end], children[order[start:end]]) for start, end in pairwise(sorted(cuts))], roots

@@ -1,0 +1,69 @@
+"""The forms in which rows may be given: texts, lists of tokens, bracketed trees, and pairs of any of those."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from convlet.errors import DataError
+from convlet.text.strings import as_list, check_texts
+from convlet.text.trees import Tree, read_trees
+
+_PAIR_FORM = "Give a list of pairs, such as [('a man sings', 'someone is singing')], or a table of two columns."
+
+
+def _pair_texts(rows: Any) -> list[Any]:
+    shape: tuple[int, ...] = getattr(rows, "shape", ())
+    if len(shape) == 2:
+        if shape[1] != 2:
+            raise DataError(f"The pairs are a table of shape {shape}. {_PAIR_FORM}")
+        return np.asarray(rows, dtype=object).ravel().tolist()
+    if isinstance(rows, str | bytes):
+        raise DataError(f"The pairs are one string. {_PAIR_FORM}")
+    rows = as_list(rows, "pairs")
+    for position, row in enumerate(rows):
+        if not isinstance(row, tuple | list | np.ndarray) or len(row) != 2:
+            raise DataError(f"The item at position {position} is not two texts. {_PAIR_FORM}")
+    return [text for row in rows for text in row]
+
+
+def _spaced(text: Any) -> Any:
+    if isinstance(text, list | tuple | np.ndarray) and all(isinstance(token, str) for token in text):
+        return " ".join("_".join(token.split()) for token in text)
+    return text
+
+
+class Inputs(NamedTuple):
+    """What one model takes.
+
+    Attributes:
+        treebank: it was trained on bracketed trees.
+        reads_trees: its network follows a tree's shape.
+        tokens: the setting of that name.
+    """
+
+    pairs: bool
+    treebank: bool
+    reads_trees: bool
+    tokens: str
+    classes: np.ndarray
+
+    @property
+    def are_plain(self) -> bool:
+        return not (self.pairs or self.treebank or self.reads_trees or self.tokens == "spaces")
+
+    @staticmethod
+    def flat(rows: Any, pairs: bool, tokens: str) -> list[str]:
+        """Checked texts, with each pair's two in turn."""
+        texts = _pair_texts(rows) if pairs else as_list(rows, "texts")
+        if tokens == "spaces":
+            texts = list(map(_spaced, texts))
+        check_texts(texts, pairs)
+        return texts
+
+    def trees_of(self, texts: list[str]) -> list[Tree]:
+        return read_trees(texts, set(map(str, self.classes.tolist())), strict=self.treebank)
+
+    def texts_of(self, rows: Any) -> list[str]:
+        """The texts as the tokeniser is to see them."""
+        texts = self.flat(rows, self.pairs, self.tokens)
+        return [tree.text for tree in self.trees_of(texts)] if self.treebank or self.reads_trees else texts

@@ -1,0 +1,57 @@
+"""Tokenised texts as flat arrays, and their n-grams."""
+
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from convlet.support.arrays import offsets_of
+from convlet.support.jit import kernel
+from convlet.text.keys import find, pair_key
+from convlet.text.terms import START_KEY
+
+
+class Sequences(NamedTuple):
+    """Text i has the tokens `offsets[i]:offsets[i + 1]`. `Tokens` says what ids and keys are, and `fill_depths` what
+    depths are."""
+
+    ids: np.ndarray
+    keys: np.ndarray
+    depths: np.ndarray
+    offsets: np.ndarray
+
+
+@kernel
+def _lengthen(shorter: np.ndarray, keys: np.ndarray, offsets: np.ndarray, longer: np.ndarray) -> None:
+    for text in range(len(offsets) - 1):
+        previous = START_KEY
+        for token in range(offsets[text], offsets[text + 1]):
+            longer[token] = pair_key(previous, keys[token])
+            previous = shorter[token]
+
+
+def ngram_keys(keys: np.ndarray, offsets: np.ndarray, sizes: Collection[int]) -> Iterator[np.ndarray]:
+    """For each size from the smallest, the key of the n-gram that ends at each token. A text's start is a word."""
+    current = keys
+    for size in range(1, max(sizes) + 1):
+        if size > 1:
+            shorter, current = current, np.empty_like(keys)
+            _lengthen(shorter, keys, offsets, current)
+        if size in sizes:
+            yield current
+
+
+@kernel
+def _find_all(table: np.ndarray, keys: np.ndarray, ids: np.ndarray) -> None:
+    for index, key in enumerate(keys):
+        ids[index] = find(table, key)
+
+
+def known_ngrams(texts: Sequences, sizes: Collection[int], table: np.ndarray) -> Sequences:
+    """Each text as those of its n-grams that are in a key table."""
+    keys = np.stack(list(ngram_keys(texts.keys, texts.offsets, sizes)), axis=1)
+    ids = np.empty(keys.shape, np.int32)
+    _find_all(table, keys.ravel(), ids.ravel())
+    known = ids >= 0
+    offsets = offsets_of(known.sum(axis=1))[texts.offsets]
+    return Sequences(ids[known], keys[known], np.zeros(offsets[-1], np.int32), offsets)

@@ -1,0 +1,96 @@
+"""Bracketed trees, such as `(3 (2 a) (3 (3 lovely) (2 film)))`.
+
+A tree is read as a text of the same length, in which the labels are blank and each bracket is a control character. The
+tokeniser takes those for spaces, so spans still point into the original, and a phrase is a slice.
+"""
+
+import re
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from convlet.errors import DataError
+from convlet.support.jit import kernel
+
+MAX_DEPTH = 500
+_OPEN, _CLOSE = "\x1c", "\x1d"
+_OPEN_CODE, _CLOSE_CODE = ord(_OPEN), ord(_CLOSE)
+_BRACKET = re.compile(r"\(([^\s()]*)|\)")
+_STARTS_NESTED = re.compile(r"\s*\([^\s()]*\s*\([^\s()]+\s")
+_LONE_LEAF = re.compile(r"\s*\(([^\s()]+)\s+[^\s()][^()]*\)\s*")
+_ESCAPES = {"-LRB-": "(    ", "-RRB-": ")    ", "\\/": " /", "\\*": " *"}
+
+
+class Tree(NamedTuple):
+    text: str
+    nodes: list[tuple[str, int, int]]  # Each node's label and span. The root is last.
+
+
+def parse(text: str) -> Tree:
+    """Raises ValueError with the fault."""
+    parts, nodes, stack = list[str](), list[tuple[str, int, int]](), list[tuple[str, int]]()
+    position, after_close = 0, False
+    for bracket in _BRACKET.finditer(text):
+        between, closes = text[position : bracket.start()], bracket[1] is None
+        if not stack and (nodes or closes):
+            raise ValueError(f"it goes on after its last bracket has closed, at character {bracket.start()}")
+        if bool(between.strip()) != (closes and not after_close):
+            raise ValueError(f"a word must stand as (label word), before character {bracket.start()}")
+        position, after_close = bracket.end(), closes
+        parts += between, _CLOSE if closes else _OPEN.ljust(len(bracket[0]))
+        if closes:
+            nodes.append((*stack.pop(), position))
+        else:
+            stack.append((bracket[1], bracket.start()))
+        if len(stack) > MAX_DEPTH:
+            raise ValueError(f"it is more than {MAX_DEPTH} brackets deep")
+    if stack or not nodes or text[position:].strip():
+        raise ValueError("a bracket is never closed" if stack else "it has words outside its brackets")
+    marked = "".join(parts) + text[position:]
+    for escape, plain in _ESCAPES.items():
+        marked = marked.replace(escape, plain)
+    return Tree(marked, nodes)
+
+
+def looks_nested(text: str) -> bool:
+    return _STARTS_NESTED.match(text) is not None
+
+
+def is_treebank(texts: Sequence[str]) -> bool:
+    return sum(map(looks_nested, texts)) > len(texts) / 2
+
+
+def read_trees(texts: Sequence[str], labels: Collection[str], strict: bool) -> list[Tree]:
+    """A plain text is a tree without nodes. "(5 stars)" is one of those unless 5 is among `labels`.
+
+    A text that only starts like a tree is an error if `strict`, and otherwise plain.
+    """
+    trees = []
+    for position, text in enumerate(texts):
+        leaf, tree = _LONE_LEAF.fullmatch(text), Tree(text, [])
+        if looks_nested(text) or (leaf and leaf[1] in labels):
+            try:
+                tree = parse(text)
+            except ValueError as fault:
+                if strict:
+                    raise DataError(f"The tree at position {position} is broken: {fault}. Mend it.") from None
+        trees.append(tree)
+    return trees
+
+
+@kernel
+def fill_depths(
+    codes: np.ndarray, lengths: np.ndarray, spans: np.ndarray, offsets: np.ndarray, depths: np.ndarray
+) -> None:
+    """For each token, how many brackets hold both it and the token before."""
+    origin = 0
+    for text in range(len(offsets) - 1):
+        depth = position = 0
+        for token in range(offsets[text], offsets[text + 1]):
+            lowest = depth
+            for code in codes[origin + position : origin + spans[token, 0]]:
+                depth += (code == _OPEN_CODE) - (code == _CLOSE_CODE)
+                lowest = min(lowest, depth)
+            depths[token], position = min(max(lowest, 0), MAX_DEPTH), spans[token, 1]
+        origin += lengths[text]

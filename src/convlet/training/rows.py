@@ -1,0 +1,89 @@
+"""The rows of one run: the job's own, a treebank's phrases, and which of them are held out."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import sparse
+
+from convlet.networks import build
+from convlet.tasks import SingleLabel, Targets
+from convlet.text.inputs import Inputs
+from convlet.text.trees import Tree, is_treebank
+from convlet.training.holdout import held_out_rows
+
+if TYPE_CHECKING:
+    from convlet.training.job import Job
+
+
+class Rows:
+    """Rows without weight are left out.
+
+    Attributes:
+        texts: one for each row, or two in turn.
+        own: a mask of the rows that may be trained on, which are all but the user's own held-out rows.
+        first: a mask of those to train on while others are held out.
+        held: the numbers of the rows to score.
+        shares: each class's share of the job's training rows.
+    """
+
+    def __init__(self, job: "Job", random: np.random.Generator) -> None:
+        options, recipe, used = job.options, job.options.recipe(len(job.weights)), np.flatnonzero(job.weights)
+        layout = build(options.model, recipe, 1, 1, options.pairs).layout
+        step = layout.inputs_per_row
+        texts, trees, self.is_treebank = (
+            job.texts,
+            list[Tree](),
+            is_treebank(job.texts[: len(job.texts) - step * job.dev_rows]),
+        )
+        if self.is_treebank or layout.trees:
+            trees = Inputs(options.pairs, self.is_treebank, layout.trees, recipe.tokens, job.task.classes).trees_of(
+                texts
+            )
+            texts = [tree.text for tree in trees]
+        self.texts = [texts[place] for place in (step * used[:, None] + range(step)).ravel().tolist()]
+        self.targets, self.weights, self._classes = job.targets.select(used), job.weights[used], len(job.task.classes)
+
+        self.own = np.arange(len(used)) < len(used) - job.dev_rows
+        same = list(map(frozenset, zip(self.texts[::2], self.texts[1::2], strict=True))) if step > 1 else self.texts
+        held = ~self.own if job.dev_rows else held_out_rows(same, self.targets, options.validation_fraction, random)
+        self.held, self.first = np.flatnonzero(held), ~held
+        self.matrix = self._matrix()
+        self.shares = self.matrix.T @ (self.weights * self.own).astype(np.float64) / self.weights[self.own].sum()
+        if self.is_treebank and recipe.phrases != "none" and step == 1 and isinstance(job.task, SingleLabel):
+            self._add_phrases([trees[row] for row in used], job)
+            if recipe.phrases == "by-length":
+                sizes = np.sqrt([len(text.split()) for text in self.texts])
+                self.weights = (self.weights * sizes / sizes.mean()).astype(np.float32)
+        self.phrases = len(self.own) - len(used)
+
+    def _matrix(self) -> sparse.csr_array:
+        places, offsets, amounts = self.targets
+        amounts = np.ones(len(places), bool) if amounts is None else amounts
+        return sparse.csr_array((amounts, places, offsets), (len(offsets) - 1, self._classes))
+
+    def _add_phrases(self, trees: list[Tree], job: "Job") -> None:
+        """Each distinct phrase whose label is a class becomes a row, which is held back if its sentence is."""
+        places = {str(label): place for place, label in enumerate(job.task.classes.tolist())}
+        own_places = self.targets.places
+        # Unless the roots agree with the rows' labels, the brackets hold something else, such as parts of speech.
+        if any(places.get(tree.nodes[-1][0]) != own_places[row] for row, tree in enumerate(trees) if tree.nodes):
+            return
+        seen = {(" ".join(tree.text.split()), place) for tree, place in zip(trees, own_places.tolist(), strict=True)}
+        found = []
+        for row in [*np.flatnonzero(self.first).tolist(), *np.flatnonzero(self.own & ~self.first).tolist()]:
+            for label, start, end in trees[row].nodes[:-1]:
+                phrase, place = trees[row].text[start:end], places.get(label)
+                if (
+                    place is not None
+                    and job.class_weights[place]
+                    and (key := (" ".join(phrase.split()), place)) not in seen
+                ):
+                    seen.add(key)
+                    found.append((row, place))
+                    self.texts.append(phrase)
+        rows, labels = np.array(found, np.int64).reshape(-1, 2).T
+        self.targets = self.targets.followed_by(Targets(labels, np.arange(len(rows) + 1)))
+        weights = self.weights[rows] * job.class_weights[labels] / job.class_weights[own_places[rows]]
+        self.weights = np.append(self.weights, weights.astype(np.float32))
+        self.own, self.first = (np.append(mask, mask[rows]) for mask in (self.own, self.first))
+        self.matrix = self._matrix()

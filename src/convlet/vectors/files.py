@@ -1,0 +1,130 @@
+"""word2vec's text and binary formats, GloVe's and fastText's `.vec`, read one entry at a time."""
+
+import gzip
+import re
+import warnings
+import zlib
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import chain, takewhile
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from convlet.errors import ConvletWarning, DataError
+from convlet.support.files import replacing
+from convlet.vectors.table import Entry
+
+MAX_DIMENSIONS = 4096
+_LONGEST_LINE = 2**18
+_LONGEST_WORD = 2000
+_BLOCK_BYTES = 2**20
+_HEADER = re.compile(rb"\s*(\d+)\s+(\d+)\s*")
+_NUMBER = re.compile(rb"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
+_NOT_TEXT = re.compile(rb"[\x00-\x08\x0e-\x1a]")
+_OTHER_FORMATS = {
+    b"PK\x03\x04": "a zip archive. Unpack it first",
+    b"\xba\x16\x4f\x2f": "a whole fastText model. Give the .vec file that goes with it",
+    b"\x80": "a pickle, which convlet does not open. Save the vectors with save_word2vec_format",
+    **dict.fromkeys((BOM_UTF16_LE, BOM_UTF16_BE), "in UTF-16. Save it as UTF-8"),
+}
+
+
+def _finite(vector: np.ndarray, place: str) -> np.ndarray:
+    if not np.isfinite(vector).all():
+        raise DataError(f"{place}: a value is NaN or infinite. Mend that vector or delete it.")
+    return vector
+
+
+def _parsed(line: bytes, dimensions: int, name: str, number: int) -> np.ndarray:
+    place, fields = f"{name}, line {number}", line.split()
+    fault = DataError(f"{place}: this is not a word and {dimensions} numbers. Mend the line or delete it.")
+    word = fields[:-dimensions]  # It is empty where the word is a space.
+    # With one number too many, the word would silently take the first of them.
+    has_spare = len(word) > 1 and b"." in word[-1] and _NUMBER.fullmatch(word[-1])
+    if has_spare or len(fields) < dimensions or not (word or line[:1].isspace()):
+        raise fault
+    try:
+        with np.errstate(over="ignore"):
+            vector = np.array(fields[-dimensions:], np.float32)
+    except ValueError:
+        raise fault from None
+    return _finite(vector, place)
+
+
+def _text_entries(lines: Iterable[tuple[int, bytes]], dimensions: int, name: str) -> Iterator[Entry]:
+    for number, line in lines:
+        if line := line.rstrip():
+            # A word may hold spaces. Counting them is far quicker than splitting the line.
+            word = line[: line.find(b" ")] if line.count(b" ") == dimensions else line.rsplit(None, dimensions)[0]
+            yield Entry(word.decode(errors="replace") or " ", partial(_parsed, line, dimensions, name, number))
+
+
+def _binary_entries(stream: IO[bytes], data: bytes, dimensions: int, name: str) -> Iterator[Entry]:
+    size, start, number = 4 * dimensions, 0, 0
+    while True:
+        if len(data) - start < size + _LONGEST_WORD:
+            data, start = data[start:] + stream.read(_BLOCK_BYTES), 0
+        space, number = data.find(b" ", start, start + _LONGEST_WORD), number + 1
+        if space < 0 or space + 1 + size > len(data):
+            if data[start:].strip():
+                raise DataError(f"{name} is cut short or damaged at word {number:,}. Copy it again.")
+            return
+        vector = np.frombuffer(data[space + 1 : space + 1 + size], "<f4")
+        word, start = data[start:space].lstrip(b"\n").decode(errors="replace"), space + 1 + size
+        yield Entry(word or " ", partial(_finite, vector, f"{name}, word {number}"))
+
+
+def _entries(stream: IO[bytes], name: str) -> Iterator[Entry]:
+    lines = enumerate(iter(partial(stream.readline, _LONGEST_LINE), b""), 1)
+    number, first = next(((number, line) for number, line in lines if line.removeprefix(BOM_UTF8).strip()), (0, b""))
+    for signature, kind in _OTHER_FORMATS.items():
+        if first.startswith(signature):
+            raise DataError(f"{name} is {kind}.")
+    first = first.removeprefix(BOM_UTF8)
+    header = _HEADER.fullmatch(first)
+    dimensions = int(header[2]) if header else len([*takewhile(_NUMBER.fullmatch, first.split()[:0:-1])])
+    if not 1 <= dimensions <= MAX_DIMENSIONS or b"\r" in first.rstrip():
+        raise DataError(
+            f"{name} does not start as word vectors do. Each line must be a word and then from 1 to "
+            f"{MAX_DIMENSIONS:,} numbers, with spaces between them and LF or CRLF after."
+        )
+    if not header:
+        yield from _text_entries(chain([(number, first)], lines), dimensions, name)
+        return
+    start, count = stream.read(_LONGEST_LINE) + stream.readline(_LONGEST_LINE), 0
+    row = start.lstrip().partition(b"\n")[0].split()
+    if _NOT_TEXT.search(start[:4096]) or (len(row) > 1 and not _NUMBER.fullmatch(row[1]) and not row[-1].isascii()):
+        entries = _binary_entries(stream, start, dimensions, name)
+    else:
+        rest = chain(start.removesuffix(b"\n").split(b"\n"), (line for _, line in lines))
+        entries = _text_entries(enumerate(rest, number + 1), dimensions, name)
+    for entry in entries:
+        count += 1
+        yield entry
+    if count != int(header[1]):
+        message = f"The header of {name} says {int(header[1]):,} words, but it holds {count:,}. Those were read."
+        warnings.warn(message, ConvletWarning, stacklevel=1)
+
+
+def file_entries(path: Path) -> Iterator[Entry]:
+    """The formats are defined in UTF-8. Real files hold a few words cut inside a character, which no token matches."""
+    try:
+        with path.open("rb") as stream:
+            unpacked: Any = gzip.GzipFile(fileobj=stream) if stream.peek(2).startswith(b"\x1f\x8b") else stream
+            yield from _entries(unpacked, str(path))
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise DataError(f"{path} is a damaged or cut gzip file ({error}). Copy it again.") from None
+    except OSError as error:
+        raise DataError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+
+
+def write_vectors(path: Path, words: list[str], vectors: np.ndarray) -> None:
+    """In word2vec's text format."""
+    form = " %.5g" * vectors.shape[1] + "\n"
+    with replacing(path) as stream:
+        stream.write(f"{len(words)} {vectors.shape[1]}\n".encode())
+        for word, vector in zip(words, vectors, strict=True):
+            stream.write((word + form % tuple(vector.tolist())).encode())

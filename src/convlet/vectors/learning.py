@@ -1,0 +1,76 @@
+"""Learning word vectors from raw text."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.extmath import randomized_svd
+
+from convlet.errors import DataError
+from convlet.support.arrays import offsets_of
+from convlet.support.extras import needed
+from convlet.text.alphabet import Alphabet
+from convlet.text.corpus import Corpus
+
+_MOST_WORDS = 200_000
+_CHUNK_TOKENS = 2_000_000
+# Both as Levy, Goldberg and Dagan (2015) advise. The first stops rare contexts from dominating.
+_CONTEXT_POWER, _SINGULAR_POWER = 0.75, 0.5
+_LONGEST_SENTENCE = 10_000  # gensim ignores what comes after.
+
+
+class Learner:
+    """Rare words are dropped before the windows are laid, as word2vec does it. No window crosses the end of a text."""
+
+    def __init__(
+        self, texts: Sequence[str], tokens: str, min_count: int, dimensions: int, window: int, seed: int
+    ) -> None:
+        corpus = Corpus.from_texts([*texts, ""], Alphabet.from_unicode().splitting(tokens))
+        self.words = corpus.words[: min(int((np.bincount(corpus.ids) >= min_count).sum()), _MOST_WORDS)]
+        kept = corpus.ids < len(self.words)
+        self._ids, self._offsets = corpus.ids[kept], offsets_of(kept)[corpus.offsets]
+        self._dimensions, self._window, self._seed = dimensions, window, seed
+        if len(self.words) < 2 or np.diff(self._offsets).max() < 2:
+            raise DataError(
+                f"No text has two words that occur at least {min_count} times. Give more text, or lower --min-count."
+            )
+
+    def counts(self) -> sparse.csr_array:
+        """How often each word has each other in its window."""
+        owners, shape = np.arange(len(self._offsets) - 1).repeat(np.diff(self._offsets)), (len(self.words),) * 2
+        counts = sparse.csr_array(shape)
+        for start in range(0, len(owners), _CHUNK_TOKENS):
+            for distance in range(1, self._window + 1):
+                left = np.arange(start, min(start + _CHUNK_TOKENS, len(owners) - distance))
+                left = left[owners[left] == owners[left + distance]]
+                counts += sparse.csr_array((np.ones(len(left)), (self._ids[left], self._ids[left + distance])), shape)
+        return counts + counts.T
+
+    def ppmi(self) -> sparse.csr_array:
+        counts = self.counts().tocoo()
+        totals = counts.sum(axis=1)
+        contexts = totals**_CONTEXT_POWER / (totals**_CONTEXT_POWER).sum()
+        information = np.log(counts.data / (totals[counts.row] * contexts[counts.col]))
+        kept = information > 0
+        return sparse.csr_array(
+            (information[kept].astype(np.float32), (counts.row[kept], counts.col[kept])), counts.shape
+        )
+
+    def by_ppmi(self) -> np.ndarray:
+        """With fewer words than dimensions, the rest are zero."""
+        rank = min(self._dimensions, len(self.words))
+        left, values, _ = randomized_svd(self.ppmi(), rank, random_state=self._seed)
+        return np.pad(left * values**_SINGULAR_POWER, ((0, 0), (0, self._dimensions - rank)))
+
+    def __iter__(self) -> Iterator[list[str]]:
+        """The texts as gensim wants them, once for each epoch."""
+        words = np.array(self.words, object)
+        for first, end in pairwise(self._offsets.tolist()):
+            for start in range(first, end, _LONGEST_SENTENCE):
+                yield words[self._ids[start : min(start + _LONGEST_SENTENCE, end)]].tolist()
+
+    def by_word2vec(self, epochs: int, threads: int) -> np.ndarray:
+        gensim = needed("gensim", "vectors", "word2vec")
+        sizes = {"vector_size": self._dimensions, "window": self._window, "min_count": 1, "epochs": epochs}
+        return gensim.models.Word2Vec(self, sg=1, seed=self._seed, workers=threads, **sizes).wv[self.words]
