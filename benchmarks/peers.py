@@ -7,8 +7,12 @@ import time
 from pathlib import Path
 
 import fasttext
+import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.metrics import precision_recall_curve
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline, make_union
+from sklearn.preprocessing import MultiLabelBinarizer
 from sklearn.svm import LinearSVC
 
 _TOKEN = re.compile(r"[\u3400-\u9fff]|[^\W\u3400-\u9fff]+|\S")
@@ -37,7 +41,27 @@ class FastText:
         return [labels[0].removeprefix("__label__") for labels in answers]
 
 
-def svm(texts, labels):
+def _tf_idf():
     words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
     characters = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True)
-    return make_pipeline(make_union(words, characters), LinearSVC(C=0.5, random_state=0)).fit(texts, labels)
+    return make_union(words, characters)
+
+
+def svm(texts, labels):
+    return make_pipeline(_tf_idf(), LinearSVC(C=0.5, random_state=0)).fit(texts, labels)
+
+
+def thresholded_svm(train, dev, texts):
+    """Lists of labels for `texts`. The dev rows choose each label's threshold, and C, for the best macro-F1."""
+    features, lists = _tf_idf(), MultiLabelBinarizer()
+    rows, truth = features.fit_transform(train[0]), lists.fit_transform(train[1])
+    dev_rows, dev_truth, candidates = features.transform(dev[0]), lists.transform(dev[1]), []
+    for cost in 0.03, 0.1, 0.3:
+        model = OneVsRestClassifier(LinearSVC(C=cost, random_state=0)).fit(rows, truth)
+        best = []
+        for wanted, scores in zip(dev_truth.T, model.decision_function(dev_rows).T, strict=True):
+            precision, recall, cuts = precision_recall_curve(wanted, scores)
+            best.append(max(zip(2 * precision * recall / (precision + recall + 1e-12), cuts, strict=False)))
+        candidates.append((*np.transpose(best), model))
+    _, cuts, model = max(candidates, key=lambda candidate: candidate[0].mean())
+    return lists.inverse_transform(model.decision_function(features.transform(texts)) >= cuts)

@@ -1,4 +1,4 @@
-"""The command line and the Markdown tables of both benchmarks."""
+"""The command line and the Markdown tables of the benchmarks."""
 
 import argparse
 from pathlib import Path

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import torch
 from data_sets import load
+from padded_peers import PEERS
 from peers import FastText, split
 from report import arguments, print_row, start_table
 from torch_peer import TorchPeer
@@ -95,6 +96,39 @@ def kim(data):
         print_row(threads, f"{len(raw) / own:,.0f}", *cells)
 
 
+def other_networks(data):
+    rows, epochs, lines = load("mr", data), 2, []
+    texts, labels, ready = rows.train_texts, rows.train_labels, [split(text) for text in rows.train_texts]
+    raw_test, ready_test = rows.test_texts, [split(text) for text in rows.test_texts]
+    columns = "convlet", "plain PyTorch", "ratio", "with buckets and sparse Adam", "ratio"
+    start_table("Other networks on MR: two epochs of Adam at batch 50, two threads, sentences/s", "", *columns)
+    for name, kind in PEERS.items():
+        training = {"optimiser": "adam", "learning_rate": 0.001, "batch_size": 50, "epochs": epochs}
+        ours = TextClassifier(name, validation_fraction=0, n_jobs=2, random_state=0, **training)
+        own = median_of(partial(ours.fit, texts, labels), runs=3)
+        torch.set_num_threads(2)
+        peer = TorchPeer(ready, labels, 1, True, kind)  # Also warms torch up.
+        theirs = [seconds(partial(TorchPeer, ready, labels, epochs, tuned, kind)) for tuned in (False, True)]
+        print_row(name, *rates_beside(epochs * len(texts), own, theirs))
+        for threads in 1, 2:
+            torch.set_num_threads(threads)
+            theirs = [median_of(partial(peer.predict, ready_test, by_length), runs=9) for by_length in (False, True)]
+            time.sleep(1)
+            own = median_of(partial(predict_with, ours, threads, raw_test), runs=29)
+            lines.append([name, threads, *rates_beside(len(raw_test), own, theirs)])
+    columns = "convlet", "plain PyTorch", "ratio", "sorted by length", "ratio"
+    start_table("Other networks on MR: prediction, texts/s", "", "Threads", *columns)
+    for line in lines:
+        print_row(*line)
+
+
+def rates_beside(count, own, theirs):
+    return [
+        f"{count / own:,.0f}",
+        *(cell for other in theirs for cell in (f"{count / other:,.0f}", f"{other / own:.1f}x")),
+    ]
+
+
 def commands(data):
     def run(*command, **options):
         return subprocess.run([sys.executable, *map(str, command)], check=True, capture_output=True, **options).stdout
@@ -122,7 +156,7 @@ def compared(own, theirs):
 
 
 def main():
-    parts = {"auto": auto_prediction, "kim": kim, "commands": commands}
+    parts = {"auto": auto_prediction, "kim": kim, "others": other_networks, "commands": commands}
     options = arguments(__doc__, list(parts)).parse_args()
     for name in options.only:
         parts[name](options.data)

@@ -21,11 +21,24 @@ def _columns(rows):
     return tuple(map(list, zip(*rows, strict=True)))
 
 
+def _largest_polar_phrases(tree):
+    depth, start = 0, None
+    for bracket in re.finditer(r"\(\d|\)", tree):
+        if start is None and bracket[0] not in ("(2", ")"):
+            depth, start = 0, bracket.start()
+        depth += -1 if bracket[0] == ")" else 1
+        if start is not None and not depth:
+            yield tree[start : bracket.end()]
+            start = None
+
+
 def _trees(path, binary):
-    """For two classes, neutral sentences are dropped, and neutral phrases get a label that is no class."""
+    """For two classes, neutral nodes get a label that is no class. Training keeps a neutral sentence's phrases."""
     trees = read_text(path).strip().split("\n")
     if binary:
-        trees = [re.sub(r"\((\d)", lambda node: f"({_BINARY[node[1]]}", tree) for tree in trees if tree[1] != "2"]
+        trees = [tree for tree in trees if tree[1] != "2" or path.name.startswith("train")]
+        trees = [phrase for tree in trees for phrase in _largest_polar_phrases(tree)]
+        trees = [re.sub(r"\((\d)", lambda node: f"({_BINARY[node[1]]}", tree) for tree in trees]
     return [(tree, tree[1 : tree.index(" ")]) for tree in trees]
 
 
@@ -54,7 +67,10 @@ def load_parts(name, data):
     if name == "mrpc":
         files = (data / f"mrpc/msr_paraphrase_{part}" for part in ("train.txt.gz", "test.txt"))
         return _with_dev(Split.of(*([((row[3], row[4]), row[0]) for row in _cells(file)] for file in files)))
-    trees, sick = ("train.txt.gz", "dev.txt", "test.txt"), ("SICK_train.txt", "SICK_trial.txt", "SICK_test_annotated.txt")
+    trees, sick = (
+        ("train.txt.gz", "dev.txt", "test.txt"),
+        ("SICK_train.txt", "SICK_trial.txt", "SICK_test_annotated.txt"),
+    )
     read, folder, files = {
         "sst1": (lambda path: _trees(path, binary=False), "sst_trees", trees),
         "sst2": (lambda path: _trees(path, binary=True), "sst_trees", trees),

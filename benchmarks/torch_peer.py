@@ -39,12 +39,13 @@ def _batches(order):
 class TorchPeer:
     """Stock: random batches and dense Adam. Tuned: batches of like length, and sparse Adam for the word vectors."""
 
-    def __init__(self, texts, labels, epochs, tuned):
+    def __init__(self, texts, labels, epochs, tuned, kind=TextCnn):
         self.ids = {}
         rows = [[self.ids.setdefault(word, len(self.ids) + 1) for word in text.split()] for text in texts]
         classes, targets = np.unique(labels, return_inverse=True)
-        self.network = network = TextCnn(len(self.ids) + 1, len(classes), sparse=tuned)
-        vectors, *others = network.parameters()
+        self.network = network = kind(len(self.ids) + 1, len(classes), sparse=tuned)
+        vectors = network.embedding.weight
+        others = [parameter for parameter in network.parameters() if parameter is not vectors]
         optimisers = [torch.optim.Adam(network.parameters())]
         if tuned:
             optimisers = [torch.optim.SparseAdam([vectors]), torch.optim.Adam(others, fused=True)]
@@ -60,15 +61,15 @@ class TorchPeer:
                     optimiser.step()
         network.eval()
 
-    def _predict(self, texts, forward, apply=map):
+    def _predict(self, texts, forward, apply=map, by_length=True):
         rows = [[self.ids.get(word, 0) for word in text.split()] for text in texts]
-        order = sorted(range(len(rows)), key=lambda row: len(rows[row]))
+        order = sorted(range(len(rows)), key=lambda row: len(rows[row]) * by_length)
         scores = apply(lambda batch: forward(_padded([rows[row] for row in batch])), _batches(order))
         return np.concatenate(list(scores)).argmax(axis=1)[np.argsort(order)]
 
-    def predict(self, texts):
+    def predict(self, texts, by_length=True):
         with torch.inference_mode():
-            return self._predict(texts, lambda ids: self.network(torch.from_numpy(ids)).numpy())
+            return self._predict(texts, lambda ids: self.network(torch.from_numpy(ids)).numpy(), by_length=by_length)
 
     def onnx_predictor(self, threads):
         exported, axes = io.BytesIO(), {"ids": {0: "texts", 1: "tokens"}}

@@ -1,0 +1,112 @@
+"""Test scores of the other networks, of several labels per text, and of pairs."""
+
+from functools import cache
+
+import numpy as np
+from data_sets import load
+from peers import svm, thresholded_svm
+from report import arguments, print_row, start_table
+from task_sets import WITHOUT_DEV_FILE, load_parts
+
+from convlet import PairClassifier, PairRegressor, TextClassifier
+from convlet.metrics import evaluate, pearson
+from convlet.networks import NETWORKS
+
+_ADAM = {"optimiser": "adam", "l2": 0}
+_RANDOM = _ADAM | {"learning_rate": 0.004, "weight_decay": 0.1}
+_SPACY = _ADAM | {"learning_rate": 0.003, "vectors": "en_core_web_lg", "adversarial": 0.5}
+_RCNN = _ADAM | {"learning_rate": 0.003, "batch_size": 150}
+# Chosen on the dev rows.
+DCNN_WITH_RANDOM_VECTORS = {
+    "sst2": _RANDOM | {"adversarial": 0.05, "word_rate": 0.5},
+    "sst1": _RANDOM | {"adversarial": 0.07, "phrases": "by-length"},
+    "trec": _ADAM | {"learning_rate": 0.005, "adversarial": 0.1},
+}
+DCNN_WITH_SPACY = {
+    "sst2": _SPACY | {"widths": (5, 3), "maps": (3, 6)},
+    "sst1": _SPACY | {"widths": (5, 3), "maps": (3, 6), "phrases": "by-length"},
+    "trec": _SPACY | {"widths": 3, "maps": 8, "k": 3, "adversarial": 0.6, "word_rate": 2},
+}
+RCNN = {
+    "sst1": _RCNN | {"dropout": 0.2, "input_dropout": 0.4, "phrases": "by-length"},
+    "thucnews": _RCNN | {"dropout": 0.3, "input_dropout": 0.2, "hidden": 300, "epochs": 12},
+}
+
+
+def macro_f1(true, predicted):
+    return evaluate(true, predicted).macro_f1
+
+
+def accuracy(true, predicted):
+    return np.mean(np.array(true) == predicted)
+
+
+class Bench:
+    def __init__(self, options):
+        self.options, self.parts = options, cache(lambda name: load_parts(name, options.data))
+
+    def score(self, name, estimator, metric=accuracy, digits=1, scale=100):
+        """The mean over the seeds, with their range."""
+        train, dev, test = self.parts(name)
+        if name in WITHOUT_DEV_FILE and not self.options.dev:
+            train = train[0] + dev[0], train[1] + dev[1]
+        test, scores = dev if self.options.dev else test, []
+        for seed in range(self.options.seeds):
+            estimator.set_params(random_state=seed, n_jobs=1).fit(*train, dev=None if name in WITHOUT_DEV_FILE else dev)
+            scores.append(scale * metric(test[1], estimator.predict(test[0])))
+        return f"{np.mean(scores):.{digits}f} ({min(scores):.{digits}f}-{max(scores):.{digits}f})"
+
+    def row(self, model, note, settings_by_set):
+        scores = (self.score(name, TextClassifier(model, **settings)) for name, settings in settings_by_set.items())
+        print_row(f"`{model}`, {note}", *scores)
+
+    def dcnn(self):
+        start_table("DCNN: accuracy, %", "Model", *DCNN_WITH_SPACY)
+        self.row("dcnn", "tuned, random vectors", DCNN_WITH_RANDOM_VECTORS)
+        self.row("dcnn", "tuned, spaCy's vectors", DCNN_WITH_SPACY)
+        for model in "dcnn", "nbow", "max-tdnn":
+            self.row(model, "defaults", {name: {} for name in DCNN_WITH_SPACY})
+
+    def rcnn(self):
+        start_table("RCNN: accuracy, %", "Model", *RCNN)
+        self.row("rcnn", "tuned", RCNN)
+        self.row("rcnn", "defaults", {name: {} for name in RCNN})
+        print_row("`kim-non-static`, defaults", "", self.score("thucnews", TextClassifier("kim-non-static")))
+
+    def emotions(self):
+        start_table("Several labels: GoEmotions", "Model", "macro-F1")
+        print_row("`auto`", self.score("goemotions", TextClassifier(), macro_f1, digits=3, scale=1))
+        train, dev, test = self.parts("goemotions")
+        texts, labels = dev if self.options.dev else test
+        print_row("TF-IDF and SVM, tuned thresholds", f"{macro_f1(labels, thresholded_svm(train, dev, texts)):.3f}")
+
+    def pairs(self):
+        start_table("Pairs", "Task", "`auto`")
+        print_row("SICK entailment, %", self.score("entailment", PairClassifier()))
+        correlation = self.score("relatedness", PairRegressor(), lambda a, b: pearson(np.array(a), b), 3, scale=1)
+        print_row("SICK relatedness, Pearson's r", correlation)
+        print_row("MRPC, %", self.score("mrpc", PairClassifier()))
+
+    def defaults(self):
+        sets = "mr", "trec", "waimai_10k", "banking77"
+        splits = [load(name, self.options.data) for name in sets]
+        splits = [(split.development() if self.options.dev else split).sample(3000) for split in splits]
+        start_table("Every network with its defaults on 3,000 rows: accuracy, %, one seed", "Model", *sets)
+        learners = {"TF-IDF and SVM": svm}
+        learners |= {f"`{name}`": TextClassifier(name, random_state=0, n_jobs=1).fit for name in NETWORKS}
+        for name, learn in learners.items():
+            scores = (learn(s.train_texts, s.train_labels).score(s.test_texts, s.test_labels) for s in splits)
+            print_row(name, *(f"{100 * score:.1f}" for score in scores))
+
+
+def main():
+    parser = arguments(__doc__, ["dcnn", "rcnn", "emotions", "pairs", "defaults"])
+    parser.add_argument("--seeds", type=int, default=1, help="how many runs to average")
+    parser.add_argument("--dev", action="store_true", help="score on the dev rows, to choose settings")
+    bench = Bench(parser.parse_args())
+    for part in bench.options.only:
+        getattr(bench, part)()
+
+
+if __name__ == "__main__":
+    main()
