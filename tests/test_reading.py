@@ -270,7 +270,7 @@ def test_a_models_own_task_decides_whether_cells_are_lists(opened):
 
 def test_a_bad_cell_in_a_column_of_ticks_is_named(opened):
     with pytest.raises(DataError, match="line 3: the column 'b' is not 0 or 1"):
-        pairs(opened("text,a,b\nx,1,0\ny,0,maybe\n", labels=["a", "b"]))
+        pairs(opened("text,a,b\nxx,1,0\nyy,0,?\nzz,1,1\n"))
 
 
 def test_pairs_are_found_by_their_names_or_by_the_words_that_they_share(opened):

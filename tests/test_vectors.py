@@ -139,6 +139,7 @@ def test_a_model_keeps_what_it_needs_of_any_source_even_for_unseen_words(source,
     TextClassifier("kim-static", vectors=path, random_state=0).fit(*reviews(400)).save(tmp_path / "m")
     path.rename(tmp_path / "gone")
     model = load(tmp_path / "m")
+    assert tmp_path.name.encode() not in (tmp_path / "m").read_bytes()
     assert model.predict(["the film was stellar", "the film was dire", "the film was not dire"]).tolist() == [
         "pos",
         "neg",

@@ -40,4 +40,10 @@ def info(model: ModelPath, /, *, as_json: AsJson = False) -> None:
 
 def _as_typed(value: object) -> str:
     """As `--set` takes it."""
-    return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value).lower()
+    return (
+        ",".join(map(str, value))
+        if isinstance(value, list | tuple)
+        else str(value).lower()
+        if isinstance(value, bool)
+        else str(value)
+    )

@@ -140,7 +140,9 @@ class _Chooser:
         return repeats(cells) or (pairs and None not in numbers and any(number % 1 for number in numbers if number))
 
     def _is_ticked(self, column: int) -> bool:
-        return bool(self._table.has_header and self._names[column]) and None not in map(tick, self.cells(column))
+        """Most cells decide, so that a faulty one is reported later and does not cost the whole label."""
+        ticks = [tick(cell) for cell in self.cells(column) if not is_blank(cell)]
+        return bool(self._table.has_header and self._names[column]) and ticks.count(None) < len(ticks) / 2
 
     def labels_by_contents(self, texts: list[int], trained: Trained | None) -> list[int]:
         found = [column for column in range(len(self._names)) if column not in texts]

@@ -10,13 +10,16 @@ from convlet.data.table import is_blank
 
 NO_SEPARATOR = "none"
 SEPARATORS = ",;|，；、"
-_TICKS = dict.fromkeys(("1", "1.0", "true", "yes", "x"), True) | dict.fromkeys(("0", "0.0", "false", "no"), False)
+_TICKS: dict[Any, bool] = {1: True, "true": True, "yes": True, "x": True, 0: False, "false": False, "no": False}
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+(,\d+)?")
 
 
 def tick(cell: Any) -> bool | None:
     """Whether a cell of a 0/1 column is on, or None if it is neither on nor off."""
-    return False if is_blank(cell) else _TICKS.get(str(cell).strip().lower())
+    if is_blank(cell):
+        return False
+    word = str(cell).strip().lower()
+    return _TICKS[word] if word in _TICKS else _TICKS.get(score(word))
 
 
 def score(cell: Any) -> float | None:

@@ -76,12 +76,15 @@ class _Run:
         self._blend = usual_blend(job.task) if self._features else NETWORK_ALONE
 
     def _load_vectors(self, corpus: Corpus) -> Pieces:
-        """Also settles the recipe's dimensions."""
+        """Also settles the recipe's dimensions, and the names that the model keeps of the sources."""
         pieces = pieces_for(self._recipe.vectors, corpus.words, self._alphabet)
         coverage = coverage_of(self._recipe.vectors, pieces, corpus, self._say)
         self._record["coverage"] = [source._asdict() for source in coverage]
         usual = network_named(self._options.model).dimensions_from(pieces.dimensions, self._recipe)
-        self._recipe = replace(self._recipe, dimensions=self._options.settings.get("dimensions", usual))
+        names = "+".join(source.source for source in coverage)
+        self._recipe = replace(self._recipe, vectors=names, dimensions=self._options.settings.get("dimensions", usual))
+        if "vectors" in self._record["asked"]:
+            self._record["asked"]["vectors"] = names
         return reduced(pieces, self._recipe.dimensions)
 
     def _fit_linear_term(self, chosen: np.ndarray) -> None:

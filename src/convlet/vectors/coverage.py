@@ -34,7 +34,7 @@ def coverage_of(spec: str, pieces: Pieces, corpus: Corpus, say: Callable[[str], 
     for source, table in zip(sources_of(spec), pieces.tables, strict=True):
         counts = np.diff(Pieces([table]).split(corpus.words).offsets)
         shares = (counts > 0).mean(), (counts > 0)[corpus.ids].mean(), (counts == 1).mean()
-        found.append(Coverage(source.name, *map(float, shares)))
+        found.append(Coverage(source.public_name, *map(float, shares)))
         if found[-1].tokens < _POOR:
             advice = "Check that they are for this language, and that the setting `tokens` splits words as they do."
             warnings.warn(f"{found[-1].describe()} {advice}", ConvletWarning, stacklevel=1)

@@ -27,6 +27,12 @@ class Source(NamedTuple):
     name: str
     entries: Callable[[], Iterator[Entry]]
 
+    @property
+    def public_name(self) -> str:
+        """Without a user's folders, which a model that is passed on should not reveal."""
+        path = Path(self.name.removeprefix("spacy:").removeprefix("hf:")).expanduser()
+        return (path.name if path.name not in ("", "random") else "file") if path.exists() else self.name
+
 
 def _source(name: str) -> Source:
     kind, _, rest = name.partition(":")
