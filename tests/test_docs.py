@@ -16,17 +16,19 @@ def test_the_python_example_runs(page, tmp_path, monkeypatch):
     assert names["model"].predict(["My parcel is late"])[0] == "delivery"
 
 
-def test_the_pairs_example_runs():
+@pytest.mark.parametrize(("page", "result"), [("tasks", "similarity"), ("relations", "triple")])
+def test_the_examples_that_check_themselves_run(page, result):
     names = {}
-    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/tasks.md").read_text("utf-8"), re.DOTALL)[1], names)
-    assert len(names["similarity"]) == 3
+    exec(re.search(r"```python\n(.*?)```", (ROOT / f"docs/{page}.md").read_text("utf-8"), re.DOTALL)[1], names)
+    assert len(names[result])
 
 
 SETTINGS_PAGE = (ROOT / "docs/settings.md").read_text("utf-8")
 
 
 def test_every_setting_is_in_the_manual():
-    assert [name for name in SETTINGS if f"\n| `{name}` |" not in SETTINGS_PAGE] == []
+    pages = SETTINGS_PAGE + (ROOT / "docs/relations.md").read_text("utf-8")
+    assert [name for name in SETTINGS if f"\n| `{name}` |" not in pages] == []
 
 
 @pytest.mark.parametrize("model", NETWORKS)

@@ -14,7 +14,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import estimator_checks
 
-from convlet import TextClassifier, load
+from convlet import PairClassifier, PairRegressor, RelationClassifier, TextClassifier, load
+from convlet.networks import NETWORKS, settings_of
 from convlet.networks.recipe import SETTINGS
 
 
@@ -63,8 +64,9 @@ PLAIN_CHECKS = """
 
 
 @pytest.mark.parametrize("check", PLAIN_CHECKS)
-def test_estimator_check(check):
-    getattr(estimator_checks, f"check_{check}")("TextClassifier", TextClassifier())
+@pytest.mark.parametrize("kind", [TextClassifier, PairClassifier, PairRegressor, RelationClassifier])
+def test_estimator_check(check, kind):
+    getattr(estimator_checks, f"check_{check}")(kind.__name__, kind())
 
 
 @pytest.mark.parametrize("check", FITTING_CHECKS)
@@ -73,9 +75,10 @@ def test_estimator_check_that_fits(check):
 
 
 def test_every_setting_is_a_documented_parameter():
-    parameters = TextClassifier().get_params()
+    parameters, documents = RelationClassifier().get_params(), TextClassifier.__doc__ + RelationClassifier.__doc__
     assert set(SETTINGS) <= set(parameters)
-    assert [name for name in parameters if f"    {name} : " not in f"    {TextClassifier.__doc__}"] == []
+    assert {setting for name in NETWORKS for setting in settings_of(name, "text")} <= set(TextClassifier().get_params())
+    assert [name for name in parameters if f"    {name} : " not in f"    {documents}"] == []
 
 
 def test_pipelines_searches_and_wrappers():

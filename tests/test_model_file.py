@@ -80,7 +80,7 @@ def test_any_changed_byte_is_noticed(saved):
             assert (file.read(saved)[1], data[place : place + 1].isdigit(), place < 3000) == (header, True, True)
 
 
-@pytest.mark.parametrize("name", ["auto", "dcnn", "rcnn", "ngrams"])
+@pytest.mark.parametrize("name", ["auto", "dcnn", "rcnn", "ngrams", "zeng", "pcnn"])
 def test_arrays_that_do_not_fit_are_refused_despite_a_valid_checksum(saved, name):
     _, header, arrays = file.read(FIXTURES / f"format-2-{name}.convlet")
     for own, array in arrays.items():

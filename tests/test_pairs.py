@@ -105,7 +105,7 @@ def test_bad_scores_are_named(scores, message):
 
 
 def test_the_ngram_term_is_refused_for_pairs():
-    with pytest.raises(SettingError, match="Leave it out for pairs"):
+    with pytest.raises(SettingError, match="for pairs has no setting 'ngrams'"):
         PairClassifier(ngrams=True).fit(ODD[:2], ["p", "n"])
 
 

@@ -29,6 +29,8 @@ PARAMETERS = {
     **FILTERS.parameters("conv", ROWS, 0),
     **row_filters("rows1", ROWS, 4, 1, 3),
     **row_filters("rows2", ROWS // 2, 3, 3, 5),
+    **FILTERS.parameters("placed", ROWS + 6, 0),
+    "far": Parameter((9, 3)),
     "rows1.bias": Parameter((3 * ROWS // 2,)),
     **{name: kind for cell in GATES for name, kind in recurrent_layer(cell, cell, ROWS, UNITS).items()},
     **dense_layer("joined", UNITS + ROWS, 7),
@@ -49,11 +51,11 @@ def windows(x, width, border):
     return [x[at : at + width] for at in range(len(x) - width + 1)]
 
 
-def full_conv(x, w, border):
+def full_conv(x, w, border, name="conv"):
     width = sorted(FILTERS.widths)[-2]
-    filters = [w["conv.weight"][FILTERS.lag_starts[:width][::-1] + FILTERS.maps + f] for f in range(FILTERS.maps)]
+    filters = [w[f"{name}.weight"][FILTERS.lag_starts[:width][::-1] + FILTERS.maps + f] for f in range(FILTERS.maps)]
     rows = [[(window * one).sum() for one in filters] for window in windows(x, width, border)]
-    return np.reshape(rows, (-1, FILTERS.maps)) + w["conv.bias"][FILTERS.maps : 2 * FILTERS.maps]
+    return np.reshape(rows, (-1, FILTERS.maps)) + w[f"{name}.bias"][FILTERS.maps : 2 * FILTERS.maps]
 
 
 def row_conv(x, weights, width, maps, border):
@@ -91,6 +93,29 @@ def balanced_root(x, w):
     children = np.concatenate([balanced_root(x[:half], w), balanced_root(x[half:], w)])
     tensor = [children @ one @ children for one in w["tensor.weight"].reshape(ROWS, 2 * ROWS, -1) / 9]
     return np.tanh(tensor + w["compose.weight"] @ children / 9 + w["compose.bias"] / 9)
+
+
+def edges_for(length):
+    """The tail is before the head, and in short texts they overlap."""
+    return [length // 2, min(length // 2 + 2, length), length // 5, min(length // 5 + 1, length)]
+
+
+NEAR = "head", "before tail", "after head", "between"
+
+
+def around_entities(x, w):
+    head, head_end, _, tail_end = edges = edges_for(len(x))
+    pieces = [reduced(piece, "max") for piece in np.split(x, sorted([head_end, tail_end]))]
+    near = x[head:head_end], x[: edges[2]][-1:], x[head_end:][:1], x[tail_end:head]
+    return np.concatenate([*pieces, *(reduced(region, "average") for region in near)])
+
+
+def with_positions(x, w):
+    def far(start, end):
+        distances = [at - start if at < start else max(0, at - end + 1) for at in range(len(x))]
+        return w["far"][np.clip(distances, -4, 4).astype(int) + 4]
+
+    return np.hstack([x, far(*edges_for(len(x))[:2]), far(*edges_for(len(x))[2:])])
 
 
 def dcnn_layers(ops, x):
@@ -141,6 +166,10 @@ SEQUENCES = {
         )
         for kind in ("max", "average")
     },
+    "conv with positions": (
+        lambda ops, x: ops.conv(x, "placed", FILTERS, "same", ops.distances("far", 0), ops.distances("far", 1))[1],
+        lambda x, w: full_conv(with_positions(x, w), w, "same", "placed"),
+    ),
     "dcnn": (dcnn_layers, dcnn_reference),
     "kmax with ties": (lambda ops, x: ops.kmax(x, 2, 1, 3), lambda x, w: kmax(x, max(2, -(-2 * len(x) // 3)))),
     "project": (
@@ -159,6 +188,10 @@ VECTORS = {
         for kind in ("max", "average", "sum")
         for count in (1, 3)
     },
+    "regions": (
+        lambda ops, x: ops.concat(ops.regions(x, "max", "first", "middle", "last"), ops.regions(x, "average", *NEAR)),
+        around_entities,
+    ),
     "p_norm": (lambda ops, x: ops.p_norm(x, 2.5), lambda x, w: (abs(x) ** 2.5).sum(axis=0) ** 0.4),
     "last": (lambda ops, x: ops.last(x), lambda x, w: reduced(x[-1:], "sum")),
     "tree": (tree, balanced_root),
@@ -177,7 +210,7 @@ class Texts:
         random = np.random.default_rng(0)
         self.lengths, self.offsets = np.array(lengths), offsets_of(lengths)
         self.ids = random.integers(0, WORDS, self.offsets[-1]).astype(np.int32)
-        self.depths = np.zeros_like(self.ids)
+        self.depths, self.given = np.zeros_like(self.ids), np.float32([edges_for(length) for length in lengths])
         drawn = {name: random.normal(0, 0.3, kind.shape).astype(np.float32) for name, kind in PARAMETERS.items()}
         self.arrays = stored_weights(PARAMETERS, drawn)
         self.weights = drawn | {"words": self.arrays["words"] * self.arrays["words.scales"][:, None]}
@@ -185,14 +218,16 @@ class Texts:
     def run(self, back_end, case):
         weights = {name: torch.tensor(array, requires_grad=True) for name, array in self.weights.items()}
         if back_end == "autograd":
-            ops = AutogradOps(weights, self.ids, self.offsets, self.depths, None, None)
+            ops = AutogradOps(weights, self.ids, self.offsets, self.depths, self.given, None)
         elif back_end == "padded":
             ids = np.full((len(self.lengths), self.lengths.max() + 2), 7)
             ids[np.arange(ids.shape[1]) < self.lengths[:, None]] = self.ids
-            ops = PaddedOps(weights, torch.from_numpy(ids), torch.from_numpy(self.lengths))
+            ops = PaddedOps(
+                weights, torch.from_numpy(ids), torch.from_numpy(self.lengths), given=torch.from_numpy(self.given)
+            )
         else:
-            keys, given = (self.ids.astype(np.uint64) + 1) << 32, np.empty((len(self.lengths), 0))
-            batch = Batch(self.ids, keys, self.depths, self.offsets, Mixtures.with_room(0, 0), given)
+            keys = (self.ids.astype(np.uint64) + 1) << 32
+            batch = Batch(self.ids, keys, self.depths, self.offsets, Mixtures.with_room(0, 0), self.given)
             constants = Constants(PARAMETERS, TableOps(PARAMETERS, self.arrays, None, fresh=False, threads=1))
             ops = EagerOps(constants, batch, len(self.lengths))
         return torch.as_tensor(CASES[case][0](ops, ops.lookup("words"))), weights

@@ -102,7 +102,9 @@ def test_any_network_learns_from_every_labelled_node(name, tmp_path):
 
 
 def rows_of(trees, labels, **settings):
-    return Rows(Job(Options.checked("nbow", 0.5, 0, 1, "cpu", settings), trees, labels), np.random.default_rng(0))
+    return Rows(
+        Job(Options.checked("nbow", "text", 0.5, 0, 1, "cpu", settings), trees, labels), np.random.default_rng(0)
+    )
 
 
 def test_the_phrases_of_a_held_out_sentence_are_held_back_with_it():

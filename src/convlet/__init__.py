@@ -6,19 +6,30 @@ from typing import TYPE_CHECKING, Any
 from convlet.errors import ConvletError, ConvletWarning, DataError, ModelFileError, SettingError, TrainingError
 
 if TYPE_CHECKING:
-    from convlet.estimators import PairClassifier, PairRegressor, TextClassifier, load
+    from convlet.estimators import (
+        Mention,
+        PairClassifier,
+        PairRegressor,
+        RelationClassifier,
+        TextClassifier,
+        label_by_facts,
+        load,
+    )
 
 __version__ = "0.2.0"
 __all__ = [
     "ConvletError",
     "ConvletWarning",
     "DataError",
+    "Mention",
     "ModelFileError",
     "PairClassifier",
     "PairRegressor",
+    "RelationClassifier",
     "SettingError",
     "TextClassifier",
     "TrainingError",
+    "label_by_facts",
     "load",
 ]
 

@@ -50,27 +50,31 @@ class Reading:
     format: Format | None = None
     encoding: str | None = None
 
-    def open(self, path: Path, labelled: bool, trained: Trained | None = None) -> DataFile:
+    def open(self, path: Path, labelled: bool, trained: Trained | None = None, entities: bool = True) -> DataFile:
         if len(self.text) > 2:
             raise SettingError(f"--text is given {len(self.text)} times. Name one column, or the two of a pair.")
-        if trained and self.text and trained.pairs != (len(self.text) == 2):
-            fault = "compares two texts. Give --text twice" if trained.pairs else "reads one text. Give --text once"
+        if trained and self.text and (trained.kind == "pair") != (len(self.text) == 2):
+            fault = (
+                "compares two texts. Give --text twice"
+                if trained.kind == "pair"
+                else "reads one text. Give --text once"
+            )
             raise SettingError(f"The model {fault}.")
-        wanted = Wanted(labelled, self.text, self.label, self.label_separator, trained)
+        wanted = Wanted(labelled, self.text, self.label, self.label_separator, trained, entities)
         data = DataFile(path, wanted, self.format, self.encoding)
         say(data.describe())
         return data
 
 
-def trained_on(task: Task, pairs: bool, record: dict[str, Any]) -> Trained:
+def trained_on(task: Task, kind: str, record: dict[str, Any]) -> Trained:
     """What helps to read another file for a model."""
     classes = {} if isinstance(task, Regression) else spellings(task.classes.tolist())
     columns = record.get("text_columns", ()), record.get("label_columns", ())
-    return Trained(classes, pairs, isinstance(task, MultiLabel), *columns, record.get("label_separator"))
+    return Trained(classes, kind, isinstance(task, MultiLabel), *columns, record.get("label_separator"))
 
 
 def open_for(model: "Model", reading: Reading, path: Path, labelled: bool) -> DataFile:
-    return reading.open(path, labelled, trained_on(model.task, model.inputs.pairs, model.header["training"]))
+    return reading.open(path, labelled, trained_on(model.task, model.inputs.kind, model.header["training"]))
 
 
 def spellings(classes: Sequence[Any]) -> dict[str, Any]:
@@ -103,9 +107,18 @@ def first_few(items: Iterable[Any], most: int = 5) -> str:
     return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
 
 
-def report_skipped(examples: Examples, lacking: str) -> None:
+def report_ambiguous(file: DataFile) -> None:
+    if file.entities and file.entities.ambiguous:
+        say(f"In {counted(file.entities.ambiguous, 'row')} a name occurs more than once. The nearest two were taken.")
+
+
+def read_examples(file: DataFile, keep_empty_texts: bool) -> Examples:
+    examples, lacking = file.examples(keep_empty_texts), "label" if keep_empty_texts else "text or no label"
+    lacking = "label, or without both names in the text" if file.entities else lacking
+    report_ambiguous(file)
     if examples.skipped:
         say(f"Skipped {counted(len(examples.skipped), 'row')} with no {lacking} (line {first_few(examples.skipped)}).")
+    return examples
 
 
 def held_out_score(record: dict[str, Any]) -> str:

@@ -1,8 +1,9 @@
 """`convlet embed`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
+import numpy as np
 from cyclopts import Parameter
 
 from convlet.cli.common import ModelPath, Reading, Threads, check_output, counted, open_for, say
@@ -36,5 +37,12 @@ def embed(
     threads = thread_count(threads)
     loaded = Model.load(model, threads)
     batches = open_for(loaded, reading, data, labelled=False).batches()
-    rows = write_matrix(output, (loaded.embed(texts, threads) for _, texts in batches), loaded.network.size)
+
+    def vectors(rows: list[Any]) -> np.ndarray:
+        """A row whose entities are not in its text gets zeros."""
+        out = np.zeros((len(rows), loaded.network.size), np.float32)
+        out[[row is not None for row in rows]] = loaded.embed([row for row in rows if row is not None], threads)
+        return out
+
+    rows = write_matrix(output, (vectors(texts) for _, texts in batches), loaded.network.size)
     say(f"Wrote {counted(rows, 'vector')} of {loaded.network.size:,} numbers to {output}.")

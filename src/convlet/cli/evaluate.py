@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from cyclopts import Parameter
@@ -14,15 +14,18 @@ from convlet.cli.common import (
     ModelPath,
     Reading,
     Threads,
+    check_output,
     counted,
     first_few,
     open_for,
     printable,
-    report_skipped,
+    read_examples,
     say,
     spellings,
 )
 from convlet.data.examples import Examples, spelled
+from convlet.data.writing import open_writer
+from convlet.errors import SettingError
 from convlet.runtime import Model
 from convlet.support.threads import thread_count
 from convlet.tasks import MultiLabel, Regression
@@ -36,6 +39,7 @@ def evaluate(
     /,
     *,
     as_json: AsJson = False,
+    curve: Path | None = None,
     threads: Threads = None,
     reading: Reading = Reading(),  # noqa: B008
 ) -> None:
@@ -45,16 +49,21 @@ def evaluate(
     ----------
     data
         A file of labelled texts, in any format that `convlet train` reads.
+    curve
+        For relations: a table to write, with the precision and recall of the facts at each rank that finds one.
     """
     threads = thread_count(threads)
     loaded = Model.load(model, threads)
+    if curve:
+        if loaded.inputs.kind != "relation":
+            raise SettingError("--curve ranks the facts that a model for relations finds. This is another kind.")
+        check_output(curve, model, data)
     file = open_for(loaded, reading, data, labelled=True)
-    examples = file.examples(keep_empty_texts=True)
-    report_skipped(examples, "label")
+    examples = read_examples(file, keep_empty_texts=True)
     if isinstance(loaded.task, Regression):
         _show_correlations(np.array(file.scores(examples)), loaded.predict(examples.texts, threads), as_json)
     else:
-        _show_classes(loaded, examples, threads, as_json)
+        _show_classes(loaded, examples, threads, as_json, curve)
 
 
 def _show_correlations(true: np.ndarray, predicted: np.ndarray, as_json: bool) -> None:
@@ -66,7 +75,23 @@ def _show_correlations(true: np.ndarray, predicted: np.ndarray, as_json: bool) -
         print(f"rows      {len(true):,}\nPearson   {pearson:.4f}\nSpearman  {spearman:.4f}\nMSE       {error:.4g}")
 
 
-def _show_classes(loaded: Model, examples: Examples, threads: int, as_json: bool) -> None:
+def _relation_scores(
+    loaded: Model, examples: Examples, true: list[Any], predicted: list[Any], threads: int, path: Path | None
+) -> dict[str, Any]:
+    classes, (bags, verdicts) = loaded.task.classes.tolist(), loaded.verdicts(examples.texts, threads)
+    negative = None if loaded.negative is None else classes[loaded.negative]
+    curve = metrics.held_out_curve(verdicts.rankings, classes, bags, true, negative)
+    if path:
+        with open_writer(path, ["rank", "precision", "recall"], raw_cells=True) as writer:
+            hits = np.flatnonzero(np.diff(curve.recall, prepend=0))
+            writer.write(
+                [(rank + 1, float(curve.precision[rank]), float(curve.recall[rank])) for rank in hits.tolist()]
+            )
+    ranked = {"auc": curve.auc, "best_f1": curve.best_f1, "precision_at": curve.precision_at()}
+    return {"semeval_f1": metrics.semeval_f1(true, predicted, negative), **ranked}
+
+
+def _show_classes(loaded: Model, examples: Examples, threads: int, as_json: bool, curve: Path | None) -> None:
     ways = spellings(loaded.task.classes.tolist())
     rows = [list(map(spelled, label)) if isinstance(label, list) else [spelled(label)] for label in examples.labels]
     unseen = Counter(label for row in rows for label in row if label not in ways)
@@ -75,17 +100,26 @@ def _show_classes(loaded: Model, examples: Examples, threads: int, as_json: bool
             f"Warning: the model was not trained on {counted(len(unseen), 'label')} ({first_few(unseen)}). "
             f"Their {counted(unseen.total(), 'row')} count as wrong."
         )
-    result = metrics.evaluate(
-        [[ways.get(label, label) for label in row] for row in rows], loaded.label_lists(examples.texts, threads)
+    true, predicted = (
+        [[ways.get(label, label) for label in row] for row in rows],
+        loaded.label_lists(examples.texts, threads),
     )
-
-    scores = {"accuracy": result.accuracy, "macro_f1": result.macro_f1, "micro_f1": result.micro_f1}
+    result = metrics.evaluate(true, predicted)
+    scores: dict[str, Any] = {"accuracy": result.accuracy, "macro_f1": result.macro_f1, "micro_f1": result.micro_f1}
+    if loaded.inputs.kind == "relation":
+        scores |= _relation_scores(
+            loaded, examples, [row[0] for row in true], [row[0] for row in predicted], threads, curve
+        )
     if as_json:
         print(json.dumps({"rows": result.rows, **scores, "unseen_labels": unseen}, ensure_ascii=False))
         return
     print(f"rows      {result.rows:,}\naccuracy  {result.accuracy:.2%}\nmacro-F1  {result.macro_f1:.2%}")
     if isinstance(loaded.task, MultiLabel):
         print(f"micro-F1  {result.micro_f1:.2%}")
+    if loaded.inputs.kind == "relation":
+        print(f"SemEval's macro-F1  {scores['semeval_f1']:.2%}")
+        ranks = "".join(f", P@{rank} {value:.1%}" for rank, value in scores["precision_at"].items())
+        print(f"facts by bag: AUC {scores['auc']:.4f}, best F1 {scores['best_f1']:.2%}{ranks}")
     title = "class" if len(result.classes) <= _SHOWN_CLASSES else f"class (the worst {_SHOWN_CLASSES})"
     print(f"\n    F1  precision  recall     rows  {title}")
     for score in sorted(result.classes, key=lambda score: score.f1)[:_SHOWN_CLASSES]:

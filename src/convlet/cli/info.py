@@ -14,11 +14,11 @@ def info(model: ModelPath, /, *, as_json: AsJson = False) -> None:
     loaded = Model.load(model)
     header, labels, size = loaded.header, loaded.task.classes.tolist(), model.expanduser().stat().st_size
     recipe = asdict(loaded.network.recipe)
-    settings = {name: recipe[name] for name in settings_of(header["model"])}
+    settings = {name: recipe[name] for name in settings_of(header["model"], loaded.inputs.kind)}
     if as_json:
         facts = {"model": header["model"], "task": loaded.task.name, "classes": labels, "words": len(loaded.words)}
         facts |= {"settings": settings, "training": header["training"], "format": loaded.format, "bytes": size}
-        facts["pairs"] = loaded.inputs.pairs
+        facts["input"] = loaded.inputs.kind
         print(json.dumps(facts, ensure_ascii=False))
         return
     record = header["training"]
@@ -26,7 +26,7 @@ def info(model: ModelPath, /, *, as_json: AsJson = False) -> None:
     if isinstance(loaded.task, Regression):
         scale = {"scores": f"from {labels[0]:g} to {labels[-1]:g}"}
     lines = {
-        "model": f"{header['model']}, {loaded.task.name}{', on pairs' if loaded.inputs.pairs else ''}",
+        "model": f"{header['model']}, {loaded.task.name}, on {loaded.inputs.kind}s",
         **scale,
         "words": f"{len(loaded.words):,}",
         "trained": "on {rows:,} rows for {epochs} epochs, by convlet {convlet}".format_map(record),
@@ -44,6 +44,6 @@ def _as_typed(value: object) -> str:
         ",".join(map(str, value))
         if isinstance(value, list | tuple)
         else str(value).lower()
-        if isinstance(value, bool)
+        if value is None or isinstance(value, bool)
         else str(value)
     )

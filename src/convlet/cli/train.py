@@ -6,7 +6,6 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -19,18 +18,27 @@ from convlet.cli.common import (
     counted,
     first_few,
     held_out_score,
-    report_skipped,
+    read_examples,
     say,
     spellings,
     trained_on,
 )
 from convlet.data.examples import DataFile, Examples, spelled
+from convlet.data.facts import label_by_facts, read_facts
 from convlet.data.label_cells import SEPARATORS, score
+from convlet.data.table import Trained
 from convlet.errors import DataError, SettingError
+from convlet.networks.recipe import checked_settings
 from convlet.tasks import Regression
 from convlet.tasks.labels import look_alikes
 from convlet.training import Job, Options
 from convlet.vectors.sources import files_of
+
+_EXAMPLES = {
+    "text": "echo 'a new text'",
+    "pair": "printf 'a text\\tanother\\n'",
+    "relation": "echo 'a <e1>head</e1> and a <e2>tail</e2>'",
+}
 
 
 def train(
@@ -42,6 +50,7 @@ def train(
     vectors: Annotated[tuple[str, ...], Parameter(show_default=False)] = (),
     task: Literal["classify", "regress"] | None = None,
     dev: Path | None = None,
+    facts: Path | None = None,
     settings: Annotated[tuple[str, ...], Parameter(name="--set", show_default=False)] = (),
     seed: int = 0,
     threads: Threads = None,
@@ -58,14 +67,17 @@ def train(
         Where to save the model.
     model
         auto, kim-rand, kim-static, kim-non-static, kim-multichannel, dcnn or rcnn, or a baseline: bow, ngrams, nbow,
-        deep-bow, tdnn, max-tdnn, lenet, rnn, gru, lstm, recursive or rntn.
+        deep-bow, tdnn, max-tdnn, lenet, rnn, gru, lstm, recursive or rntn. For relations: auto, zeng or pcnn.
     vectors
         The word vectors to start from: default, random, a word2vec, GloVe or .vec file, spacy:NAME or hf:NAME. Several
         are joined.
     task
         For pairs: whether the labels are classes or scores. Default: scores, if they are numbers and not all whole.
+        With `classify`, marked entities are ordinary text.
     dev
         A file of labelled texts to hold out, in place of a share of DATA.
+    facts
+        A table of known (head, relation, tail) facts. DATA is then raw sentences, which they label.
     settings
         A setting as KEY=VALUE, such as epochs=5, widths=3,4,5, validation_fraction=0 or class_weight=balanced. May be
         repeated.
@@ -76,16 +88,25 @@ def train(
     """
     started = time.perf_counter()
     chosen = {"vectors": vectors or None} | dict(map(_parse_setting, settings))
-    fraction, class_weight = chosen.pop("validation_fraction", None), chosen.pop("class_weight", None)
-    options = Options.checked(model, fraction, seed, threads, device, chosen)
-    check_output(output, data, dev, *files_of(options.settings.get("vectors", "random")))
-    file = reading.open(data, labelled=True)
-    examples = file.examples(keep_empty_texts=False)
-    report_skipped(examples, "text or no label")
+    fraction, class_weight, negative = (
+        chosen.pop(key, None) for key in ("validation_fraction", "class_weight", "negative")
+    )
+    check_output(output, data, dev, facts, *files_of(checked_settings(chosen).get("vectors", "random")))
+    file = reading.open(data, not facts, Trained() if facts else None, entities=task is None)
+    options = Options.checked(model, "relation" if facts else file.kind, fraction, seed, threads, device, chosen)
+    if facts:
+        found = label_by_facts(
+            read_facts(facts, reading.encoding), [text for _, _, text in file.rows()], random_state=seed
+        )
+        examples = Examples(*found, lines=[], skipped=[])
+        bags = counted(len({mention.bag for mention in examples.texts}), "bag")
+        say(f"The facts label {bags}, counting the negative ones.")
+    else:
+        examples = read_examples(file, keep_empty_texts=False)
     regress = _regresses(task, file, examples)
     labels = file.scores(examples) if regress else examples.labels
     try:
-        job = Job(replace(options, pairs=file.has_pairs), examples.texts, labels, None, class_weight, regress)
+        job = Job(options, examples.texts, labels, None, class_weight, regress, negative)
     except DataError as error:
         raise DataError(f"{file.name}: {error}") from None
     _describe(job, examples)
@@ -95,9 +116,8 @@ def train(
     }
     how_read = columns | {"label_separator": examples.separator}
     if dev:
-        dev_file = reading.open(dev, True, trained_on(job.task, file.has_pairs, how_read))
-        held = dev_file.examples(keep_empty_texts=True)
-        report_skipped(held, "label")
+        dev_file = reading.open(dev, True, trained_on(job.task, options.kind, how_read))
+        held = read_examples(dev_file, keep_empty_texts=True)
         job.hold_out(
             held.texts,
             dev_file.scores(held) if regress else _respell(held.labels, spellings(job.task.classes.tolist())),
@@ -110,8 +130,7 @@ def train(
     trained.save(output)
     say(f"Saved {output} ({output.stat().st_size / 1e6:.1f} MB) after {time.perf_counter() - started:.1f} s.")
     say(f"Held-out score: {held_out_score(record)}.")
-    example = "printf 'a text\\tanother\\n'" if file.has_pairs else "echo 'a new text'"
-    say(f"Next: {example} | convlet predict {shlex.quote(str(output))}")
+    say(f"Next: {_EXAMPLES[options.kind]} | convlet predict {shlex.quote(str(output))}")
 
 
 def _regresses(task: str | None, file: DataFile, examples: Examples) -> bool:
@@ -125,12 +144,15 @@ def _regresses(task: str | None, file: DataFile, examples: Examples) -> bool:
 
 
 def _describe(job: Job, examples: Examples) -> None:
-    classes, rows = job.task.classes, counted(len(examples.texts), "pair" if job.options.pairs else "row")
+    classes, rows = job.task.classes, counted(len(examples.texts), "pair" if job.options.kind == "pair" else "row")
     if isinstance(job.task, Regression):
         say(f"Regression task: {rows}, with scores from {classes[0]:g} to {classes[-1]:g}.")
         return
     say(f"{job.task.name.capitalize()} task: {rows}, {counted(len(classes), 'class')}.")
-    if examples.separator:
+    if job.options.kind == "relation":
+        negative = "No label" if job.negative is None else repr(classes.tolist()[job.negative])
+        say(f"The rows are relations between two entities. {negative} means that there is none.")
+    elif examples.separator:
         say(f"The label cells were split at {examples.separator!r}. --label-separator none would keep them whole.")
     elif joined := [label for label in map(str, classes) if not set(label).isdisjoint(SEPARATORS)]:
         say(f"A label such as {joined[0]!r} is one class. If it is several, name the --label-separator.")
@@ -146,6 +168,8 @@ def _parse_setting(setting: str) -> tuple[str, Any]:
     key, equals, text = setting.partition("=")
     if not equals:
         raise SettingError(f"--set {setting} has no value. Write KEY=VALUE, such as epochs=5.")
+    if key.strip().lower() == "negative":  # A label, as it is spelled.
+        return "negative", text.strip()
     values = [_parse_value(part.strip()) for part in text.strip("[]() ").split(",")]
     return key.strip().lower().replace("-", "_"), values[0] if len(values) == 1 else values
 

@@ -64,7 +64,7 @@ def train(
 
     checked_settings({"dimensions": dimensions})
     check_output(output, data)
-    rows = reading.open(data, labelled=False, trained=Trained(pairs=len(reading.text) == 2)).rows()
+    rows = reading.open(data, labelled=False, trained=Trained(kind="pair" if len(reading.text) == 2 else "text")).rows()
     texts = [text for _, _, row in rows for text in ([row] if isinstance(row, str) else row)]
     learner = Learner(texts, tokens, min_count, dimensions, window, seed)
     say(f"Learning vectors of {counted(len(learner.words), 'word')} from {counted(len(texts), 'text')}.")

@@ -25,6 +25,11 @@ _PAIR_NAMES = [("premise", "hypothesis")] + [
     for stem in ("text", "sentence", "sent", "s", "question", "q", "query", "文本", "句子")
     for first, second in ("12", "ab")
 ]
+ENTITY_NAMES = [
+    *[("head", "tail"), ("h", "t"), ("e1", "e2"), ("entity1", "entity2"), ("headentity", "tailentity")],
+    *[("subject", "object"), ("subj", "obj"), ("头实体", "尾实体"), ("实体1", "实体2")],
+]
+_RELATION_NAMES = {"relation", "rel", "predicate", "关系"}
 _WORD = re.compile(r"[\u3400-\u9fff]|\w+")
 _LETTER = re.compile(r"[^\W\d_]")
 _NUMBER = re.compile(r"\s*[-+]?\d+([.,]\d+)?\s*")
@@ -41,7 +46,14 @@ def is_number(cell: str) -> bool:
 def header_names(wanted: Wanted) -> set[str]:
     trained = wanted.trained or Trained()
     given = *wanted.texts, *wanted.labels, *trained.texts, *trained.labels
-    return set().union(*TEXT_NAMES, *LABEL_NAMES, *_PAIR_NAMES, (plain(name) for name in given if not name.isdigit()))
+    return set().union(
+        *TEXT_NAMES,
+        *LABEL_NAMES,
+        *_PAIR_NAMES,
+        _RELATION_NAMES,
+        ("head", "tail"),
+        (plain(name) for name in given if not name.isdigit()),
+    )
 
 
 def repeats(cells: Sequence[Any]) -> bool:
@@ -105,9 +117,9 @@ class _Chooser:
 
     def texts_by_name(self, trained: Trained | None, taken: list[int]) -> list[int]:
         found = self.all_by_name(trained.texts, taken, "text") if trained else []
-        if not found and not (trained and trained.pairs):
+        if not found and not (trained and trained.kind == "pair"):
             found = self.by_name(TEXT_NAMES, taken, "text")
-        for names in _PAIR_NAMES if trained is None or trained.pairs else ():
+        for names in _PAIR_NAMES if trained is None or trained.kind == "pair" else ():
             found = found or self.all_by_name(names, taken, "text")
         return found
 
@@ -159,6 +171,35 @@ class _Chooser:
         return found
 
 
+def named_texts(table: Table, wanted: Wanted, name: str) -> list[int]:
+    return [_Chooser(table, name).named(text, "text") for text in wanted.texts]
+
+
+def relation_column(table: Table, wanted: Wanted, taken: list[int], name: str) -> int:
+    """`taken` holds the columns of the text and the entities."""
+    chooser, trained = _Chooser(table, name), wanted.trained
+    found = [chooser.named(label, "label") for label in wanted.labels]
+    found = found or (chooser.all_by_name(trained.labels, taken, "label") if trained else [])
+    found = found or chooser.by_name([_RELATION_NAMES, *LABEL_NAMES], taken, "label")
+    if not found:
+        found = [column for column in range(len(table.columns)) if column not in taken]
+        found = found if len(found) < 2 else [column for column in found if repeats(chooser.cells(column))]
+    if len(found) != 1:
+        raise chooser.refuse("it is not clear which column holds the relations, if any does", "label")
+    return found[0]
+
+
+def fact_columns(table: Table, name: str) -> list[int] | None:
+    """The columns of the head, the relation and the tail, if the header names them."""
+    chooser = _Chooser(table, name)
+    for entities in ENTITY_NAMES:
+        if found := chooser.all_by_name(entities, [], "text"):
+            return [found[0], relation_column(table, Wanted(True), found, name), found[1]]
+    if len(table.columns) != 3:
+        raise DataError(f"{name} has {len(table.columns)} columns. Give each fact as head, relation and tail.")
+    return None
+
+
 def choose_columns(table: Table, wanted: Wanted, name: str) -> tuple[list[int], list[int]]:
     """The places of the text column, or of a pair's two. Then, if labels are wanted, that of the label column or those
     of a 0/1 column for each label."""
@@ -174,5 +215,5 @@ def choose_columns(table: Table, wanted: Wanted, name: str) -> tuple[list[int], 
         if not labels and len(table.columns) > 1:
             columns = range(len(table.columns))
             labels = [column for column in columns if are_classes(chooser.cells(column), wanted.classes)][:1]
-        texts = chooser.texts_by_contents(labels, trained.pairs if trained else None)
+        texts = chooser.texts_by_contents(labels, trained.kind == "pair" if trained else None)
     return texts, (labels or chooser.labels_by_contents(texts, trained)) if wanted.labelled else []

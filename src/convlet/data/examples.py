@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from convlet.data import label_cells
-from convlet.data.columns import choose_columns
+from convlet.data.columns import choose_columns, named_texts, relation_column
+from convlet.data.entities import entity_reader
 from convlet.data.formats import Format, read_table
 from convlet.data.lines import TREES
 from convlet.data.source import Source
 from convlet.data.table import Wanted, is_blank
 from convlet.errors import DataError
 from convlet.text import trees
+from convlet.text.inputs import Kind
 from convlet.text.strings import MAX_TEXT_LENGTH
 
 _BATCH_ROWS = 4096
@@ -24,7 +26,7 @@ Batch = tuple[list[list[Any]], list[Any]]  # Each row's cells, and its text or p
 
 @dataclass
 class Examples:
-    texts: list[Any]  # Texts, or pairs of them.
+    texts: list[Any]  # Texts, pairs or mentions.
     labels: list[Any]
     lines: list[int]
     skipped: list[int]  # The lines of the rows that were left out.
@@ -47,8 +49,21 @@ class DataFile:
         self.table = read_table(source, format, wanted)
         if wanted.labelled and not self.table.sample:
             raise DataError(f"{self.name} has a header but no rows. Add a text and its label on each line under it.")
-        self.text_columns, self.label_columns = choose_columns(self.table, wanted, self.name)
-        self.has_pairs, self._wanted = len(self.text_columns) > 1, wanted
+        self._wanted, self.entities, table, kind = wanted, None, self.table, wanted.trained and wanted.trained.kind
+        may_have_entities = kind == "relation" if kind else wanted.entities and len(wanted.texts) < 2
+        if may_have_entities and (found := entity_reader(table, named_texts(table, wanted, self.name), self.name)):
+            self.text_columns, self.entities = [found[0]], found[1]
+            taken = [*self.text_columns, *self.entities.columns]
+            self.label_columns = [relation_column(table, wanted, taken, self.name)] if wanted.labelled else []
+        elif kind == "relation" and table.sample:
+            raise DataError(
+                f"{self.name} has no marked entities, which the model needs. Put <e1></e1> and <e2></e2> round them, "
+                "or give their names in the columns head and tail."
+            )
+        else:
+            self.text_columns, self.label_columns = choose_columns(table, wanted, self.name)
+        self.has_pairs = len(self.text_columns) > 1
+        self.kind: Kind = "relation" if self.entities else "pair" if self.has_pairs else "text"
 
     def column_names(self, columns: list[int]) -> list[str]:
         """None, if the file gave none."""
@@ -64,6 +79,7 @@ class DataFile:
             parts += [
                 shown(*found) for found in (("text", self.text_columns), ("label", self.label_columns)) if found[1]
             ]
+        parts += [self.entities.describe()] if self.entities else []
         return " ".join([f"{self.name}: {', '.join(parts)}.", *self.table.notes])
 
     def _text(self, cell: Any, line: int) -> str:
@@ -74,12 +90,14 @@ class DataFile:
         return text
 
     def rows(self) -> Iterator[tuple[int, list[Any], Any]]:
-        """Each row's line, cells, and text or pair of texts. A missing text is an empty one."""
+        """Each row's line, cells, and text, pair or mention. A missing text is an empty one, and a mention None."""
         # A tree's own labels are only for training, and a model that never saw a tree would take them for words.
         column, without_labels = self.text_columns[0], self.table.format == TREES and self._wanted.trained
         for line, cells in self.table.rows:
             text = cells[column]
-            if self.has_pairs:
+            if self.entities:
+                text = self.entities.mention(cells, line)
+            elif self.has_pairs:
                 text = self._text(text, line), self._text(cells[self.text_columns[1]], line)
             elif type(text) is not str or len(text) > MAX_TEXT_LENGTH:
                 text = self._text(text, line)
@@ -94,7 +112,7 @@ class DataFile:
         for _, cells, text in self.rows():
             rows.append(cells)
             texts.append(text)
-            characters += sum(map(len, text)) if self.has_pairs else len(text)
+            characters += len(text) if type(text) is str else sum(len(part) for part in text or () if type(part) is str)
             if len(rows) == _BATCH_ROWS or characters > _BATCH_CHARACTERS:
                 yield rows, texts
                 rows, texts, characters = [], [], 0
@@ -134,14 +152,15 @@ class DataFile:
         found = Examples([], [], [], [])
         for line, cells, text in self.rows():
             label = cells[self.label_columns[0]] if len(self.label_columns) == 1 else self._ticked(cells, line)
-            is_whole = all(map(str.strip, text)) if self.has_pairs else text.strip()
-            if not is_whole and (not keep_empty_texts or all(map(is_blank, cells))):
+            is_whole = text if self.entities else all(map(str.strip, text)) if self.has_pairs else text.strip()
+            if not is_whole and (self.entities or not keep_empty_texts or all(map(is_blank, cells))):
                 found.skipped.append(line)
                 continue
             found.texts.append(text)
             found.labels.append(label.strip() if isinstance(label, str) else label)
             found.lines.append(line)
-        self._as_lists(found)
+        if not self.entities:
+            self._as_lists(found)
         if unlabelled := {place for place, label in enumerate(found.labels) if is_blank(label)}:
             found.skipped = sorted([*found.skipped, *map(found.lines.__getitem__, unlabelled)])
             for column in found.texts, found.labels, found.lines:

@@ -10,9 +10,11 @@ from convlet.data.columns import are_classes, repeats
 from convlet.data.delimited import has_lone_header, header_separator, read_delimited, sniff_separator
 from convlet.data.lines import (
     FASTTEXT_LABEL,
+    SEMEVAL_SENTENCE,
     read_fasttext,
     read_json_lines,
     read_label_first,
+    read_semeval,
     read_texts,
     read_trees,
     split_label,
@@ -20,9 +22,10 @@ from convlet.data.lines import (
 from convlet.data.source import Source
 from convlet.data.table import SAMPLE_ROWS, Table, Wanted
 from convlet.errors import DataError
+from convlet.text.mentions import has_tags
 from convlet.text.trees import is_treebank
 
-Format = Literal["csv", "tsv", "jsonl", "label-first", "fasttext", "trees", "lines"]
+Format = Literal["csv", "tsv", "jsonl", "label-first", "fasttext", "trees", "semeval", "lines"]
 
 _BY_SUFFIX: dict[str, Format] = {".csv": "csv", ".tsv": "tsv", ".tab": "tsv"}
 _BY_SUFFIX |= dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl")
@@ -31,6 +34,7 @@ _READERS = {
     "label-first": read_label_first,
     "fasttext": read_fasttext,
     "trees": read_trees,
+    "semeval": read_semeval,
     "lines": read_texts,
 }
 
@@ -54,6 +58,8 @@ def _by_contents(source: Source, lines: list[str], wanted: Wanted) -> Table:
         return read_texts(source)
     if lines[0].lstrip().startswith('{"') or _mostly([line.strip()[0] + line.strip()[-1] == "{}" for line in lines]):
         return read_json_lines(source)
+    if SEMEVAL_SENTENCE.fullmatch(lines[0]) and has_tags(lines[0]):
+        return read_semeval(source)
     if is_treebank(lines) and _mostly([line.rstrip().endswith(")") for line in lines]):
         return read_trees(source)
     if sum(bool(FASTTEXT_LABEL.search(line)) for line in lines) > len(lines) / 2:

@@ -12,6 +12,7 @@ from convlet.errors import DataError
 from convlet.text import trees
 
 TREES = "bracketed trees"
+SEMEVAL_SENTENCE = re.compile(r'\s*(\d+)\s+"(.*)"\s*')
 FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)[ \t]*")
 _LABEL_FIRST = re.compile(r"\s*(\S*)\s*(.*)", re.DOTALL)
 
@@ -61,6 +62,26 @@ def read_trees(source: Source) -> Table:
                 ) from None
 
     return _table(TREES, ["label", "text"], rows())
+
+
+def read_semeval(source: Source) -> Table:
+    """SemEval-2010 Task 8: a numbered, quoted sentence, and under it perhaps its label and a comment."""
+
+    def rows() -> Iterator[Row]:
+        row: Row | None = None
+        for number, line in enumerate(source.lines(), 1):
+            if sentence := SEMEVAL_SENTENCE.fullmatch(line):
+                yield from [row] if row else []
+                row = number, [sentence[1], sentence[2], ""]
+            elif line.strip() and not line.startswith("Comment"):
+                if row is None or row[1][2]:
+                    raise DataError(
+                        f'{source.name}, line {number}: expected a number, a tab and a "sentence". Mend it.'
+                    )
+                row[1][2] = line.strip()
+        yield from [row] if row else []
+
+    return _table("SemEval's format", ["id", "text", "label"], rows())
 
 
 def _objects(source: Source) -> Iterator[tuple[int, dict[str, Any]]]:

@@ -22,7 +22,7 @@ class Trained:
     """
 
     classes: Collection[str] = ()
-    pairs: bool = False
+    kind: str = "text"
     several_labels: bool = False
     texts: Sequence[str] = ()
     labels: Sequence[str] = ()
@@ -36,6 +36,7 @@ class Wanted:
     Attributes:
         labelled: whether there must be a label column.
         texts, labels, separator: what the user named.
+        entities: whether to look for marked entities, where no model says so.
         trained: the model that the file is for, if there is one yet.
     """
 
@@ -44,6 +45,7 @@ class Wanted:
     labels: Sequence[str] = ()
     separator: str | None = None
     trained: Trained | None = None
+    entities: bool = True
 
     @property
     def classes(self) -> Collection[str]:

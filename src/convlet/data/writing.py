@@ -48,7 +48,7 @@ class RowWriter:
     def __init__(self, stream: IO[str], separator: str | None, columns: list[str], raw_cells: bool) -> None:
         self._stream, self._separator, self._raw_cells, self.guarded = stream, separator, raw_cells, 0
         self._keys = columns if len(set(columns)) == len(columns) else free_names(columns, [])
-        if separator:
+        if separator and columns:
             self.write([columns])
 
     def _cell(self, value: Any) -> str:
@@ -84,9 +84,12 @@ class _LineFeeds:
 
 
 @contextmanager
-def open_writer(path: Path | None, columns: list[str], raw_cells: bool) -> Iterator[RowWriter]:
-    """Write to `path`, which appears only when it is complete, or else CSV to standard output. Always in UTF-8."""
-    suffix = inner_suffix(path) if path else ""
+def open_writer(path: Path | None, columns: list[str] | None, raw_cells: bool) -> Iterator[RowWriter]:
+    """Write to `path`, which appears only when it is complete, or else CSV to standard output. Always in UTF-8.
+
+    Without `columns` it writes bare lines with tabs, whatever the extension.
+    """
+    suffix = ".tsv" if columns is None else inner_suffix(path) if path else ""
     if suffix not in _SEPARATORS:
         raise SettingError(f"Cannot write {path}: the extension picks the format. Use .csv, .tsv or .jsonl.")
     with ExitStack() as stack:
@@ -96,7 +99,7 @@ def open_writer(path: Path | None, columns: list[str], raw_cells: bool) -> Itera
         # A lone surrogate, which JSON input can hold, comes out as its JSON escape.
         stream = io.TextIOWrapper(binary, "utf-8", "backslashreplace", newline="")
         stack.callback(stream.detach)
-        yield RowWriter(stream, _SEPARATORS[suffix], columns, raw_cells)
+        yield RowWriter(stream, _SEPARATORS[suffix], columns or [], raw_cells)
 
 
 def write_matrix(path: Path, parts: Iterable[np.ndarray], width: int) -> int:

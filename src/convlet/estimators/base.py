@@ -1,7 +1,7 @@
 """What the estimators share: their parameters, `fit`, and what a fitted one can do whatever its task."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from os import PathLike
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -13,6 +13,7 @@ from sklearn.utils import check_random_state
 from convlet.errors import ConvletError
 from convlet.networks.recipe import SETTINGS
 from convlet.runtime import Model
+from convlet.text.inputs import Kind
 
 if TYPE_CHECKING:
     from convlet.training.torch_module import TorchModule
@@ -26,7 +27,7 @@ class NotFittedError(ConvletError, exceptions.NotFittedError):
 class Estimator(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """See `TextClassifier` for the parameters."""
 
-    _pairs: ClassVar = False
+    _kind: ClassVar[Kind] = "text"
     _regresses: ClassVar = False
 
     model: str = "auto"
@@ -71,7 +72,7 @@ class Estimator(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array, tags.input_tags.string = self._pairs, True
+        tags.input_tags.two_d_array, tags.input_tags.string = self._kind == "pair", True
         tags.transformer_tags.preserves_dtype = []
         return tags
 
@@ -85,10 +86,12 @@ class Estimator(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
         seed: Any = self.random_state
         if seed is None or isinstance(seed, np.random.RandomState):
             seed = check_random_state(seed).randint(2**31 - 1)
-        settings = {name: getattr(self, name) for name in SETTINGS}
-        options = Options.checked(self.model, self.validation_fraction, seed, self.n_jobs, self.device, settings)
-        class_weight = getattr(self, "class_weight", None)
-        job = Job(replace(options, pairs=self._pairs), X, y, sample_weight, class_weight, self._regresses)
+        settings = {name: getattr(self, name, None) for name in SETTINGS}
+        options = Options.checked(
+            self.model, self._kind, self.validation_fraction, seed, self.n_jobs, self.device, settings
+        )
+        class_weight, negative = getattr(self, "class_weight", None), getattr(self, "negative", None)
+        job = Job(options, X, y, sample_weight, class_weight, self._regresses, negative)
         if dev is not None:
             job.hold_out(*dev)
         return self._adopt(job.run())
@@ -130,7 +133,7 @@ class Classifier(ClassifierMixin, Estimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = True
+        tags.classifier_tags.multi_label = self._kind != "relation"
         return tags
 
     def _adopt(self, model: Model) -> Self:

@@ -4,6 +4,7 @@ from os import PathLike
 from typing import Any
 
 from convlet.estimators.pairs import PairClassifier, PairRegressor
+from convlet.estimators.relations import RelationClassifier
 from convlet.estimators.text_classifier import TextClassifier
 from convlet.runtime import Model
 from convlet.tasks import Regression
@@ -12,13 +13,8 @@ from convlet.tasks import Regression
 def load(path: str | PathLike[str]) -> Any:
     """Open a model file, as the kind of estimator that saved it. Loading runs no code from it and needs no torch."""
     model = Model.load(path)
-    kind = (
-        PairRegressor
-        if isinstance(model.task, Regression)
-        else PairClassifier
-        if model.inputs.pairs
-        else TextClassifier
-    )
+    classifiers = {"text": TextClassifier, "pair": PairClassifier, "relation": RelationClassifier}
+    kind: Any = PairRegressor if isinstance(model.task, Regression) else classifiers[model.inputs.kind]
     asked, known = model.header["training"].get("asked", {}), kind().get_params()
     parameters = {
         name: (dict if name == "class_weight" else tuple)(value) if isinstance(value, list) else value

@@ -11,7 +11,7 @@ class PairClassifier(Classifier):
     Both texts go through the one network that `model` names. The parameters and attributes are `TextClassifier`'s.
     """
 
-    _pairs = True
+    _kind = "pair"
 
 
 class PairRegressor(RegressorMixin, Estimator):
@@ -21,4 +21,5 @@ class PairRegressor(RegressorMixin, Estimator):
     `held_out_score_` is Pearson's r.
     """
 
-    _pairs = _regresses = True
+    _kind = "pair"
+    _regresses = True

@@ -2,5 +2,6 @@
 
 from convlet.metrics.classification import Evaluation, evaluate
 from convlet.metrics.regression import pearson, spearman
+from convlet.metrics.relations import Curve, held_out_curve, semeval_f1
 
-__all__ = ["Evaluation", "evaluate", "pearson", "spearman"]
+__all__ = ["Curve", "Evaluation", "evaluate", "held_out_curve", "pearson", "semeval_f1", "spearman"]

@@ -34,7 +34,7 @@ class Network(ABC):
 
     @property
     def is_fused(self) -> bool:
-        """Whether `encode` keeps to `FusedOps`."""
+        """Whether `encode` keeps to `FusedOps` and, for relations, to what `PiecewiseTableOps` adds."""
         return False
 
     @property

@@ -1,18 +1,11 @@
 """Two texts through one encoder, compared by a hidden layer that also sees how their words match."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from convlet.errors import SettingError
 from convlet.networks.base import Network
-from convlet.networks.recipe import Recipe
 from convlet.ops.interface import Ops, Parameter, Sequence, Vector, dense_layer
 from convlet.text.matching import MATCH_FEATURES, TEXTS_PER_PAIR
 from convlet.text.reader import Layout
-
-
-def pair_recipe(recipe: Recipe) -> Recipe:
-    """An encoder's defaults, for pairs."""
-    return replace(recipe, ngrams=False)
 
 
 @dataclass(frozen=True)
@@ -28,8 +21,6 @@ class Pair(Network):
         return 128
 
     def encoder_parameters(self) -> dict[str, Parameter]:
-        if self.recipe.ngrams:
-            raise SettingError("ngrams is true, but the n-gram term reads one text. Leave it out for pairs.")
         return {
             **self.encoder.encoder_parameters(),
             **dense_layer("vectors", 4 * self.encoder.size, self.size),

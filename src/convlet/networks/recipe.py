@@ -10,6 +10,7 @@ from convlet.errors import SettingError
 from convlet.ops.interface import ACTIVATIONS, BORDERS
 
 MAX_WIDTH = 100  # A window's sum of int8 responses has to fit in int16.
+FEATURES = "L1", "L2", "L3", "L4", "L5", "WF", "PF"
 OPTIMISERS = "adam", "adadelta", "adagrad", "sgd"
 
 # What is allowed in words, the test of it, and the conversion to plain Python for the model file.
@@ -36,6 +37,12 @@ class Recipe:
     power: float = 2.0
     hidden: int | tuple[int, ...] = 100
     context: int = 50
+    features: tuple[str, ...] = FEATURES
+    piecewise: bool = True
+    markers: bool = False
+    position_dimensions: int = 5
+    max_distance: int = 50
+    bags: str | None = None
     input_dropout: float = 0.0
     dropout: float
     max_norm: float = 0.0
@@ -99,6 +106,10 @@ def _sizes_rule(highest: int, example: str, always_several: bool = False) -> Rul
     return f"1 to 16 whole numbers from 1 to {highest:,}, such as {example}", test, convert
 
 
+def _as_features(value: Any) -> set[str]:
+    return {str(name).strip().upper() for name in (value.split(",") if isinstance(value, str) else as_sizes(value))}
+
+
 def _are_sources(value: Any) -> bool:
     sources = value if isinstance(value, list | tuple) else [value]
     return bool(sources) and all(isinstance(source, str | PathLike) and fspath(source) for source in sources)
@@ -129,6 +140,16 @@ _RULES: dict[str, Rule] = {
     "power": ("a number from 1 to 100", lambda value: _is_number(value) and 1 <= value <= 100, float),
     "hidden": _sizes_rule(4096, "100 or 120,84"),
     "context": _whole_rule(4096),
+    "features": (
+        f"one or more of {','.join(FEATURES)}",
+        lambda value: bool(_as_features(value)) and _as_features(value) <= set(FEATURES),
+        lambda value: tuple(feature for feature in FEATURES if feature in _as_features(value)),
+    ),
+    "piecewise": _SWITCH,
+    "markers": _SWITCH,
+    "position_dimensions": _whole_rule(4096),
+    "max_distance": _whole_rule(1000),
+    "bags": _choice_rule("one", "average", "attention"),
     "input_dropout": _RATE,
     "dropout": _RATE,
     "max_norm": _SIZE,

@@ -42,7 +42,7 @@ class DenseOps(ABC):
         return (halves.reshape(len(vector), halves.shape[1] // size, size) * vector[:, None]).sum(axis=2)
 
     def concat(self, *vectors: Any) -> Any:
-        return self._library.concatenate(vectors, axis=1)
+        return self._library.concatenate(vectors, axis=1) if len(vectors) > 1 else vectors[0]
 
     def add(self, first: Any, second: Any) -> Any:
         return first + second
@@ -55,6 +55,13 @@ class DenseOps(ABC):
 
     def given(self) -> Any:
         return self._given
+
+    def _given_numbers(self, columns: slice) -> Any:
+        return self._library.asarray(self._given[:, columns], dtype=self._library.int64)
+
+    def hypernyms(self, name: str) -> Any:
+        numbers = self._given_numbers(slice(4, None))
+        return self._weights[name][numbers.reshape(len(numbers), 2, -1)].sum(axis=2).reshape(len(numbers), -1)
 
     def _roots(self, leaves: Any, depths: np.ndarray, offsets: np.ndarray, compose: Callable[[Any], Any]) -> Any:
         rounds, roots = rounds_of(depths, offsets)

@@ -6,12 +6,14 @@ Training and prediction differ only in how they run a primitive and multiply by 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from functools import reduce
+from itertools import accumulate
 from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from convlet.ops.dense import DenseOps, activated
+from convlet.ops.entities import distances, regions_of
 from convlet.ops.interface import Filters, Pool, dynamic_k, windows_of
 from convlet.ops.primitives import Result, convolution, pooling
 from convlet.ops.primitives.k_max import k_max
@@ -72,12 +74,20 @@ class FlatOps(DenseOps):
             return values._replace(rows=activated(self._library, values.rows, kind))
         return activated(self._library, values, kind)
 
-    def conv(self, words: Ragged, name: str, filters: Filters, border: str) -> list[Ragged]:
-        responses, biases, banks = self._product(words.rows, name, biased=False), self._weights[f"{name}.bias"], []
+    def _products(self, parts: tuple[Ragged, ...], name: str, biased: bool) -> list[Any]:
+        """A layer on the joined parts of each token, as one term for each part's own rows."""
+        firsts = accumulate((part.rows.shape[1] for part in parts), initial=0)
+        return [self._product(part.rows, name, at, biased and not at) for part, at in zip(parts, firsts, strict=False)]
+
+    def conv(self, words: Ragged, name: str, filters: Filters, border: str, *more: Ragged) -> list[Ragged]:
+        responses, biases, banks = self._products((words, *more), name, False), self._weights[f"{name}.bias"], []
+        places = np.stack([np.append(part.places, np.int32(-1)) for part in (words, *more)])
         for first, columns in filters.banks():
-            spaced, offsets, ids = self._spaced(words, len(columns), border)
-            sums = self._run(convolution.window_sums, responses, ids=spaced, columns=columns, size=filters.maps)
-            banks.append(Ragged(sums + biases[first : first + filters.maps], offsets, ids))
+            spaced, offsets, ids = self._spaced(words._replace(ids=None), len(columns), border)
+            route = {"ids": places.take(spaced, axis=1), "columns": columns, "size": filters.maps}
+            sums = self._run(convolution.window_sums, *responses, **route)
+            sums += biases[first : first + filters.maps]
+            banks.append(Ragged(sums, offsets, ids))
         return banks
 
     def row_conv(self, maps: Ragged, name: str, width: int, border: str) -> Ragged:
@@ -94,11 +104,8 @@ class FlatOps(DenseOps):
         return maps._replace(rows=maps.rows + self._weights[f"{name}.bias"])
 
     def project(self, name: str, *parts: Ragged) -> Ragged:
-        first, terms = 0, []
-        for part in parts:
-            terms.append(part._replace(rows=self._product(part.rows, name, first, biased=not first)))
-            first += part.rows.shape[1]
-        return terms[0] if len(terms) == 1 else Ragged(reduce(add, map(self._tokens, terms)), parts[0].offsets)
+        terms = (part._replace(rows=rows) for part, rows in zip(parts, self._products(parts, name, True), strict=True))
+        return Ragged(reduce(add, map(self._tokens, terms)), parts[0].offsets)
 
     def scan(self, words: Ragged, name: str, reverse: bool = False, shifted: bool = False) -> Ragged:
         inputs = self._product(words.rows, f"{name}.input")
@@ -146,3 +153,20 @@ class FlatOps(DenseOps):
 
     def tree(self, words: Ragged, compose: Callable[[Any], Any]) -> Any:
         return self._roots(self._tokens(words), self._depths, words.offsets, compose)
+
+    def _edges(self) -> np.ndarray:
+        return np.asarray(self._given_numbers(slice(4)))
+
+    def distances(self, name: str, entity: int) -> Ragged:
+        table, lengths = self._weights[name], np.diff(self._offsets)
+        start, end = (
+            (self._edges()[:, 2 * entity : 2 * entity + 2] + self._offsets[:-1, None]).repeat(lengths, axis=0).T
+        )
+        return Ragged(
+            table, self._offsets, distances(np.arange(len(start)), start, end, len(table) // 2).astype(np.int32)
+        )
+
+    def regions(self, maps: Ragged, kind: Pool, *names: str) -> Any:
+        starts, ends = regions_of(np, names, self._edges(), maps.lengths[:, None])
+        tokens, bounds = runs_from((starts + maps.offsets[:-1, None]).ravel(), (ends - starts).ravel())
+        return self._reduce(Ragged(maps.rows, bounds, maps.places[tokens]), kind, bounds).reshape(len(starts), -1)

@@ -144,8 +144,8 @@ class FusedOps(Protocol[Sequence, Vector]):
 class Ops(FusedOps[Sequence, Vector], Protocol):
     """All the operations. A border is one of `BORDERS`."""
 
-    def conv(self, words: Sequence, name: str, filters: Filters, border: str) -> list[Sequence]:
-        """Full convolution and bias: a sequence for each width."""
+    def conv(self, words: Sequence, name: str, filters: Filters, border: str, *more: Sequence) -> list[Sequence]:
+        """Full convolution and bias, over each token's vector joined with `more`: a sequence for each width."""
 
     def row_conv(self, maps: Sequence, name: str, width: int, border: str) -> Sequence:
         """Convolve each row on its own, summing over the input maps. A token holds its maps one after another."""
@@ -190,6 +190,15 @@ class Ops(FusedOps[Sequence, Vector], Protocol):
 
     def deal(self, vectors: Vector, count: int) -> list[Vector]:
         """Where a row has `count` texts in turn: the vectors of the first texts, of the second, and so on."""
+
+    def distances(self, name: str, entity: int) -> Sequence:
+        """The row of a table for each token's distance from the head (0) or the tail (1)."""
+
+    def regions(self, maps: Sequence, kind: Pool, *names: str) -> Vector:
+        """Pool each of some regions round the entities (see `regions_of`), and join the results."""
+
+    def hypernyms(self, name: str) -> Vector:
+        """For the head and then the tail, the sum of a table's rows for its hypernyms."""
 
     def given(self) -> Vector:
         """The numbers that came with each row."""

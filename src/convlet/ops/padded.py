@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from convlet.ops.dense import DenseOps, activated
+from convlet.ops.entities import distances, regions_of
 from convlet.ops.interface import GATES, SCAN_WEIGHTS, Filters, Pool, dynamic_k, windows_of
 from convlet.support.arrays import offsets_of
 
@@ -101,7 +102,8 @@ class PaddedOps(DenseOps):
         pooled = (self.pool(bank, "max") for bank in self._banks(words, name, filters, "wide"))
         return self.concat(*pooled) + self._weights[f"{name}.bias"]
 
-    def conv(self, words: Padded, name: str, filters: Filters, border: str) -> list[Padded]:
+    def conv(self, words: Padded, name: str, filters: Filters, border: str, *more: Padded) -> list[Padded]:
+        words = words._replace(values=torch.cat([part.values for part in (words, *more)], dim=2))
         pairs = zip(
             self._banks(words, name, filters, border), self._weights[f"{name}.bias"].split(filters.maps), strict=True
         )
@@ -168,3 +170,13 @@ class PaddedOps(DenseOps):
     def tree(self, words: Padded, compose: Callable[[Tensor], Tensor]) -> Tensor:
         real, offsets = words.positions < words.lengths, offsets_of(words.lengths[:, 0].numpy(force=True))
         return self._roots(words.values[real], self._depths[real].int().numpy(force=True), offsets, compose)
+
+    def distances(self, name: str, entity: int) -> Padded:
+        table, edges = self._weights[name], self._given_numbers(slice(2 * entity, 2 * entity + 2))
+        positions = torch.arange(self._ids.shape[1], device=self._ids.device)
+        return Padded(table[distances(positions, edges[:, :1], edges[:, 1:], len(table) // 2)], self._lengths)
+
+    def regions(self, maps: Padded, kind: Pool, *names: str) -> Tensor:
+        starts, ends = regions_of(torch, names, self._given_numbers(slice(4)), maps.lengths)
+        inside = (starts[:, :, None] <= maps.positions) & (maps.positions < ends[:, :, None])
+        return self.concat(*(_reduced(maps.values, region[:, :, None], kind) for region in inside.unbind(dim=1)))

@@ -38,7 +38,7 @@ def fill_table(
 
 
 @kernel
-def _expect(
+def expect_rows(
     rows: np.ndarray,
     ids: np.ndarray,
     pieces: np.ndarray,
@@ -55,6 +55,32 @@ def _expect(
             for piece in pieces[piece_offsets[~word] : piece_offsets[~word + 1]]:
                 prefetch_row(rows, piece)
     return end
+
+
+@kernel
+def compute_row(
+    word: int,
+    mixtures: tuple[np.ndarray, np.ndarray, np.ndarray],
+    entries: tuple[int, np.ndarray, np.ndarray],
+    table: np.ndarray,
+    weights: np.ndarray,
+    gains: np.ndarray,
+    mixed: np.ndarray,
+    row: np.ndarray,
+) -> None:
+    """The row of a word that is past the table, or unseen."""
+    (pieces, piece_weights, piece_offsets), (first_word, vectors, scales) = mixtures, entries
+    if word >= 0:
+        _project(vectors[first_word + word], scales[first_word + word], weights, gains, row)
+        return
+    mixed[:] = 0
+    for place in range(piece_offsets[~word], piece_offsets[~word + 1]):
+        piece = pieces[place]
+        if piece >= len(table):
+            _project(vectors[piece], scales[piece], weights, gains, row)
+        add_scaled(mixed, table[piece] if piece < len(table) else row, piece_weights[place])
+    for index in range(len(row)):
+        row[index] = to_int8(mixed[index])
 
 
 @kernel
@@ -79,8 +105,7 @@ def conv_max(
 ) -> None:
     """Write each filter's largest response to `out[:, column:]`.
 
-    `layout` holds where each lag starts in a table row, and how many of its columns are not padding. `finish` holds
-    each filter's step, bias and floor.
+    `Table` says what `layout` is. `finish` holds each filter's step, bias and floor.
 
     `sums[lag]` is the response so far of the windows that end `lag` tokens from now, and `sums[0]` the best finished
     one. Each token's row is thus read once, front to back.
@@ -96,21 +121,13 @@ def conv_max(
         sums[:] = 0
         best[:] = -(2**15) if offsets[text] < offsets[text + 1] else 0
         for token in range(offsets[text], offsets[text + 1]):
-            expected = _expect(table, ids, pieces, piece_offsets, first_word, expected, min(token + _AHEAD, tokens))
+            expected = expect_rows(table, ids, pieces, piece_offsets, first_word, expected, min(token + _AHEAD, tokens))
             word, row = ids[token], spare
             if 0 <= word < len(table) - first_word:
                 row = table[first_word + word]
-            elif word >= 0:
-                _project(vectors[first_word + word], scales[first_word + word], weights, gains, spare)
             else:
-                mixed[:] = 0
-                for place in range(piece_offsets[~word], piece_offsets[~word + 1]):
-                    piece = pieces[place]
-                    if piece >= len(table):
-                        _project(vectors[piece], scales[piece], weights, gains, spare)
-                    add_scaled(mixed, table[piece] if piece < len(table) else spare, piece_weights[place])
-                for index in range(columns):
-                    spare[index] = to_int8(mixed[index])
+                mixtures, entries = (pieces, piece_weights, piece_offsets), (first_word, vectors, scales)
+                compute_row(word, mixtures, entries, table, weights, gains, mixed, spare)
             earlier = sums[filters:]
             for index in range(filters):
                 best[index] = max(best[index], np.int16(earlier[index] + row[index]))

@@ -39,6 +39,25 @@ class Entries(NamedTuple):
     scales: np.ndarray
 
 
+class Table(NamedTuple):
+    """Each entry's responses to some filters.
+
+    Attributes:
+        rows: the entries, the table, and the weights and gains from which any other row is computed.
+        layout: where each lag starts in a row, and how many of its columns are not padding.
+        columns: the column of each row of the filters' weights.
+    """
+
+    rows: tuple[Any, ...]
+    steps: np.ndarray
+    layout: np.ndarray
+    columns: np.ndarray
+
+    def scratch(self) -> np.ndarray:
+        starts = self.layout[0]
+        return aligned_empty((int(2 * starts[-1] + len(starts) * starts[1] // 2),), np.int32)
+
+
 # Given a batch, a matrix and a column, the steps that write there. A step is called with the number of texts.
 Planner = Callable[[Batch, np.ndarray, int], list[Step]]
 
@@ -69,7 +88,7 @@ def plan(vector: Columns, batch: Batch) -> tuple[np.ndarray, list[Step]]:
     return out, [step for part, start in zip(vector, starts, strict=False) for step in part.plan(batch, out, start)]
 
 
-def _words(batch: Batch) -> tuple[np.ndarray, ...]:
+def words_of(batch: Batch) -> tuple[np.ndarray, ...]:
     return batch.ids, batch.offsets, *batch.mixtures
 
 
@@ -149,12 +168,12 @@ class TableOps:
             np.concatenate([piece_scales, word_scales]),
         )
 
-    def conv_max(self, words: Entries, name: str, filters: Filters) -> Columns:
-        weights = self.weights(f"{name}.weight")
+    def _table(self, words: Entries, weights: np.ndarray, name: str, filters: Filters, least: Any = 0) -> Table:
+        """No step is less than `least`."""
         sizes = np.diff(filters.lag_starts)
         filter_of_row = np.concatenate([np.arange(size) for size in sizes])
         if self._fresh:
-            self._arrays[f"{name}.steps"] = self._step_sizes(words, weights, filter_of_row)
+            self._arrays[f"{name}.steps"] = np.maximum(self._step_sizes(words, weights, filter_of_row), least)
         steps = checked(self._arrays, f"{name}.steps", np.float32, filters.count)
         require((steps > 0).all(), "a table's step size is not positive")
 
@@ -168,24 +187,23 @@ class TableOps:
             lambda chunk: kernels.fill_table(words.vectors[chunk], words.scales[chunk], padded, gains, table[chunk]),
             len(table),
         )
+        return Table((*words, table, padded, gains), steps, np.array([starts, [*sizes, 0]]), columns)
 
-        layout = np.array([starts, [*sizes, 0]])
-        scratch_size = int(2 * starts[-1] + (len(sizes) + 1) * starts[1] // 2)
+    def conv_max(self, words: Entries, name: str, filters: Filters) -> Columns:
+        table = self._table(words, self.weights(f"{name}.weight"), name, filters)
 
         def planner(floor: float) -> Planner:
-            finish = np.array([steps, self.weights(f"{name}.bias"), np.full_like(steps, floor)])
-            constants = (*words, table, padded, gains, layout, finish)
+            finish = np.array([table.steps, self.weights(f"{name}.bias"), np.full_like(table.steps, floor)])
+            constants = (*table.rows, table.layout, finish)
             return lambda batch, out, column: [
-                bind(
-                    kernels.conv_max, *_words(batch), *constants, aligned_empty((scratch_size,), np.int32), out, column
-                )
+                bind(kernels.conv_max, *words_of(batch), *constants, table.scratch(), out, column)
             ]
 
         return (Part(filters.count, planner(-np.inf), rectified=planner(0)),)
 
     def average(self, words: Entries) -> Columns:
         def planner(batch: Batch, out: np.ndarray, column: int) -> list[Step]:
-            return [bind(kernels.average, *_words(batch), *words, False, out, column)]
+            return [bind(kernels.average, *words_of(batch), *words, False, out, column)]
 
         return (Part(words.vectors.shape[1], planner, mean_of=words),)
 
@@ -217,7 +235,7 @@ class TableOps:
         def planner(batch: Batch, out: np.ndarray, column: int) -> list[Step]:
             inputs, steps = plan(tuple(rest), batch)
             steps.append(bind(kernels.linear, inputs, own, biases, out, column))
-            return steps + [bind(kernels.average, *_words(batch), *entries, True, out, column) for entries in means]
+            return steps + [bind(kernels.average, *words_of(batch), *entries, True, out, column) for entries in means]
 
         return (Part(len(biases), planner),)
 

@@ -89,7 +89,7 @@ def migrated(
 ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """What a file of an earlier version would hold in the present one."""
     if version < 2:
-        header["inputs"] = {"pairs": False, "treebank": False}
+        header["inputs"] = {"kind": "text", "treebank": False, "negative": None}
         for kind in "text", "label":
             name = header["training"].pop(f"{kind}_column", None)
             header["training"][f"{kind}_columns"] = [name] if name else []

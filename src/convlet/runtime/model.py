@@ -10,6 +10,8 @@ from convlet.errors import ModelFileError
 from convlet.networks import Network, Pair, build
 from convlet.networks.recipe import Recipe, checked_settings
 from convlet.ops.eager import Constants
+from convlet.ops.piecewise_tables import PiecewiseTableOps
+from convlet.ops.primitives.product import Layer
 from convlet.ops.tables import Columns, TableOps
 from convlet.runtime import file
 from convlet.runtime.ngram_term import NgramTerm
@@ -17,8 +19,11 @@ from convlet.runtime.runner import Finish, Runner
 from convlet.support.arrays import checked, require, unpack_strings
 from convlet.support.threads import thread_count
 from convlet.tasks import task_from_json
+from convlet.tasks.bags import Verdicts, judge, number_bags
 from convlet.text.alphabet import Alphabet
-from convlet.text.inputs import Inputs
+from convlet.text.hypernyms import Hypernyms
+from convlet.text.inputs import KINDS, Inputs
+from convlet.text.mentions import bags_of, mention_rows
 from convlet.text.pieces import Pieces
 from convlet.text.reader import Reader
 
@@ -33,11 +38,18 @@ def _sentence(network: Network, ops: TableOps) -> Columns:
     return constants.columns(network.encode, network.size)
 
 
+def _with_attention(ops: TableOps) -> Layer:
+    """The output layer, followed by how much each relation attends to a sentence."""
+    weights, biases = ops.weights("output.weight"), ops.weights("output.bias")
+    return Layer.of(np.vstack([weights, weights * ops.weights("attention")]), np.append(biases, 0 * biases))
+
+
 class Model:
     """Built from the header and arrays of a model file, whether they were just trained (`fresh`) or read.
 
     Attributes:
         header: `model`, `recipe`, `task` and `inputs`, which prediction needs, and `training`, which is only a record.
+        negative: the place of the class that means no relation, if there is one.
         format: the version of the file that it came from.
     """
 
@@ -51,19 +63,22 @@ class Model:
         self.words, ngram_keys = unpack_strings(arrays, "vocabulary"), checked(arrays, "ngram_keys", np.uint64, None)
         require(self.words and all(self.words), "it has no words, or an empty one")
         recipe, classes = Recipe(**checked_settings(header["recipe"])), len(self.task.classes)
-        pairs, treebank = (bool(header["inputs"][kind]) for kind in ("pairs", "treebank"))
-        self.network = network = build(header["model"], recipe, len(self.words) + len(ngram_keys), classes, pairs)
-        self.inputs = Inputs(pairs, treebank, network.layout.trees, recipe.tokens, self.task.classes)
-        self._plain_inputs = self.inputs.are_plain
+        kind, treebank, self.negative = (header["inputs"][key] for key in ("kind", "treebank", "negative"))
+        require(kind in KINDS and self.negative in (None, *range(classes)), "its kind of input is not valid")
+        self.network = network = build(header["model"], kind, recipe, len(self.words) + len(ngram_keys), classes)
+        self.inputs = Inputs(kind, bool(treebank), network.layout.trees, recipe.tokens, self.task.classes)
+        self._plain_inputs, self._has_bags = self.inputs.are_plain, recipe.bags is not None
         self.pieces = Pieces.from_arrays(arrays) if recipe.vectors != "random" else None
-        self.reader = Reader(self.alphabet, self.words, ngram_keys, self.pieces, network.layout)
+        hypernyms = Hypernyms(arrays) if network.layout.hypernyms else None
+        self.reader = Reader(self.alphabet, self.words, ngram_keys, self.pieces, network.layout, hypernyms)
         ngrams = NgramTerm(arrays, classes) if recipe.ngrams else None
         empty_scores = self.task.scores_for(checked(arrays, "class_shares", np.float64, classes))
-        ops = TableOps(network.parameters(), arrays, self.pieces, fresh, thread_count(n_jobs))
+        ops = PiecewiseTableOps(network.parameters(), arrays, self.pieces, fresh, thread_count(n_jobs))
         sentence = _sentence(network, ops)
         self._embedder = Runner(self.reader, sentence, network.is_fused)
         scores = network.classify(ops, sentence)  # type: ignore[arg-type]
         self._scorer = Runner(self.reader, scores, network.is_fused, ngrams, empty_scores)
+        self._attention = _with_attention(ops) if recipe.bags == "attention" else None
 
     @staticmethod
     def load(path: str | PathLike[str], n_jobs: int | None = None) -> "Model":
@@ -87,18 +102,37 @@ class Model:
     def _run(self, runner: Runner, rows: Any, finish: Finish, n_jobs: int | None) -> Any:
         return runner.run(rows if self._plain_inputs else self.inputs.texts_of(rows), finish, n_jobs)
 
+    def verdicts(self, rows: Any, n_jobs: int | None = None) -> tuple[np.ndarray, Verdicts]:
+        """For mentions: each row's bag, and the bags' verdicts with the weights in the order of the rows.
+
+        A model that was trained without bags lets the surest sentence speak, as "one" does.
+        """
+        bags, order, offsets = number_bags(bags_of(rows := mention_rows(rows)))
+        if self._attention is None:
+            scores = energies = self._run(self._scorer, rows, np.ndarray.copy, n_jobs)[order]
+        else:
+            scores, energies = np.hsplit(self._run(self._embedder, rows, self._attention.apply, n_jobs)[order], 2)
+        found = judge(self.network.recipe.bags, scores, energies, offsets, self.negative)
+        return bags, found._replace(weights=found.weights[order.argsort()])
+
+    def _answer(self, rows: Any, finish: Finish, n_jobs: int | None) -> Any:
+        if not self._has_bags:
+            return self._run(self._scorer, rows, finish, n_jobs)
+        bags, verdicts = self.verdicts(rows, n_jobs)
+        return finish(verdicts.scores[bags])
+
     def scores(self, texts: Any, n_jobs: int | None = None) -> np.ndarray:
         """Logits, shape (texts, classes)."""
-        return self._run(self._scorer, texts, np.ndarray.copy, n_jobs)
+        return self._answer(texts, np.ndarray.copy, n_jobs)
 
     def probabilities(self, texts: Any, n_jobs: int | None = None) -> np.ndarray:
-        return self._run(self._scorer, texts, self.task.probabilities, n_jobs)
+        return self._answer(texts, self.task.probabilities, n_jobs)
 
     def predict(self, texts: Any, n_jobs: int | None = None) -> Any:
-        return self._run(self._scorer, texts, self.task.answers, n_jobs)
+        return self._answer(texts, self.task.answers, n_jobs)
 
     def label_lists(self, texts: Any, n_jobs: int | None = None) -> list[list[Any]]:
-        return self._run(self._scorer, texts, self.task.label_lists, n_jobs)
+        return self._answer(texts, self.task.label_lists, n_jobs)
 
     def embed(self, texts: Any, n_jobs: int | None = None) -> np.ndarray:
         """The vectors that the output layer sees, shape (texts, features)."""

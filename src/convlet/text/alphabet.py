@@ -66,6 +66,11 @@ def _compositions(character: str) -> Iterator[str]:
             yield base + parts[index] + character
 
 
+def _runs_of(kinds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    starts = np.flatnonzero(np.diff(kinds, prepend=255)).astype(np.int32)
+    return starts, kinds[starts]
+
+
 @dataclass(frozen=True, eq=False)
 class Alphabet:
     run_starts: np.ndarray  # Characters of one kind come in runs.
@@ -89,14 +94,19 @@ class Alphabet:
                 folds.append(character + folded)
             elif unicodedata.decomposition(character):
                 compositions.update(_compositions(character))
-        starts = np.flatnonzero(np.diff(kinds, prepend=255)).astype(np.int32)
-        return Alphabet(starts, kinds[starts], folds, sorted(compositions))
+        return Alphabet(*_runs_of(kinds), folds, sorted(compositions))
 
     def splitting(self, tokens: str) -> "Alphabet":
         """The same rules, with every character a token ("characters") or with only spaces between tokens ("spaces")."""
         old, new = {"words": (SPACE, SPACE), "characters": (LETTER, SINGLE), "spaces": (SINGLE, LETTER)}[tokens]
         kinds = np.where(self.run_kinds == old, np.uint8(new), self.run_kinds)
         return self if old == new else replace(self, run_kinds=kinds)
+
+    def with_singles(self, characters: str) -> "Alphabet":
+        """The same rules, with each of these characters a token by itself."""
+        kinds = np.repeat(self.run_kinds, np.diff(self.run_starts, append=_CODE_POINTS))
+        kinds[list(map(ord, characters))] = SINGLE
+        return Alphabet(*_runs_of(kinds), self.folds, self.compositions)
 
     @staticmethod
     def from_arrays(arrays: Arrays) -> "Alphabet":

@@ -7,6 +7,7 @@ import numpy as np
 
 from convlet.support.arrays import commonest, cut_by_cost, offsets_of
 from convlet.text.alphabet import Alphabet
+from convlet.text.hypernyms import Hypernyms
 from convlet.text.keys import keys_of
 from convlet.text.pieces import Pieces
 from convlet.text.reader import Layout, Reader
@@ -19,7 +20,10 @@ _CHUNK_CHARACTERS = 2_000_000
 
 @dataclass(frozen=True)
 class Corpus:
-    """Row i has `per_row` texts in turn, and the numbers `given[i]`. Ids past the words are those of `ngrams`."""
+    """Row i has `per_row` texts in turn, and the numbers `given[i]`. Ids past the words are those of `ngrams`.
+
+    With `bags`, row i is instead the texts `bags[i]:bags[i + 1]`, and each text has its own numbers.
+    """
 
     words: list[str]
     ids: np.ndarray
@@ -28,6 +32,7 @@ class Corpus:
     depths: np.ndarray | None = None
     given: np.ndarray | None = None
     per_row: int = 1
+    bags: np.ndarray | None = None
 
     @staticmethod
     def from_texts(texts: Sequence[str], alphabet: Alphabet) -> "Corpus":
@@ -51,7 +56,13 @@ class Corpus:
         return keys[commonest(counts, most, least_count=2)]
 
     def arranged(
-        self, texts: Sequence[str], alphabet: Alphabet, pieces: Pieces | None, layout: Layout, most: int
+        self,
+        texts: Sequence[str],
+        alphabet: Alphabet,
+        pieces: Pieces | None,
+        layout: Layout,
+        most: int,
+        hypernyms: Hypernyms | None,
     ) -> "Corpus":
         """The same texts in a network's layout. With n-grams, it keeps at most `most` of those and of the words."""
         if layout == Layout():
@@ -59,13 +70,15 @@ class Corpus:
         words, ngrams = self.words[:most] if layout.ngram_sizes else self.words, self.ngrams
         if longer := [size for size in layout.ngram_sizes if size > 1]:
             ngrams = self.commonest_ngrams(longer, most)
-        reader, step, chunks = Reader(alphabet, words, ngrams, pieces, layout), layout.inputs_per_row, []
+        reader, step, chunks = Reader(alphabet, words, ngrams, pieces, layout, hypernyms), layout.inputs_per_row, []
         for part in cut_by_cost(lengths_of(texts).reshape(-1, step).sum(axis=1) + 1, _CHUNK_CHARACTERS // 10):
             found, buffers = reader.read(texts[part.start * step : part.stop * step])
             chunks.append((found.ids.copy(), np.diff(found.offsets), found.depths.copy(), buffers.batch.given))
         ids, lengths, depths, given = map(np.concatenate, zip(*chunks, strict=True))
         arranged = Corpus(words, ids, offsets_of(lengths), ngrams, per_row=layout.texts_per_row)
-        return replace(arranged, depths=depths if layout.trees else None, given=given if layout.pairs else None)
+        return replace(
+            arranged, depths=depths if layout.trees else None, given=given if layout.numbers_per_row else None
+        )
 
     @property
     def size(self) -> int:
@@ -75,4 +88,4 @@ class Corpus:
     @property
     def lengths(self) -> np.ndarray:
         """The tokens in each row."""
-        return np.diff(self.offsets[:: self.per_row])
+        return np.diff(self.offsets[:: self.per_row] if self.bags is None else self.offsets[self.bags])

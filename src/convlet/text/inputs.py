@@ -1,13 +1,16 @@
-"""The forms in which rows may be given: texts, lists of tokens, bracketed trees, and pairs of any of those."""
+"""The forms in which rows may be given: texts, lists of tokens, bracketed trees, pairs of those, and mentions."""
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from convlet.errors import DataError
+from convlet.text.mentions import marked_texts, mention_rows
 from convlet.text.strings import as_list, check_texts
 from convlet.text.trees import Tree, read_trees
 
+Kind = Literal["text", "pair", "relation"]
+KINDS: tuple[Kind, ...] = "text", "pair", "relation"
 _PAIR_FORM = "Give a list of pairs, such as [('a man sings', 'someone is singing')], or a table of two columns."
 
 
@@ -41,7 +44,7 @@ class Inputs(NamedTuple):
         tokens: the setting of that name.
     """
 
-    pairs: bool
+    kind: Kind
     treebank: bool
     reads_trees: bool
     tokens: str
@@ -49,11 +52,14 @@ class Inputs(NamedTuple):
 
     @property
     def are_plain(self) -> bool:
-        return not (self.pairs or self.treebank or self.reads_trees or self.tokens == "spaces")
+        return self.kind == "text" and not (self.treebank or self.reads_trees or self.tokens == "spaces")
 
     @staticmethod
-    def flat(rows: Any, pairs: bool, tokens: str) -> list[str]:
+    def flat(rows: Any, kind: Kind, tokens: str) -> list[str]:
         """Checked texts, with each pair's two in turn."""
+        if kind == "relation":
+            return marked_texts(mention_rows(rows))
+        pairs = kind == "pair"
         texts = _pair_texts(rows) if pairs else as_list(rows, "texts")
         if tokens == "spaces":
             texts = list(map(_spaced, texts))
@@ -65,5 +71,5 @@ class Inputs(NamedTuple):
 
     def texts_of(self, rows: Any) -> list[str]:
         """The texts as the tokeniser is to see them."""
-        texts = self.flat(rows, self.pairs, self.tokens)
+        texts = self.flat(rows, self.kind, self.tokens)
         return [tree.text for tree in self.trees_of(texts)] if self.treebank or self.reads_trees else texts

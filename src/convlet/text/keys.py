@@ -55,6 +55,18 @@ def find(table: np.ndarray, key: np.uint64) -> int:
 
 
 @kernel
+def _find_all(table: np.ndarray, keys: np.ndarray, positions: np.ndarray) -> None:
+    for index, key in enumerate(keys):
+        positions[index] = find(table, key)
+
+
+def find_all(table: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    positions = np.empty(keys.shape, np.int32)
+    _find_all(table, keys.ravel(), positions.ravel())
+    return positions
+
+
+@kernel
 def _fill_table(keys: np.ndarray, table: np.ndarray) -> None:
     mask = len(table) - 1
     for position, key in enumerate(keys):

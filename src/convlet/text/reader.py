@@ -8,8 +8,10 @@ import numpy as np
 
 from convlet.support.arrays import quantise
 from convlet.text.alphabet import Alphabet
+from convlet.text.hypernyms import PER_NOUN, Hypernyms
 from convlet.text.keys import key_table, keys_of, number_distinct
 from convlet.text.matching import MATCH_FEATURES, TEXTS_PER_PAIR, WordFacts, match
+from convlet.text.mentions import EDGES, find_entities
 from convlet.text.piece_table import Mixtures
 from convlet.text.pieces import Pieces
 from convlet.text.sequences import Sequences, known_ngrams
@@ -25,6 +27,8 @@ class Layout(NamedTuple):
     trees: bool = False
     ngram_sizes: tuple[int, ...] = ()
     pairs: bool = False
+    entities: bool = False
+    hypernyms: bool = False
 
     @property
     def inputs_per_row(self) -> int:
@@ -33,6 +37,11 @@ class Layout(NamedTuple):
     @property
     def texts_per_row(self) -> int:
         return TEXTS_PER_PAIR if self.pairs else 1
+
+    @property
+    def numbers_per_row(self) -> int:
+        """A pair's match features, or a mention's edges in tokens and then its two entities' hypernyms."""
+        return self.pairs * MATCH_FEATURES + self.entities * len(EDGES) + self.hypernyms * 2 * PER_NOUN
 
 
 class Batch(NamedTuple):
@@ -50,9 +59,16 @@ class Reader:
     """Ids number the `words`, commonest first, and then the n-grams whose keys are `ngrams`."""
 
     def __init__(
-        self, alphabet: Alphabet, words: list[str], ngrams: np.ndarray, pieces: Pieces | None, layout: Layout
+        self,
+        alphabet: Alphabet,
+        words: list[str],
+        ngrams: np.ndarray,
+        pieces: Pieces | None,
+        layout: Layout,
+        hypernyms: Hypernyms | None = None,
     ) -> None:
         self.alphabet, self.words, self.pieces, self.layout = alphabet, words, pieces, layout
+        self.hypernyms = hypernyms
         self.table = key_table(np.concatenate([keys_of(words), ngrams]))
 
     @cached_property
@@ -82,7 +98,7 @@ class Buffers:
             room = characters * layout.inputs_per_row * max(1, len(layout.ngram_sizes))
             ids, keys = np.empty(room, np.int32), np.empty(room, np.uint64)
             offsets = np.zeros(rows * layout.texts_per_row + 1, np.int64)
-        given = np.empty((rows, MATCH_FEATURES if layout.pairs else 0), np.float32)
+        given = np.empty((rows, layout.numbers_per_row), np.float32)
         self.batch = Batch(ids, keys, np.zeros(len(ids), np.int32), offsets, mixtures, given)
 
     def read(self, texts: Sequence[str], lengths: np.ndarray | None = None) -> int:
@@ -101,6 +117,13 @@ class Buffers:
         )
         if layout.trees:
             fill_depths(tokens.codes, tokens.lengths, tokens.spans, offsets, texts.depths)
+        if layout.entities:
+            find_entities(tokens.codes, tokens.lengths, tokens.spans, offsets, self.batch.given)
+        if self._reader.hypernyms and count:
+            # An English noun phrase ends in its noun.
+            lasts = offsets[:-1, None] + self.batch.given[:count, 1:4:2].astype(np.int64)
+            nouns = np.append(np.uint64(0), texts.keys)[lasts] * (self.batch.given[:count, 1:4:2] > 0)
+            self.batch.given[:count, len(EDGES) :] = self._reader.hypernyms.of(nouns).reshape(count, -1)
         if layout.pairs:
             firsts, words = number_distinct(texts.keys)
             texts, self.batch.given[: count // 2] = match(texts, words, self._facts(texts.ids[firsts]))

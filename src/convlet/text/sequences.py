@@ -7,7 +7,7 @@ import numpy as np
 
 from convlet.support.arrays import offsets_of
 from convlet.support.jit import kernel
-from convlet.text.keys import find, pair_key
+from convlet.text.keys import find_all, pair_key
 from convlet.text.terms import START_KEY
 
 
@@ -41,17 +41,10 @@ def ngram_keys(keys: np.ndarray, offsets: np.ndarray, sizes: Collection[int]) ->
             yield current
 
 
-@kernel
-def _find_all(table: np.ndarray, keys: np.ndarray, ids: np.ndarray) -> None:
-    for index, key in enumerate(keys):
-        ids[index] = find(table, key)
-
-
 def known_ngrams(texts: Sequences, sizes: Collection[int], table: np.ndarray) -> Sequences:
     """Each text as those of its n-grams that are in a key table."""
     keys = np.stack(list(ngram_keys(texts.keys, texts.offsets, sizes)), axis=1)
-    ids = np.empty(keys.shape, np.int32)
-    _find_all(table, keys.ravel(), ids.ravel())
+    ids = find_all(table, keys)
     known = ids >= 0
     offsets = offsets_of(known.sum(axis=1))[texts.offsets]
     return Sequences(ids[known], keys[known], np.zeros(offsets[-1], np.int32), offsets)

@@ -8,7 +8,7 @@ import numpy as np
 
 import convlet
 from convlet.errors import DataError
-from convlet.metrics import evaluate, pearson
+from convlet.metrics import evaluate, pearson, semeval_f1
 from convlet.networks import build, network_named
 from convlet.ops.tables import stored_weights
 from convlet.runtime import Model
@@ -16,7 +16,9 @@ from convlet.support.arrays import pack_strings
 from convlet.tasks import MultiLabel, Regression
 from convlet.text.alphabet import Alphabet
 from convlet.text.corpus import Corpus
+from convlet.text.mentions import EDGES, last_words
 from convlet.text.pieces import Pieces
+from convlet.training.bags import Selector
 from convlet.training.blend import NETWORK_ALONE, fit_blend, usual_blend
 from convlet.training.linear import LinearTerm, features_for, fit_linear_term
 from convlet.training.losses import loss_for
@@ -27,6 +29,7 @@ from convlet.training.trainer import Trainer, single_threaded_libraries
 from convlet.vectors.coverage import coverage_of
 from convlet.vectors.reduction import reduced
 from convlet.vectors.sources import pieces_for
+from convlet.vectors.wordnet import hypernyms_for
 
 if TYPE_CHECKING:
     from convlet.training.job import Job
@@ -50,25 +53,34 @@ class _Run:
         # Kept so that `clone(load(path))` trains as this run did.
         fraction, weight = options.validation_fraction, job.class_weight
         asked = {"random_state": options.seed, "validation_fraction": fraction, "class_weight": weight}
-        self._record["asked"] = options.settings | asked
+        self._record["asked"] = (
+            options.settings | asked | ({} if job.asked_negative is None else {"negative": job.asked_negative})
+        )
 
         self._rows = rows = Rows(job, self._random)
         if rows.phrases:
             say(f"The trees give {rows.phrases:,} labelled phrases to learn from as well.")
         self._recipe = options.recipe(int(rows.own.sum()))
         self._alphabet = Alphabet.from_unicode().splitting(self._recipe.tokens)
+        if self._recipe.markers:
+            self._alphabet = self._alphabet.with_singles(EDGES)
         corpus = Corpus.from_texts(rows.texts, self._alphabet)
-        if not corpus.lengths.reshape(len(rows.own), -1)[rows.own].any():
+        if not corpus.offsets[rows.own_texts]:
             raise DataError("Every text is empty. Check that the texts come from the right column.")
         self._pieces = None if self._recipe.vectors == "random" else self._load_vectors(corpus)
-        layout, most = build(options.model, self._recipe, 1, classes, options.pairs).layout, self._recipe.max_words
-        self._corpus = corpus.arranged(rows.texts, self._alphabet, self._pieces, layout, most)
-        self._words = self._corpus.words[:most]
-        size = len(self._words) + len(self._corpus.ngrams)
-        self._network = build(options.model, self._recipe, size, classes, options.pairs)
+        layout, most = build(options.model, options.kind, self._recipe).layout, self._recipe.max_words
+        self._hypernyms = hypernyms_for(last_words(rows.texts, self._alphabet)) if layout.hypernyms else None
+        arranged = corpus.arranged(rows.texts, self._alphabet, self._pieces, layout, most, self._hypernyms)
+        self._corpus, self._words = replace(arranged, bags=rows.bags), arranged.words[:most]
+        self._network = build(
+            options.model, options.kind, self._recipe, len(self._words) + len(arranged.ngrams), classes
+        )
 
-        self._loss = loss_for(job.task, rows.matrix, rows.weights)
-        self._trainer = Trainer(self._network, self._corpus, self._pieces, self._loss, options.threads, self._random)
+        self._loss, self._negative = loss_for(job.task, rows.matrix, rows.weights), job.negative
+        selector = Selector(self._network, rows.targets.places, job.negative) if self._recipe.bags else None
+        self._trainer = Trainer(
+            self._network, self._corpus, self._pieces, self._loss, selector, options.threads, self._random
+        )
         if isinstance(job.task, MultiLabel):  # Most labels are rare, and learning that first would waste epochs.
             self._trainer.weights["output.bias"][:] = job.task.scores_for(rows.shares.clip(1e-4, 1 - 1e-4))
         self._features = features_for(corpus, len(self._words), classes) if self._recipe.ngrams else None
@@ -80,7 +92,7 @@ class _Run:
         pieces = pieces_for(self._recipe.vectors, corpus.words, self._alphabet)
         coverage = coverage_of(self._recipe.vectors, pieces, corpus, self._say)
         self._record["coverage"] = [source._asdict() for source in coverage]
-        usual = network_named(self._options.model).dimensions_from(pieces.dimensions, self._recipe)
+        usual = network_named(self._options.model, self._options.kind).dimensions_from(pieces.dimensions, self._recipe)
         names = "+".join(source.source for source in coverage)
         self._recipe = replace(self._recipe, vectors=names, dimensions=self._options.settings.get("dimensions", usual))
         if "vectors" in self._record["asked"]:
@@ -112,6 +124,9 @@ class _Run:
             task.thresholds = best_thresholds(scores, self._rows.matrix[held].toarray())
         if isinstance(task, Regression):
             metric, value = "Pearson's r", pearson(self._rows.matrix[held] @ task.classes, task.answers(scores))
+        elif self._negative is not None:
+            true = task.classes[self._rows.targets.places[held]].tolist()
+            metric, value = "macro-F1", semeval_f1(true, task.answers(scores).tolist(), task.classes[self._negative])
         else:
             result = evaluate(self._rows.targets.select(held).lists(task.classes), task.label_lists(scores))
             several = isinstance(task, MultiLabel)
@@ -152,8 +167,9 @@ class _Run:
         arrays |= {"vocabulary": pack_strings(self._words), "ngram_keys": self._corpus.ngrams}
         arrays |= {"class_shares": self._rows.shares, **self._alphabet.to_arrays()}
         arrays |= self._pieces.to_arrays() if self._pieces else {}
+        arrays |= self._hypernyms.arrays if self._hypernyms else {}
         arrays |= self._linear.arrays(self._blend.ngrams) if self._linear else {}
         header = {"model": self._options.model, "recipe": asdict(self._recipe), "task": self._task.to_json()}
-        header["inputs"] = {"pairs": self._options.pairs, "treebank": self._rows.is_treebank}
+        header["inputs"] = {"kind": self._options.kind, "treebank": self._rows.is_treebank, "negative": self._negative}
         self._record["blend"] = self._blend._asdict()
         return Model(header | {"training": self._record}, arrays, fresh=True, n_jobs=self._options.threads)

@@ -8,12 +8,14 @@ import numpy as np
 from convlet.errors import DataError, SettingError
 from convlet.runtime import Model
 from convlet.tasks import Regression, SingleLabel, encode_labels
+from convlet.tasks.relations import negative_place
 from convlet.text.inputs import Inputs
+from convlet.text.mentions import bags_of, mention_rows
 from convlet.training.options import Options
 
 
 class Job:
-    """Texts or pairs with their labels and weights. The last `dev_rows` of them are the user's own held-out rows.
+    """Texts, pairs or mentions with their labels and weights. The last `dev_rows` are the user's own held-out rows.
 
     With pairs, `texts` holds each row's two in turn. With `regress`, the labels are numbers on a scale.
     """
@@ -26,11 +28,18 @@ class Job:
         sample_weight: Any = None,
         class_weight: Any = None,
         regress: bool = False,
+        negative: Any = None,
     ) -> None:
         self.options, self._tokens = options, options.settings.get("tokens", "words")
-        self.texts = Inputs.flat(rows, options.pairs, self._tokens)
-        count = len(self.texts) // 2 if options.pairs else len(self.texts)
+        self.texts, self.groups = self._read(rows)
+        count = len(self.groups)
         self.task, self.targets = (Regression.encode if regress else encode_labels)(labels, count)
+        self.negative, self.asked_negative = None, None
+        if options.kind == "relation":
+            if not isinstance(self.task, SingleLabel):
+                raise DataError("A mention has one relation. For several, repeat the row with each of them.")
+            self.negative = negative_place(self.task.classes, negative)
+            self.asked_negative = None if negative is None else self.task.classes.tolist()[self.negative or 0]
         weights, self.class_weights = _checked_weights(sample_weight, count), np.ones(len(self.task.classes))
         if class_weight is not None:
             self.class_weights = self._class_weights(class_weight, weights)
@@ -46,6 +55,15 @@ class Job:
         self.class_weight = class_weight
         if isinstance(class_weight, Mapping):
             self.class_weight = [[label, float(class_weight.get(label, 1))] for label in self.task.classes.tolist()]
+
+    def _read(self, rows: Any) -> tuple[list[str], list[Any]]:
+        """The texts, and for each row what it shares with those that must be held out with it."""
+        kind = self.options.kind
+        rows = mention_rows(rows) if kind == "relation" else rows
+        texts = Inputs.flat(rows, kind, self._tokens)
+        if kind == "pair":
+            return texts, list(map(frozenset, zip(texts[::2], texts[1::2], strict=True)))
+        return texts, bags_of(rows) if kind == "relation" else texts
 
     def _class_weights(self, class_weight: Any, weights: np.ndarray) -> np.ndarray:
         if not isinstance(self.task, SingleLabel):
@@ -63,10 +81,10 @@ class Job:
 
     def hold_out(self, rows: Any, labels: Any) -> None:
         """Use these rows, and never train on them, in place of a share of the training rows."""
-        texts = Inputs.flat(rows, self.options.pairs, self._tokens)
-        count = len(texts) // 2 if self.options.pairs else len(texts)
+        texts, groups = self._read(rows)
+        count = len(groups)
         self.targets = self.targets.followed_by(self.task.targets_of(labels, count))
-        self.texts = self.texts + texts
+        self.texts, self.groups = self.texts + texts, self.groups + groups
         self.weights = np.append(self.weights, np.ones(count, np.float32))
         self.dev_rows += count
 

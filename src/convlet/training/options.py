@@ -1,17 +1,18 @@
 """What a user asks of a training run, checked before any work starts."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from importlib.util import find_spec
 from numbers import Integral, Real
 from typing import Any
 
 from convlet.errors import SettingError, TrainingError
-from convlet.networks import build, network_named, settings_of
-from convlet.networks.pair import pair_recipe
+from convlet.networks import build, recipe_for, settings_of
 from convlet.networks.recipe import Recipe, checked_settings
 from convlet.support.threads import thread_count
+from convlet.text.inputs import Kind
 from convlet.vectors.sources import sources_of
+from convlet.vectors.wordnet import wordnet_folder
 
 
 @dataclass(frozen=True)
@@ -21,13 +22,19 @@ class Options:
     seed: int
     threads: int
     settings: dict[str, Any]
-    pairs: bool = False
+    kind: Kind
 
     @staticmethod
     def checked(
-        model: str, validation_fraction: Any, seed: Any, n_jobs: int | None, device: str, settings: Mapping[str, Any]
+        model: str,
+        kind: Kind,
+        validation_fraction: Any,
+        seed: Any,
+        n_jobs: int | None,
+        device: str,
+        settings: Mapping[str, Any],
     ) -> "Options":
-        network_named(model)
+        allowed = settings_of(model, kind)
         if validation_fraction is not None and not (
             isinstance(validation_fraction, Real) and 0 <= float(validation_fraction) <= 0.9
         ):
@@ -37,20 +44,21 @@ class Options:
         if device != "cpu":
             raise SettingError(f"The device is {device!r}, but this version trains only on 'cpu'.")
         fraction = None if validation_fraction is None else float(validation_fraction)
-        options = Options(model, fraction, int(seed), thread_count(n_jobs), checked_settings(settings))
-        allowed = settings_of(model)
+        options = Options(model, fraction, int(seed), thread_count(n_jobs), checked_settings(settings), kind)
         if spare := [name for name in options.settings if name not in allowed]:
-            raise SettingError(f"The model {model!r} has no setting {spare[0]!r}. It has: {', '.join(allowed)}.")
+            raise SettingError(
+                f"The model {model!r} for {kind}s has no setting {spare[0]!r}. It has: {', '.join(allowed)}."
+            )
         recipe = options.recipe(rows=1000)
         if recipe.vectors != "random":
             sources_of(recipe.vectors)
         if recipe.vectors == "random" or "dimensions" in options.settings:
-            build(model, recipe, 1, 1, pairs=False).parameters()
+            build(model, kind, recipe).parameters()
+        if build(model, kind, recipe).layout.hypernyms:
+            wordnet_folder()
         if find_spec("torch") is None:
             raise TrainingError("Training needs PyTorch. Install convlet with its extra: pip install '.[train]'")
         return options
 
     def recipe(self, rows: int) -> Recipe:
-        """The model's defaults for this many rows, with the user's settings over them."""
-        defaults = network_named(self.model).defaults(rows)
-        return replace(pair_recipe(defaults) if self.pairs else defaults, **self.settings)
+        return recipe_for(self.model, self.kind, rows, self.settings)

@@ -1,12 +1,13 @@
 """The rows of one run: the job's own, a treebank's phrases, and which of them are held out."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
 
 from convlet.networks import build
 from convlet.tasks import SingleLabel, Targets
+from convlet.tasks.bags import number_bags
 from convlet.text.inputs import Inputs
 from convlet.text.trees import Tree, is_treebank
 from convlet.training.holdout import held_out_rows
@@ -19,7 +20,8 @@ class Rows:
     """Rows without weight are left out.
 
     Attributes:
-        texts: one for each row, or two in turn.
+        texts: one for each row, two in turn, or those from `bags[row]` to `bags[row + 1]`.
+        own_texts: how many of those are the job's training texts, which come first.
         own: a mask of the rows that may be trained on, which are all but the user's own held-out rows.
         first: a mask of those to train on while others are held out.
         held: the numbers of the rows to score.
@@ -28,15 +30,11 @@ class Rows:
 
     def __init__(self, job: "Job", random: np.random.Generator) -> None:
         options, recipe, used = job.options, job.options.recipe(len(job.weights)), np.flatnonzero(job.weights)
-        layout = build(options.model, recipe, 1, 1, options.pairs).layout
-        step = layout.inputs_per_row
-        texts, trees, self.is_treebank = (
-            job.texts,
-            list[Tree](),
-            is_treebank(job.texts[: len(job.texts) - step * job.dev_rows]),
-        )
+        layout = build(options.model, options.kind, recipe).layout
+        texts, trees, step = job.texts, list[Tree](), layout.inputs_per_row
+        self.is_treebank = not layout.entities and is_treebank(texts[: len(texts) - step * job.dev_rows])
         if self.is_treebank or layout.trees:
-            trees = Inputs(options.pairs, self.is_treebank, layout.trees, recipe.tokens, job.task.classes).trees_of(
+            trees = Inputs(options.kind, self.is_treebank, layout.trees, recipe.tokens, job.task.classes).trees_of(
                 texts
             )
             texts = [tree.text for tree in trees]
@@ -44,17 +42,35 @@ class Rows:
         self.targets, self.weights, self._classes = job.targets.select(used), job.weights[used], len(job.task.classes)
 
         self.own = np.arange(len(used)) < len(used) - job.dev_rows
-        same = list(map(frozenset, zip(self.texts[::2], self.texts[1::2], strict=True))) if step > 1 else self.texts
+        self.own_texts, same = step * int(self.own.sum()), [job.groups[row] for row in used.tolist()]
         held = ~self.own if job.dev_rows else held_out_rows(same, self.targets, options.validation_fraction, random)
+        self.bags: np.ndarray | None = None
+        if recipe.bags:
+            held = held[self._gather_bags(same)]
         self.held, self.first = np.flatnonzero(held), ~held
         self.matrix = self._matrix()
         self.shares = self.matrix.T @ (self.weights * self.own).astype(np.float64) / self.weights[self.own].sum()
+        sentences = len(self.own)
         if self.is_treebank and recipe.phrases != "none" and step == 1 and isinstance(job.task, SingleLabel):
             self._add_phrases([trees[row] for row in used], job)
             if recipe.phrases == "by-length":
                 sizes = np.sqrt([len(text.split()) for text in self.texts])
                 self.weights = (self.weights * sizes / sizes.mean()).astype(np.float32)
-        self.phrases = len(self.own) - len(used)
+        self.phrases = len(self.own) - sentences
+
+    def _gather_bags(self, keys: list[Any]) -> np.ndarray:
+        """Make one row of the sentences that share a bag and a label. Return each such row's first sentence."""
+        bags, order, self.bags = number_bags(
+            list(zip(keys, self.targets.places.tolist(), self.own.tolist(), strict=True))
+        )
+        firsts = order[self.bags[:-1]]
+        self.texts, self.targets, self.own = (
+            [self.texts[row] for row in order],
+            self.targets.select(firsts),
+            self.own[firsts],
+        )
+        self.weights = (np.bincount(bags, self.weights) / np.diff(self.bags)).astype(np.float32)
+        return firsts
 
     def _matrix(self) -> sparse.csr_array:
         places, offsets, amounts = self.targets

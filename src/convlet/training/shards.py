@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convlet.support.arrays import select_ragged
+from convlet.support.arrays import runs_from, select_ragged
 from convlet.support.jit import kernel
 from convlet.text.corpus import Corpus
 
@@ -18,6 +18,7 @@ class Shard(NamedTuple):
     offsets: np.ndarray
     depths: np.ndarray
     given: np.ndarray | None
+    bags: np.ndarray | None  # The offsets of each row's texts.
 
 
 class Batch(NamedTuple):
@@ -74,12 +75,15 @@ class Sharder:
         shards, known = [], 0
         for shard in range(count):
             part = rows[shard::count].copy()
-            texts = part if corpus.per_row == 1 else (corpus.per_row * part[:, None] + range(corpus.per_row)).ravel()
+            inputs, bags = part, None
+            if corpus.bags is not None:
+                inputs, bags = runs_from(corpus.bags[part], corpus.bags[part + 1] - corpus.bags[part])
+            texts = inputs if corpus.per_row == 1 else (corpus.per_row * part[:, None] + range(corpus.per_row)).ravel()
             words, ids, offsets = np.empty(most, np.int64), np.empty(most, np.int32), np.empty(len(texts) + 1, np.int64)
             known, distinct, tokens = _gather(
                 corpus.ids, corpus.offsets, texts, shard, self._slots, batch_words, places, known, words, ids, offsets
             )
             depths = _NO_DEPTHS if corpus.depths is None else select_ragged(corpus.depths, corpus.offsets, texts)[0]
-            given = None if corpus.given is None else corpus.given[part]
-            shards.append(Shard(part, words[:distinct], ids[:tokens], offsets, depths, given))
+            given = None if corpus.given is None else corpus.given[inputs]
+            shards.append(Shard(part, words[:distinct], ids[:tokens], offsets, depths, given, bags))
         return Batch(shards, batch_words[:known], places[:known])

@@ -29,7 +29,8 @@ class TorchModule(nn.Module):
     def encode(self, texts: Any) -> tuple[Tensor, ...]:
         """Padded ids, each text's length, and the vectors of the ids past the vocabulary.
 
-        For trees and pairs there follow each token's depth in its tree and each pair's match features.
+        For trees, pairs and mentions there follow each token's depth in its tree and each row's given numbers. A
+        mention's logits are its own, and not its bag's.
         """
         found, buffers = self._reader.read(self._inputs.texts_of(texts))
         unseen, lengths, words = ~found.ids[found.ids < 0], np.diff(found.offsets), self._network.words
@@ -39,7 +40,7 @@ class TorchModule(nn.Module):
         vectors = np.zeros((len(unseen), self._network.recipe.dimensions), np.float32)
         if self._reader.pieces:
             vectors = buffers.unseen_vectors(unseen)
-        more = (depths, buffers.batch.given) if self._reader.layout.trees or self._reader.layout.pairs else ()
+        more = (depths, buffers.batch.given) if self._reader.layout.trees or self._reader.layout.numbers_per_row else ()
         return tuple(map(torch.from_numpy, (ids, lengths, vectors, *more)))
 
     def forward(

@@ -26,6 +26,7 @@ from convlet.support.jit import float_kernel
 from convlet.support.threads import map_in_threads
 from convlet.text.corpus import Corpus
 from convlet.text.pieces import Pieces
+from convlet.training.bags import Selector
 from convlet.training.optimisers import RowOptimiser
 from convlet.training.shards import Shard, Sharder
 from convlet.vectors.sources import starting_vectors
@@ -68,10 +69,11 @@ class Trainer:
         corpus: Corpus,
         pieces: Pieces | None,
         loss: Loss,
+        selector: Selector | None,
         threads: int,
         random: np.random.Generator,
     ) -> None:
-        self.recipe = network.recipe
+        self.recipe, self._selector = network.recipe, selector
         self._network, self._corpus, self._pieces, self._loss = network, corpus, pieces, loss
         self._parameters, batch_size = network.parameters(), min(self.recipe.batch_size, len(corpus.lengths))
         words = corpus.words[: network.words]
@@ -118,7 +120,8 @@ class Trainer:
             return {name: np.zeros(leaf.shape, np.float32) for name, leaf in zip(names, leaves, strict=True)}
 
         def loss_times(share: float) -> Tensor:
-            total = self._loss(self._network.forward(ops), shard.rows).sum()
+            scores = self._selector.for_training(ops, weights, shard) if self._selector else self._network.forward(ops)
+            total = self._loss(scores, shard.rows).sum()
             return total if share == 1 else total * share
 
         with torch.enable_grad():
@@ -179,8 +182,11 @@ class Trainer:
         """The network's outputs, without dropout."""
 
         def score(shard: Shard) -> np.ndarray:
+            ops, weights = self._ops(shard, None)
             with torch.no_grad():
-                return self._network.forward(self._ops(shard, None)[0]).numpy()
+                if self._selector:
+                    return self._selector.for_scoring(ops, weights, shard)
+                return self._network.forward(ops).numpy()
 
         parts = cut_by_cost(self._lengths[rows] + 1, _SCORING_TOKENS)
         shards = [self._sharder.cut(rows[part], 1).shards[0] for part in parts]

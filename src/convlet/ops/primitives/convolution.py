@@ -12,41 +12,44 @@ from convlet.support.lanes import NARROW, WIDE, load, multiply_add, store, zeros
 
 
 @kernel
-def _add_windows(rows: np.ndarray, ids: np.ndarray, columns: np.ndarray, out: np.ndarray, backward: bool) -> None:
+def _add_windows(
+    tables: tuple[np.ndarray, ...], ids: np.ndarray, columns: np.ndarray, out: np.ndarray, backward: bool
+) -> None:
     width = out.shape[1]
     for window in range(len(out)):
         for lane in range(0, width, WIDE):
             total = load(out, (window, lane), WIDE) if backward else zeros(WIDE)
-            for step, column in enumerate(columns):
-                if ids[window + step] >= 0:
-                    part = rows[ids[window + step], column : column + width]
-                    if backward:
-                        store(part, (lane,), load(part, (lane,), WIDE) + total)
-                    else:
-                        total = total + load(part, (lane,), WIDE)
+            for table in range(len(tables)):
+                for step, column in enumerate(columns):
+                    if ids[table, window + step] >= 0:
+                        part = tables[table][ids[table, window + step], column : column + width]
+                        if backward:
+                            store(part, (lane,), load(part, (lane,), WIDE) + total)
+                        else:
+                            total = total + load(part, (lane,), WIDE)
             if not backward:
                 store(out, (window, lane), total)
 
 
-def window_sums(rows: np.ndarray, *, ids: np.ndarray, columns: np.ndarray, size: int) -> Result:
-    """A full convolution, given each word's response to each part of the filters.
+def window_sums(*tables: np.ndarray, ids: np.ndarray, columns: np.ndarray, size: int) -> Result:
+    """A full convolution, given tables of the responses to each part of the filters, and a row of `ids` for each table.
 
-    Row t of the result is the sum over i of `size` numbers from `rows[ids[t + i], columns[i]]` on.
+    Row t of the result is the sum over tables and over i of `size` numbers from `table[ids[t + i], columns[i]]` on.
     """
-    out, shape = np.empty((len(ids) - len(columns) + 1, size), np.float32), rows.shape
-    _add_windows(rows, ids, columns, out, False)
+    out, shapes = np.empty((ids.shape[1] - len(columns) + 1, size), np.float32), [table.shape for table in tables]
+    _add_windows(tables, ids, columns, out, False)
 
-    def backward(gradient: np.ndarray) -> tuple[np.ndarray]:
-        for_rows = np.zeros(shape, np.float32)
-        _add_windows(for_rows, ids, columns, gradient, True)
-        return (for_rows,)
+    def backward(gradient: np.ndarray) -> tuple[np.ndarray, ...]:
+        for_tables = tuple(np.zeros(shape, np.float32) for shape in shapes)
+        _add_windows(for_tables, ids, columns, gradient, True)
+        return for_tables
 
     return out, backward
 
 
 def gather(rows: np.ndarray, *, ids: np.ndarray) -> Result:
     """Each token's own row."""
-    return window_sums(rows, ids=ids, columns=np.zeros(1, np.int64), size=rows.shape[1])
+    return window_sums(rows, ids=ids[None], columns=np.zeros(1, np.int64), size=rows.shape[1])
 
 
 @kernel

@@ -1,0 +1,36 @@
+"""What the networks for relations share: a convolution that sees each token's distance from both entities."""
+
+from functools import cached_property
+
+from convlet.errors import SettingError
+from convlet.networks.base import Encoder
+from convlet.ops.interface import Filters, Ops, Parameter, Sequence, Vector
+from convlet.text.reader import Layout
+
+POSITION_SETTINGS = "widths", "maps", "position_dimensions", "max_distance", "markers", "bags"
+
+
+class RelationEncoder(Encoder):
+    @property
+    def layout(self) -> Layout:
+        return Layout(entities=True)
+
+    @cached_property
+    def filters(self) -> Filters:
+        return Filters(self.recipe.widths, self.single("maps"))
+
+    def parameters(self) -> dict[str, Parameter]:
+        if self.recipe.bags and self.recipe.ngrams:
+            raise SettingError("The n-gram term learns from single sentences. Leave out ngrams or bags.")
+        diagonal = {"attention": Parameter((self.size,), centre=1)} if self.recipe.bags == "attention" else {}
+        return super().parameters() | diagonal
+
+    def convolution_parameters(self, positions: bool = True) -> dict[str, Parameter]:
+        shape = 2 * self.recipe.max_distance + 1, self.recipe.position_dimensions
+        tables = {name: Parameter(shape, spread=0.5) for name in ("from_head", "from_tail") if positions}
+        inputs = self.recipe.dimensions + len(tables) * shape[1]
+        return tables | self.filters.parameters("conv", inputs, spread=(inputs * max(self.recipe.widths)) ** -0.5)
+
+    def convolve(self, ops: Ops[Sequence, Vector], words: Sequence, positions: bool = True) -> list[Sequence]:
+        places = (ops.distances("from_head", 0), ops.distances("from_tail", 1)) if positions else ()
+        return ops.conv(words, "conv", self.filters, "same", *places)

@@ -1,0 +1,64 @@
+"""Zeng, Liu, Lai, Zhou and Zhao 2014, "Relation Classification via Convolutional Deep Neural Network"."""
+
+from convlet.errors import SettingError
+from convlet.networks.recipe import Recipe, adaptive_recipe
+from convlet.networks.relations import POSITION_SETTINGS, RelationEncoder
+from convlet.ops.interface import Ops, Parameter, Sequence, Vector, dense_layer
+from convlet.text.hypernyms import KINDS
+from convlet.text.reader import Layout
+
+_WORD_FEATURES = {
+    "L1": ("head",),
+    "L2": ("tail",),
+    "L3": ("before head", "after head"),
+    "L4": ("before tail", "after tail"),
+}
+_HYPERNYM_DIMENSIONS = 50
+
+
+class Zeng(RelationEncoder):
+    """Lexical features L1 to L5, joined with a sentence vector made from word (WF) and position (PF) features."""
+
+    own_settings = *POSITION_SETTINGS, "hidden", "activation", "features"
+
+    @classmethod
+    def defaults(cls, rows: int) -> Recipe:
+        # The paper's rate of 0.01 for each sentence, taken 16 at a time.
+        training = {"optimiser": "sgd", "learning_rate": 0.16, "batch_size": 16}
+        return adaptive_recipe(rows, dimensions=50, widths=(3,), maps=200, hidden=100, **training)
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(entities=True, hypernyms="L5" in self.recipe.features)
+
+    @property
+    def regions(self) -> list[str]:
+        return [region for feature in self.recipe.features for region in _WORD_FEATURES.get(feature, ())]
+
+    @property
+    def size(self) -> int:
+        features, words = self.recipe.features, len(self.regions) * self.recipe.dimensions
+        return words + ("L5" in features) * 2 * _HYPERNYM_DIMENSIONS + ("WF" in features) * self.single("hidden")
+
+    def encoder_parameters(self) -> dict[str, Parameter]:
+        features, parameters = self.recipe.features, {"words": self.word_vectors()}
+        if "PF" in features and "WF" not in features:
+            raise SettingError(
+                "features has PF without WF, but positions act only through the words. Add WF or drop PF."
+            )
+        if "L5" in features:
+            parameters["hypernyms"] = Parameter((KINDS, _HYPERNYM_DIMENSIONS), spread=0.05)
+        if "WF" in features:
+            parameters |= self.convolution_parameters("PF" in features)
+            parameters |= dense_layer("hidden", self.filters.count, self.single("hidden"))
+        return parameters
+
+    def encode(self, ops: Ops[Sequence, Vector]) -> Vector:
+        features, words = self.recipe.features, self.read(ops)
+        parts = [ops.regions(words, "average", *self.regions)] if self.regions else []
+        if "L5" in features:
+            parts.append(ops.hypernyms("hypernyms"))
+        if "WF" in features:  # No activation comes before the maximum.
+            largest = ops.concat(*(ops.pool(maps, "max") for maps in self.convolve(ops, words, "PF" in features)))
+            parts.append(ops.activate(ops.linear(largest, "hidden"), self.recipe.activation))
+        return ops.concat(*parts)

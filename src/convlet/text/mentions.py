@@ -1,0 +1,171 @@
+"""Sentences with two marked entities.
+
+Inside convlet a mention is its text with a control character at each edge of each entity. The tokeniser takes those for
+spaces or, with the setting `markers`, for tokens. So an edge inside a word splits it, and entities may touch,
+nest or overlap.
+"""
+
+import re
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from convlet.errors import DataError
+from convlet.support.jit import kernel
+from convlet.text.alphabet import Alphabet
+from convlet.text.strings import as_list, check_texts
+from convlet.text.tokeniser import tokenise
+
+Span = tuple[int, int]
+EDGES = "\x01\x02\x03\x04"  # The head's start and end, then the tail's.
+_BLANK_EDGES = str.maketrans(EDGES, "    ")
+_HAS_EDGE = re.compile(f"[{EDGES}]")
+_TAG = re.compile(r"<(/?)e([12])>", re.IGNORECASE)
+_TAGS = "<e1>", "</e1>", "<e2>", "</e2>"
+_ROWS_AT_ONCE = 256
+_WHOLE = int, np.integer
+
+
+class Mention(NamedTuple):
+    """A text with the spans of two entities, counted in characters from 0 and without the end.
+
+    Mentions with the same `bag` are evidence for one fact. By default that is the two entities' strings.
+    """
+
+    text: str
+    head: Span
+    tail: Span
+    bag: Hashable | None = None
+
+
+def has_tags(text: str) -> bool:
+    return _TAG.search(text) is not None
+
+
+def from_tags(tagged: str) -> Mention:
+    """From `<e1>...</e1>` round the head and `<e2>...</e2>` round the tail. Raises ValueError with the fault."""
+    edges, removed = dict[int, int](), 0
+    for tag in _TAG.finditer(tagged):
+        if (edge := 2 * (tag[2] == "2") + bool(tag[1])) in edges:
+            raise ValueError(f"it has {tag[0]} twice")
+        edges[edge], removed = tag.start() - removed, removed + len(tag[0])
+    if missing := [tag for edge, tag in enumerate(_TAGS) if edge not in edges]:
+        raise ValueError(f"it lacks {' and '.join(missing)}")
+    return Mention(_TAG.sub("", tagged), (edges[0], edges[1]), (edges[2], edges[3]))
+
+
+def check_spans(mention: Mention) -> None:
+    """Raises ValueError with the fault."""
+    for name, span in ("head", mention.head), ("tail", mention.tail):
+        try:
+            start, end = span
+            fits = isinstance(start, _WHOLE) and isinstance(end, _WHOLE)
+        except (TypeError, ValueError):
+            fits = False
+        if not (fits and 0 <= start < end <= len(mention.text) and mention.text[start:end].strip()):
+            raise ValueError(
+                f"its {name} span {span!r} holds none of its {len(mention.text):,} characters, or leaves them"
+            )
+
+
+def _with_edges(mention: Mention) -> str:
+    text, parts, position = mention.text, list[str](), 0
+    if _HAS_EDGE.search(text):
+        text = text.translate(_BLANK_EDGES)
+    for place, edge in sorted(zip((*mention.head, *mention.tail), EDGES, strict=True)):
+        parts += text[position:place], edge
+        position = place
+    return "".join(parts) + text[position:]
+
+
+def mention_of(row: Any, position: int) -> Mention:
+    """A row as users give it, checked."""
+    if not isinstance(row, str | Mention) or (isinstance(row, Mention) and not isinstance(row.text, str)):
+        raise DataError(
+            f"The row at position {position} is {'missing' if row is None or row != row else repr(row)[:80]}. "
+            "Give a Mention, or a string such as 'The <e1>fire</e1> was caused by <e2>fuel</e2>.'"
+        )
+    try:
+        check_spans(mention := from_tags(row) if isinstance(row, str) else row)
+    except ValueError as fault:
+        text = row if isinstance(row, str) else row.text
+        raise DataError(
+            f"The row at position {position}, {text[:80]!r}, cannot be used: {fault}. Put <e1></e1> round the head and "
+            "<e2></e2> round the tail, or count a Mention's spans in characters from 0, without the end."
+        ) from None
+    return mention
+
+
+def mention_rows(rows: Any) -> list[Any]:
+    if isinstance(rows, Mention):
+        raise DataError("The rows must be a list, not one Mention. For a single one, write [Mention(...)].")
+    return as_list(rows, "rows")
+
+
+def _marked_at_once(rows: Sequence[Any]) -> list[str] | None:
+    """If all rows have tags in the usual form. Reading them one by one would take longer than all of the prediction."""
+    if not rows or not all(type(row) is str for row in rows):
+        return None
+    joined = "\0".join(rows) + "\0"
+    for tag, edge in zip(_TAGS, EDGES, strict=True):
+        joined = joined.replace(tag, edge)
+    data = np.frombuffer(joined.encode(errors="surrogatepass"), np.uint8)
+    if len(places := np.flatnonzero(data <= len(EDGES))) != 5 * len(rows):
+        return None
+    orders, initials = data[places].reshape(-1, 5), data[places.reshape(-1, 5)[:, :4:2] + 1]
+    in_order = (orders == (1, 2, 3, 4, 0)).all(axis=1) | (orders == (3, 4, 1, 2, 0)).all(axis=1)
+    # Any space starts with one of these bytes, and an entity that starts with one could be blank.
+    maybe_blank = (initials <= ord(" ")) | np.isin(initials, (0xC2, 0xE1, 0xE2, 0xE3))
+    return joined.split("\0")[:-1] if in_order.all() and not maybe_blank.any() else None
+
+
+def marked_texts(rows: Sequence[Any]) -> list[str]:
+    texts = []
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        part = rows[start : start + _ROWS_AT_ONCE]
+        texts += _marked_at_once(part) or [_with_edges(mention_of(row, at)) for at, row in enumerate(part, start)]
+    check_texts(texts)
+    return texts
+
+
+def bag_of(mention: Mention) -> Hashable:
+    if mention.bag is not None:
+        return mention.bag
+    return mention.text[slice(*mention.head)].strip(), mention.text[slice(*mention.tail)].strip()
+
+
+def bags_of(rows: Sequence[Any]) -> list[Hashable]:
+    bags = [bag_of(mention_of(row, position)) for position, row in enumerate(rows)]
+    try:
+        set(bags)
+    except TypeError:
+        raise DataError("A Mention's bag is a list or a dict. Make each a string, a number or a tuple.") from None
+    return bags
+
+
+def last_words(texts: Sequence[str], alphabet: Alphabet) -> list[str]:
+    """The folded last token of each entity in marked texts."""
+    entities = [
+        text[text.index(start) + 1 : text.index(end)]
+        for text in texts
+        for start, end in (tuple(EDGES[:2]), tuple(EDGES[2:]))
+    ]
+    return [tokens[-1][0] for tokens in tokenise(entities, alphabet) if tokens]
+
+
+@kernel
+def find_entities(
+    codes: np.ndarray, lengths: np.ndarray, spans: np.ndarray, offsets: np.ndarray, given: np.ndarray
+) -> None:
+    """For each text, how many tokens come before each of its `EDGES`. As tokens, they stay outside the entity."""
+    origin = 0
+    for text in range(len(offsets) - 1):
+        token = offsets[text]
+        given[text][:4] = 0
+        for position, code in enumerate(codes[origin : origin + lengths[text]]):
+            if 1 <= code <= 4:
+                while token < offsets[text + 1] and spans[token, 0] < position + code % 2:
+                    token += 1
+                given[text, code - 1] = token - offsets[text]
+        origin += lengths[text]

@@ -1,0 +1,89 @@
+"""The hypernyms of English nouns, from WordNet's own files."""
+
+import io
+import os
+import warnings
+from collections import Counter
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from convlet.errors import SettingError
+from convlet.support.extras import needed
+from convlet.text.hypernyms import KINDS, PER_NOUN, Hypernyms
+from convlet.text.keys import keys_of
+
+_DEBIAN_FOLDER = "/usr/share/wordnet"
+_LEXICOGRAPHER_FILES = 45
+_FEWEST_USES = 3
+
+
+def wordnet_folder() -> Path:
+    folder = Path(os.environ.get("WNSEARCHDIR", _DEBIAN_FOLDER))
+    if not (folder / "data.noun").is_file():
+        raise SettingError(
+            f"The feature L5 needs WordNet, which is not in {folder}. Install it (apt install wordnet-base), or set "
+            "WNSEARCHDIR to the folder that holds its data.noun. To do without it, set features to L1,L2,L3,L4,WF,PF."
+        )
+    return folder
+
+
+def _reader(folder: Path) -> Any:
+    nltk = needed("nltk", "train", "Reading WordNet")
+
+    class Reader(nltk.corpus.reader.WordNetCorpusReader):  # type: ignore[name-defined]
+        """NLTK expects two things that a plain WordNet lacks: names for its file numbers, and NLTK's own copy."""
+
+        def open(self, file: str) -> Any:
+            if file == "lexnames":
+                return io.StringIO("".join(f"{number} file{number} 0\n" for number in range(_LEXICOGRAPHER_FILES)))
+            return super().open(file)
+
+        def map_wn(self, version: str = "") -> None:
+            return None
+
+    nltk.data.path.append(str(folder))  # NLTK opens only what is on its path.
+    with warnings.catch_warnings(action="ignore"):
+        return Reader(str(folder), None)
+
+
+@cache
+def _nouns(folder: Path) -> dict[str, list[str]]:
+    """For each noun and plural, its commonest sense's broad class, and its ancestors below the top two."""
+    reader, nouns = _reader(folder), {}
+
+    @cache
+    def path_to(sense: Any) -> list[str]:
+        parents = sorted(sense.hypernyms() + sense.instance_hypernyms())
+        return [*(path_to(parents[0]) if parents else []), sense.name()]
+
+    for noun in filter(str.isalpha, reader.all_lemma_names("n")):
+        sense = reader.synset(f"{noun}.n.01")
+        nouns[noun] = [sense.lexname(), *path_to(sense)[2:]]
+    plurals = {noun + ("es" if noun.endswith(("s", "x", "z", "ch", "sh")) else "s"): noun for noun in nouns}
+    plurals |= {noun[:-1] + "ies": noun for noun in nouns if noun.endswith("y")}
+    plurals |= {noun[:-3] + "men": noun for noun in nouns if noun.endswith("man")}
+    plurals |= {forms[0]: forms[1] for forms in map(str.split, (folder / "noun.exc").read_text().splitlines())}
+    # "Parts" and "cards" have rare senses of their own, so the singular wins. "Gas" is no plural of "ga".
+    return nouns | {
+        plural: nouns[noun]
+        for plural, noun in plurals.items()
+        if noun in nouns and (len(noun) > 2 or plural not in nouns)
+    }
+
+
+def hypernyms_for(entities: Iterable[str]) -> Hypernyms:
+    """Numbers the hypernyms that are common among the entities' last words, and keeps every noun that has one."""
+    nouns = _nouns(wordnet_folder())
+    uses = Counter(name for word in entities for name in nouns.get(word, ()))
+    numbers = {
+        name: number for number, (name, count) in enumerate(uses.most_common(KINDS - 1), 1) if count >= _FEWEST_USES
+    }
+    kept = {
+        noun: found for noun, names in nouns.items() if (found := [numbers[name] for name in names if name in numbers])
+    }
+    table = np.array([(found + [0] * PER_NOUN)[:PER_NOUN] for found in kept.values()], np.uint16).reshape(-1, PER_NOUN)
+    return Hypernyms({"hypernyms/keys": keys_of(list(kept)), "hypernyms/numbers": table})
