@@ -51,6 +51,21 @@ def svm(texts, labels):
     return make_pipeline(_tf_idf(), LinearSVC(C=0.5, random_state=0)).fit(texts, labels)
 
 
+def with_markers(mention):
+    """The text with a word of its own on each side of each entity."""
+    marks = zip((*mention.head, *mention.tail), (" hstart ", " hend ", " tstart ", " tend "), strict=True)
+    text = mention.text
+    for place, mark in sorted(marks, reverse=True):
+        text = text[:place] + mark + text[place:]
+    return split(text)
+
+
+def relation_svm(mentions, labels):
+    """N-grams of up to three tokens, where each Chinese character is one."""
+    features = TfidfVectorizer(preprocessor=with_markers, token_pattern=r"\S+", ngram_range=(1, 3), sublinear_tf=True)
+    return make_pipeline(features, LinearSVC(C=1, random_state=0)).fit(mentions, labels)
+
+
 def thresholded_svm(train, dev, texts):
     """Lists of labels for `texts`. The dev rows choose each label's threshold, and C, for the best macro-F1."""
     features, lists = _tf_idf(), MultiLabelBinarizer()

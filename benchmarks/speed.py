@@ -13,10 +13,12 @@ import torch
 from data_sets import load
 from padded_peers import PEERS
 from peers import FastText, split
+from relation_peer import RelationPeer, prepared
+from relation_sets import load_relations
 from report import arguments, print_row, start_table
 from torch_peer import TorchPeer
 
-from convlet import TextClassifier
+from convlet import RelationClassifier, TextClassifier
 
 # A child's peak memory starts from its parent's, so a fresh, small interpreter stands between.
 PEAK_MEMORY = (
@@ -122,6 +124,34 @@ def other_networks(data):
         print_row(*line)
 
 
+def relations(data):
+    (mentions, labels), (test, _) = load_relations("semeval2010", data, dev=False)
+    ready, ready_test, epochs = list(map(prepared, mentions)), list(map(prepared, test)), 3
+    tagged = [
+        f"{text[:a]}<e1>{text[a:b]}</e1>{text[b:c]}<e2>{text[c:d]}</e2>{text[d:]}" for text, (a, b), (c, d), _ in test
+    ]
+    training = {"optimiser": "adam", "learning_rate": 0.001, "epochs": epochs, "validation_fraction": 0}
+    ours = RelationClassifier("pcnn", n_jobs=2, random_state=0, **training)
+    own = median_of(partial(ours.fit, mentions, labels), runs=3)
+    torch.set_num_threads(2)
+    peer = RelationPeer(ready[:1000], labels[:1000], 1)  # Also warms torch up.
+    theirs = seconds(partial(RelationPeer, ready, labels, epochs))
+    columns = "convlet", "plain PyTorch", "ratio", "sorted by length", "ratio"
+    start_table("PCNN on SemEval, sentences/s", "", *columns)
+    print_row(
+        "three epochs of Adam at batch 50, two threads", *rates_beside(epochs * len(labels), own, [theirs]), "", ""
+    )
+    for threads in 1, 2:
+        torch.set_num_threads(threads)
+        theirs = [median_of(partial(peer.predict, ready_test, by_length), runs=5) for by_length in (False, True)]
+        time.sleep(1)
+        own = median_of(partial(predict_with, ours, threads, tagged), runs=29)
+        print_row(f"prediction, threads: {threads}", *rates_beside(len(test), own, theirs))
+    auto = RelationClassifier(epochs=1, random_state=0).fit(mentions, labels)
+    own = median_of(partial(predict_with, auto, 1, tagged), runs=29)
+    print_row("prediction with `auto`, threads: 1", *rates_beside(len(test), own, []), "", "", "", "")
+
+
 def rates_beside(count, own, theirs):
     return [
         f"{count / own:,.0f}",
@@ -156,7 +186,13 @@ def compared(own, theirs):
 
 
 def main():
-    parts = {"auto": auto_prediction, "kim": kim, "others": other_networks, "commands": commands}
+    parts = {
+        "auto": auto_prediction,
+        "kim": kim,
+        "others": other_networks,
+        "relations": relations,
+        "commands": commands,
+    }
     options = arguments(__doc__, list(parts)).parse_args()
     for name in options.only:
         parts[name](options.data)

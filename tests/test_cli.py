@@ -190,6 +190,7 @@ def test_a_late_fault_leaves_no_output(convlet, ticket_model):
         ("train a.csv -o m --model gru --set pooling=max", "has no setting 'pooling'"),
         ("train a.csv -o m --task regress", "pairs of texts"),
         ("train a.csv -o m --vectors a.csv", "does not start as word vectors do"),
+        ("train a.csv -o m --set negative=billing", "no marked entities"),
         ("embed MODEL a.csv -o out.csv", ".npy"),
         ("vectors train a.csv -o v --min-count 999", "lower --min-count"),
         ("vectors similar MODEL e-mail", "3 tokens"),

@@ -40,6 +40,10 @@ class Job:
                 raise DataError("A mention has one relation. For several, repeat the row with each of them.")
             self.negative = negative_place(self.task.classes, negative)
             self.asked_negative = None if negative is None else self.task.classes.tolist()[self.negative or 0]
+        elif negative is not None:
+            raise SettingError(
+                "negative names the label that means no relation, but these rows have no marked entities."
+            )
         weights, self.class_weights = _checked_weights(sample_weight, count), np.ones(len(self.task.classes))
         if class_weight is not None:
             self.class_weights = self._class_weights(class_weight, weights)
