@@ -47,7 +47,7 @@ FORMS = {
     "deepke.csv": delimited(
         [
             ("sentence", "relation", "head", "head_offset", "tail", "tail_offset"),
-            *((text, label, head, m.head[0], tail, m.tail[0]) for text, head, tail, m, label in PLAIN),
+            *((text, label, head, m.head[0], tail, float(m.tail[0])) for text, head, tail, m, label in PLAIN),
         ]
     ),
     "names.csv": delimited(

@@ -31,6 +31,13 @@ def _squeezed(text: str) -> str:
     return re.sub(r"[\s_]", "", text.casefold())
 
 
+def _whole(cell: Any) -> int:
+    """pandas writes 8 as 8.0 if its column has a gap."""
+    if not (number := float(cell)).is_integer():
+        raise ValueError(cell)
+    return int(number)
+
+
 def _occurrences(name: str, text: str) -> list[Span]:
     """Whole words if there are any, and the name's own letter case if it occurs."""
 
@@ -118,10 +125,10 @@ class EntityReader:
         (text, starts), name = self._sentence(cells[self._text]), self._entity_name(cells, side)
         try:
             if self._starts:
-                start = int(cells[self._starts[side]])
-                end = int(cells[self._ends[side]]) + counting.end_included if self._ends else start + len(name)
+                start = _whole(cells[self._starts[side]])
+                end = _whole(cells[self._ends[side]]) + counting.end_included if self._ends else start + len(name)
             else:
-                start, end = map(int, cells[self._entities[side]]["pos"])
+                start, end = map(_whole, cells[self._entities[side]]["pos"])
                 end += counting.end_included
             if counting.tokens:
                 starts = starts or [*(match.start() for match in re.finditer(r"\S+", text)), len(text) + 1]
