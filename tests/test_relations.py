@@ -244,6 +244,12 @@ def test_attention_asks_with_every_relation_in_turn():
     np.testing.assert_allclose(found.rankings[1], expected)
 
 
+@pytest.mark.parametrize("selector", ["one", "average", "attention"])
+def test_a_bag_of_one_sentence_gets_that_sentences_answer(selector):
+    scores = np.log([[0.1, 0.4, 0.3, 0.2], [0.7, 0.1, 0.1, 0.1]])
+    np.testing.assert_allclose(judge(selector, scores, scores, np.arange(3), negative=0).scores, scores)
+
+
 def test_with_one_a_bag_is_negative_only_if_every_sentence_is():
     scores = np.log([[0.98, 0.01, 0.01], [0.3, 0.4, 0.3], [0.1, 0.3, 0.6], [0.9, 0.05, 0.05], [0.5, 0.3, 0.2]])
     found = judge("one", scores, scores, np.array([0, 3, 5]), negative=0)

@@ -112,7 +112,7 @@ def _answers(model: Model, texts: list[Any], top: int, threads: int) -> Iterable
     else:
         columns = _answer_columns(model, model.scores(mentions, threads), top)
     if missing := len(texts) - len(mentions):
-        say(f"Left the prediction empty in {counted(missing, 'row')} without both names in the text.")
+        say(f"Left the prediction empty in {counted(missing, 'row')} with no text, or without both names in it.")
     found = zip(*columns, strict=True)
     return [(None,) * len(columns) if mention is None else next(found) for mention in texts]
 

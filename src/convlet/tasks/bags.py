@@ -48,12 +48,14 @@ def judge(
         shares /= np.add.reduceat(shares, starts)[owners]
         # Each relation asks in turn, and keeps its own entry of the answer. The output layer is linear, so the score
         # of a weighted sum of sentences is the weighted sum of their scores.
-        asked = (np.add.reduceat(scores * share[:, None], starts) for share in shares.T)
-        own = np.stack([_log_softmax(answer)[:, relation] for relation, answer in enumerate(asked)], axis=1)
-        if (
-            negative is not None
-        ):  # Nearly every bag has a sentence that states nothing, so asking for one proves little.
-            own[:, negative] = np.log1p(-np.exp(np.delete(own, negative, axis=1).max(axis=1)).clip(max=1 - 1e-12))
+        own, against = np.empty((2, len(sizes), scores.shape[1]))
+        for relation, share in enumerate(shares.T):
+            answer = _log_softmax(np.add.reduceat(scores * share[:, None], starts))
+            own[:, relation], against[:, relation] = answer[:, relation], answer[:, negative or 0]
+        if negative is not None:
+            # Nearly every bag has a sentence that states nothing, so the negative is judged as its best rival sees it.
+            own[:, negative] = -np.inf
+            own[:, negative] = against[np.arange(len(own)), own.argmax(axis=1)]
         return Verdicts(own, np.exp(own), shares[np.arange(len(shares)), own.argmax(axis=1)[owners]])
     # One sentence speaks: the surest of those that name a relation, or else the least sure that there is none.
     logs = _log_softmax(scores)

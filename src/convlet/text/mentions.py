@@ -51,7 +51,7 @@ def from_tags(tagged: str) -> Mention:
             raise ValueError(f"it has {tag[0]} twice")
         edges[edge], removed = tag.start() - removed, removed + len(tag[0])
     if missing := [tag for edge, tag in enumerate(_TAGS) if edge not in edges]:
-        raise ValueError(f"it lacks {' and '.join(missing)}")
+        raise ValueError(f"it lacks {', '.join(missing)}")
     return Mention(_TAG.sub("", tagged), (edges[0], edges[1]), (edges[2], edges[3]))
 
 
