@@ -12,6 +12,10 @@ SENTENCE_SETS = ["mr", "subj", "cr", "mpqa", "trec", "sst2", "sst1", "banking77"
 OTHER_SETS = ["waimai_10k", "chnsenticorp_htl", "thucnews", "r8", "bbc"]
 
 
+def columns(rows):
+    return tuple(map(list, zip(*rows, strict=True)))
+
+
 @dataclass
 class Split:
     train_texts: list[str]
@@ -21,7 +25,7 @@ class Split:
 
     @staticmethod
     def of(train, test):
-        return Split(*map(list, zip(*train, strict=True)), *map(list, zip(*test, strict=True)))
+        return Split(*columns(train), *columns(test))
 
     @property
     def train(self):

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 from data_sets import load
 from peers import svm, thresholded_svm
-from report import arguments, print_row, start_table
+from report import arguments, print_row, spread, start_table
 from task_sets import WITHOUT_DEV_FILE, load_parts
 
 from convlet import PairClassifier, PairRegressor, TextClassifier
@@ -54,7 +54,7 @@ class Bench:
         for seed in range(self.options.seeds):
             estimator.set_params(random_state=seed, n_jobs=1).fit(*train, dev=None if name in WITHOUT_DEV_FILE else dev)
             scores.append(scale * metric(test[1], estimator.predict(test[0])))
-        return f"{np.mean(scores):.{digits}f} ({min(scores):.{digits}f}-{max(scores):.{digits}f})"
+        return spread(scores, digits)
 
     def row(self, model, note, settings_by_set):
         scores = (self.score(name, TextClassifier(model, **settings)) for name, settings in settings_by_set.items())

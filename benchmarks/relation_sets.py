@@ -4,6 +4,8 @@ import random
 from functools import cache
 from pathlib import Path
 
+from data_sets import columns
+
 from convlet.data.examples import DataFile
 from convlet.data.table import Wanted
 from convlet.text.mentions import bag_of
@@ -20,10 +22,6 @@ _FILES = {
 }
 
 
-def _columns(rows):
-    return tuple(map(list, zip(*rows, strict=True)))
-
-
 @cache
 def load_relations(name, data, dev):
     """Training and test rows. With `dev`, the test rows are instead a fifth of the training bags."""
@@ -33,7 +31,7 @@ def load_relations(name, data, dev):
         return train, test
     bags = sorted(set(map(bag_of, train[0])))
     held, rows = set(random.Random(0).sample(bags, len(bags) // 5)), list(zip(*train, strict=True))
-    return tuple(_columns(row for row in rows if (bag_of(row[0]) in held) == side) for side in (False, True))
+    return tuple(columns(row for row in rows if (bag_of(row[0]) in held) == side) for side in (False, True))
 
 
 def in_noisy_bags(mentions, labels, wrong):
@@ -42,4 +40,4 @@ def in_noisy_bags(mentions, labels, wrong):
     for bag, (mention, label) in enumerate(zip(mentions, labels, strict=True)):
         planted = [mentions[row] for row in chance.sample(range(len(labels)), 20) if labels[row] != label][:wrong]
         rows += [(each._replace(bag=bag), label) for each in chance.sample([mention, *planted], 1 + wrong)]
-    return _columns(rows)
+    return columns(rows)

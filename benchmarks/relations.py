@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from peers import relation_svm
 from relation_sets import in_noisy_bags, load_relations
-from report import arguments, print_row, start_table
+from report import arguments, print_row, spread, start_table
 
 from convlet import RelationClassifier
 from convlet.metrics import held_out_curve, semeval_f1
@@ -29,10 +29,6 @@ PUBLISHED = {
     "WF,PF": 78.9,
     "L1,L2,L3,L4,L5,WF,PF": 82.7,
 }
-
-
-def spread(scores, digits=1):
-    return f"{np.mean(scores):.{digits}f} ({min(scores):.{digits}f}-{max(scores):.{digits}f})"
 
 
 def negative_of(model):

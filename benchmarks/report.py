@@ -2,6 +2,7 @@
 
 import argparse
 from pathlib import Path
+from statistics import fmean
 
 
 def arguments(description, parts):
@@ -19,3 +20,8 @@ def start_table(title, *columns):
 
 def print_row(*cells):
     print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+def spread(scores, digits=1):
+    """The mean, with the range."""
+    return f"{fmean(scores):.{digits}f} ({min(scores):.{digits}f}-{max(scores):.{digits}f})"

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from data_sets import Split, load, read_lines, read_text
+from data_sets import Split, columns, load, read_lines, read_text
 
 _BINARY = {"0": "neg", "1": "neg", "2": "neutral", "3": "pos", "4": "pos"}
 
@@ -15,10 +15,6 @@ class Parts(NamedTuple):
     train: tuple[list, list]
     dev: tuple[list, list]
     test: tuple[list, list]
-
-
-def _columns(rows):
-    return tuple(map(list, zip(*rows, strict=True)))
 
 
 def _largest_polar_phrases(tree):
@@ -54,7 +50,7 @@ def _with_dev(split):
     """For a set without dev rows: a fifth of its training rows. Its final run trains on those too."""
     development = split.development()
     parts = development.train, zip(development.test_texts, development.test_labels, strict=True)
-    return Parts(*map(_columns, parts), (split.test_texts, split.test_labels))
+    return Parts(*map(columns, parts), (split.test_texts, split.test_labels))
 
 
 WITHOUT_DEV_FILE = "trec", "mrpc"
@@ -83,4 +79,4 @@ def load_parts(name, data):
         "entailment": (lambda path: [((row[1], row[2]), row[4]) for row in _cells(path)[1:]], "sick", sick),
         "relatedness": (lambda path: [((row[1], row[2]), float(row[3])) for row in _cells(path)[1:]], "sick", sick),
     }[name]
-    return Parts(*(_columns(read(data / folder / file)) for file in files))
+    return Parts(*(columns(read(data / folder / file)) for file in files))

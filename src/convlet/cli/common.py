@@ -20,6 +20,11 @@ if TYPE_CHECKING:
     from convlet.runtime import Model
 
 ModelPath = Annotated[Path, Parameter(help="A model file that `convlet train` wrote.")]
+_DATA, _OUTPUT = Parameter(allow_leading_hyphen=True), Parameter(name=["--output", "-o"])
+DataPath = Annotated[Path, _DATA]
+OptionalDataPath = Annotated[Path | None, _DATA]
+Output = Annotated[Path, _OUTPUT]
+OptionalOutput = Annotated[Path | None, _OUTPUT]
 Threads = Annotated[int | None, Parameter(help="The most threads to use. Default: all cores.")]
 AsJson = Annotated[bool, Parameter(name="--json", help="Print one JSON object.")]
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")

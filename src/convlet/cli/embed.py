@@ -1,12 +1,10 @@
 """`convlet embed`."""
 
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
-from cyclopts import Parameter
 
-from convlet.cli.common import ModelPath, Reading, Threads, check_output, counted, open_for, say
+from convlet.cli.common import DataPath, ModelPath, Output, Reading, Threads, check_output, counted, open_for, say
 from convlet.data.writing import write_matrix
 from convlet.errors import SettingError
 from convlet.runtime import Model
@@ -15,10 +13,10 @@ from convlet.support.threads import thread_count
 
 def embed(
     model: ModelPath,
-    data: Annotated[Path, Parameter(allow_leading_hyphen=True)],
+    data: DataPath,
     /,
     *,
-    output: Annotated[Path, Parameter(name=["--output", "-o"])],
+    output: Output,
     threads: Threads = None,
     reading: Reading = Reading(),  # noqa: B008
 ) -> None:

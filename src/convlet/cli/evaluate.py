@@ -3,14 +3,14 @@
 import json
 from collections import Counter
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
-from cyclopts import Parameter
 
 from convlet import metrics
 from convlet.cli.common import (
     AsJson,
+    DataPath,
     ModelPath,
     Reading,
     Threads,
@@ -35,7 +35,7 @@ _SHOWN_CLASSES = 10
 
 def evaluate(
     model: ModelPath,
-    data: Annotated[Path, Parameter(allow_leading_hyphen=True)],
+    data: DataPath,
     /,
     *,
     as_json: AsJson = False,

@@ -2,12 +2,22 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
-from cyclopts import Parameter
 
-from convlet.cli.common import ModelPath, Reading, Threads, check_output, counted, open_for, report_ambiguous, say
+from convlet.cli.common import (
+    ModelPath,
+    OptionalDataPath,
+    OptionalOutput,
+    Reading,
+    Threads,
+    check_output,
+    counted,
+    open_for,
+    report_ambiguous,
+    say,
+)
 from convlet.data.examples import Batch
 from convlet.data.standard_input import arriving_lines
 from convlet.data.writing import free_names, open_writer
@@ -19,10 +29,10 @@ from convlet.tasks import MultiLabel, Regression, SingleLabel
 
 def predict(
     model: ModelPath,
-    data: Annotated[Path | None, Parameter(allow_leading_hyphen=True)] = None,
+    data: OptionalDataPath = None,
     /,
     *,
-    output: Annotated[Path | None, Parameter(name=["--output", "-o"])] = None,
+    output: OptionalOutput = None,
     top: int = 1,
     raw_cells: bool = False,
     semeval: bool = False,

@@ -12,6 +12,8 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 
 from convlet.cli.common import (
+    DataPath,
+    Output,
     Reading,
     Threads,
     check_output,
@@ -42,10 +44,10 @@ _EXAMPLES = {
 
 
 def train(
-    data: Annotated[Path, Parameter(allow_leading_hyphen=True)],
+    data: DataPath,
     /,
     *,
-    output: Annotated[Path, Parameter(name=["--output", "-o"])],
+    output: Output,
     model: str = "auto",
     vectors: Annotated[tuple[str, ...], Parameter(show_default=False)] = (),
     task: Literal["classify", "regress"] | None = None,

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from cyclopts import App, Parameter, validators
 
-from convlet.cli.common import AsJson, Reading, Threads, check_output, counted, printable, say
+from convlet.cli.common import AsJson, DataPath, Output, Reading, Threads, check_output, counted, printable, say
 from convlet.data.table import Trained
 from convlet.networks.recipe import checked_settings
 from convlet.runtime import Model, file
@@ -23,10 +23,10 @@ Count = Annotated[int, Parameter(validator=validators.Number(gte=1, lte=100_000)
 
 @vectors.command
 def train(
-    data: Annotated[Path, Parameter(allow_leading_hyphen=True)],
+    data: DataPath,
     /,
     *,
-    output: Annotated[Path, Parameter(name=["--output", "-o"])],
+    output: Output,
     method: Literal["ppmi", "word2vec"] = "ppmi",
     dimensions: int = 100,
     window: Annotated[int, Parameter(validator=validators.Number(gte=1, lte=100))] = 5,

@@ -6,13 +6,12 @@ import numpy as np
 
 from convlet.ops.entities import PIECES
 from convlet.ops.interface import Filters, Pool
-from convlet.ops.table_kernels import compute_row, expect_rows
+from convlet.ops.table_kernels import AHEAD, compute_row, expect_rows
 from convlet.ops.tables import Columns, Entries, Part, Table, TableOps, words_of
 from convlet.support.arrays import aligned_empty
 from convlet.support.jit import Step, bind, kernel
 from convlet.text.reader import Batch
 
-_AHEAD = 4
 _ROOM_FOR_DISTANCES = 16_000  # Of an int16 sum. The words of the widest window take less than the rest.
 
 
@@ -58,7 +57,7 @@ def _conv_pieces(
             if position < length:
                 token = offsets[text] + position
                 expected = expect_rows(
-                    table, ids, pieces, piece_offsets, first_word, expected, min(token + _AHEAD, tokens)
+                    table, ids, pieces, piece_offsets, first_word, expected, min(token + AHEAD, tokens)
                 )
                 word, row = ids[token], spare
                 if 0 <= word < len(table) - first_word:

@@ -9,7 +9,7 @@ import numpy as np
 from convlet.support.arrays import add_scaled, to_int8
 from convlet.support.jit import float_kernel, kernel, prefetch_row
 
-_AHEAD = 4  # Tokens. The tables are far larger than a core's own cache, and a row takes about that long to arrive.
+AHEAD = 4  # Tokens. The tables are far larger than a core's own cache, and a row takes about that long to arrive.
 _BLOCK_TEXTS = 8
 
 
@@ -121,7 +121,7 @@ def conv_max(
         sums[:] = 0
         best[:] = -(2**15) if offsets[text] < offsets[text + 1] else 0
         for token in range(offsets[text], offsets[text + 1]):
-            expected = expect_rows(table, ids, pieces, piece_offsets, first_word, expected, min(token + _AHEAD, tokens))
+            expected = expect_rows(table, ids, pieces, piece_offsets, first_word, expected, min(token + AHEAD, tokens))
             word, row = ids[token], spare
             if 0 <= word < len(table) - first_word:
                 row = table[first_word + word]

@@ -102,9 +102,13 @@ class Alphabet:
         kinds = np.where(self.run_kinds == old, np.uint8(new), self.run_kinds)
         return self if old == new else replace(self, run_kinds=kinds)
 
+    def _kinds(self) -> np.ndarray:
+        """One for every character."""
+        return np.repeat(self.run_kinds, np.diff(self.run_starts, append=_CODE_POINTS))
+
     def with_singles(self, characters: str) -> "Alphabet":
         """The same rules, with each of these characters a token by itself."""
-        kinds = np.repeat(self.run_kinds, np.diff(self.run_starts, append=_CODE_POINTS))
+        kinds = self._kinds()
         kinds[list(map(ord, characters))] = SINGLE
         return Alphabet(*_runs_of(kinds), self.folds, self.compositions)
 
@@ -130,7 +134,7 @@ class Alphabet:
     @cached_property
     def tables(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For the kernels: an entry per character, zero-padded expansions, and sorted (base, mark, result) numbers."""
-        kinds = np.repeat(self.run_kinds, np.diff(self.run_starts, append=_CODE_POINTS))
+        kinds = self._kinds()
         values = np.arange(_CODE_POINTS, dtype=np.uint32) << VALUE_SHIFT
         expansions: list[list[int]] = []
         for fold in self.folds:

@@ -50,11 +50,12 @@ class Options:
                 f"The model {model!r} for {kind}s has no setting {spare[0]!r}. It has: {', '.join(allowed)}."
             )
         recipe = options.recipe(rows=1000)
+        network = build(model, kind, recipe)
         if recipe.vectors != "random":
             sources_of(recipe.vectors)
         if recipe.vectors == "random" or "dimensions" in options.settings:
-            build(model, kind, recipe).parameters()
-        if build(model, kind, recipe).layout.hypernyms:
+            network.parameters()
+        if network.layout.hypernyms:
             wordnet_folder()
         if find_spec("torch") is None:
             raise TrainingError("Training needs PyTorch. Install convlet with its extra: pip install '.[train]'")
