@@ -1,6 +1,8 @@
 import csv
+import io
 import os
 import random
+import sys
 from functools import cache
 from pathlib import Path
 
@@ -15,6 +17,8 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 ROOT = Path(__file__).parent.parent
+CONVLET = sys.executable, "-m", "convlet"
+SMALL = "--vectors", "random", "--set", "dimensions=16", "--set", "maps=8"
 GOOD = ["good", "great", "lovely", "superb", "fine", "wonderful"]
 BAD = ["bad", "awful", "dreadful", "poor", "boring", "terrible"]
 THINGS = ["film", "meal", "hotel", "book", "phone", "trip", "show", "room", "service", "song"]
@@ -41,6 +45,16 @@ def quick(**parameters):
     """A small classifier, for tests that are not about accuracy."""
     small = {"vectors": "random", "dimensions": 16, "maps": 8, "random_state": 0}
     return TextClassifier(**small | parameters)
+
+
+def delimited(rows, separator=",", ending="\n", **options):
+    out = io.StringIO()
+    csv.writer(out, delimiter=separator, lineterminator=ending, **options).writerows(rows)
+    return out.getvalue()
+
+
+def table(text, separator=","):
+    return list(csv.reader(io.StringIO(text, newline=""), delimiter=separator))
 
 
 @cache

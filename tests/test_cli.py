@@ -1,23 +1,16 @@
-import csv
 import gzip
-import io
 import json
 import re
 from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import ROOT, tickets
+from conftest import ROOT, SMALL, table, tickets
 from sklearn.metrics import f1_score
 
 from convlet import load
 
 TRAIN, TEST = ROOT / "examples/tickets-train.csv", ROOT / "examples/tickets-test.csv"
-SMALL = "--vectors", "random", "--set", "dimensions=16", "--set", "maps=8"
-
-
-def table(text, separator=","):
-    return list(csv.reader(io.StringIO(text, newline=""), delimiter=separator))
 
 
 def test_the_main_job(convlet, ticket_model):
@@ -174,7 +167,7 @@ def test_a_late_fault_leaves_no_output(convlet, ticket_model):
         ("predict MODEL a.csv -o ./a.csv", "would be overwritten"),
         ("train a.csv -o nowhere/m", "does not exist"),
         ("train gone.csv -o m", "Cannot read gone.csv"),
-        ("train . -o m", "is a folder"),
+        ("train . -o a.csv", "would be overwritten"),
         ("train a.csv -o m --set speed=3", "The settings are: vectors"),
         ("train a.csv -o m --set epochs", "KEY=VALUE"),
         ("train a.csv -o m --set learning_rate=1e6", "at most 10"),

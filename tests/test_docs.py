@@ -3,7 +3,7 @@ import re
 import pytest
 from conftest import ROOT
 
-from convlet.cli.train import _parse_setting
+from convlet.cli.jobs import parse_setting
 from convlet.networks import NETWORKS
 from convlet.networks.recipe import SETTINGS, adaptive_recipe, checked_settings
 
@@ -34,7 +34,7 @@ def test_every_setting_is_in_the_manual():
 @pytest.mark.parametrize("model", NETWORKS)
 def test_the_manual_has_each_models_defaults(model):
     rows = [line for line in SETTINGS_PAGE.splitlines() if re.match(rf"\|[^|]*`{model}`.*(=|random)", line)]
-    stated = dict(map(_parse_setting, re.findall(r"`(\w+=[^`]+)`", "".join(rows))))
+    stated = dict(map(parse_setting, re.findall(r"`(\w+=[^`]+)`", "".join(rows))))
     vectors, dimensions = re.search(r"`(default|random)`, (\d+)", "".join(rows)).groups()
     stated = checked_settings(stated | {"vectors": vectors, "dimensions": int(dimensions)})
     assert adaptive_recipe(10_000, **stated) == NETWORKS[model].defaults(10_000)

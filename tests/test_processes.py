@@ -1,20 +1,26 @@
 """Threads, forks, pipes and the kernel cache."""
 
 import copy
+import itertools
+import multiprocessing
 import os
+import re
+import shlex
+import shutil
 import signal
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
-from conftest import ROOT, reviews
+from conftest import CONVLET, ROOT, SMALL, reviews
 
 from convlet import load
-from convlet.support.threads import map_in_threads
+from convlet.support.threads import map_in_threads, stream_in_threads
 
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-CONVLET = sys.executable, "-m", "convlet"
 
 
 def python(code, *arguments, cwd=None, **environment):
@@ -104,14 +110,97 @@ def test_a_closed_pipe_ends_predict_quietly(ticket_model, tmp_path):
         assert len(process.stderr.readlines()) == 1  # What it understood of the file.
 
 
-def test_ctrl_c_keeps_the_old_model(tmp_path):
+@pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+def test_a_stopped_run_keeps_the_old_model_and_resumes_to_the_same_bytes(tmp_path, convlet, stop, status):
     (tmp_path / "m").write_text("old")
-    arguments = "train", ROOT / "examples/tickets-train.csv", "-o", tmp_path / "m", "--model", "kim-rand"
-    with subprocess.Popen([*CONVLET, *arguments, "--set", "epochs=100000"], **PIPES) as process:
-        next(line for line in process.stderr if b"0%" in line)
-        process.send_signal(signal.SIGINT)
-        assert (process.communicate()[1], process.returncode) == (b"Interrupted.\n", 130)
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+    arguments = "train", ROOT / "examples/tickets-train.csv", "--model", "kim-rand", "--set", "epochs=150", *SMALL
+    cache = tmp_path / "cache"
+    with subprocess.Popen([*CONVLET, *arguments, "-o", "m", "--checkpoints", cache], **PIPES) as process:
+        next(line for line in process.stderr if b"25%" in line)
+        process.send_signal(stop)
+        messages = process.communicate()[1].decode()
+    assert process.returncode == status
+    assert re.fullmatch(r"Interrupted\. Run the same again to resume from the checkpoint at \d+%\.\n", messages)
+    assert (sorted(path.name for path in tmp_path.iterdir()), (tmp_path / "m").read_text()) == (["cache", "m"], "old")
+    assert "Resuming" in convlet(*arguments, "-o", "m", "--checkpoints", cache)[2]
+    assert "Resuming" not in convlet(*arguments, "-o", "whole", "--checkpoints", cache)[2]
+    assert (tmp_path / "m").read_bytes() == (tmp_path / "whole").read_bytes()
+    assert list(cache.iterdir()) == []
+
+
+@pytest.mark.parametrize("output", ["m.convlet", "out.csv", "out.csv.gz", "out.jsonl", "out.parquet", "out.xlsx"])
+def test_a_full_disk_is_one_line_and_leaves_the_old_file(ticket_model, tmp_path, output):
+    resource = pytest.importorskip("resource")
+    (scratch := tmp_path / "scratch").mkdir()
+    (tmp_path / output).write_text("old")
+    data = ROOT / "examples/tickets-train.csv"
+    arguments = ("train", data, *SMALL) if output == "m.convlet" else ("predict", ticket_model, data)
+    done = subprocess.run(
+        [*CONVLET, *arguments, "-o", output],
+        cwd=tmp_path,
+        env=os.environ | {"TMPDIR": str(scratch)},
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000)),
+        capture_output=True,
+        text=True,
+    )
+    assert (done.returncode, done.stderr.count("Error"), "Traceback" in done.stderr) == (1, 1, False)
+    assert done.stderr.splitlines()[-1].startswith(f"Error: Cannot write {output}: ")
+    assert sorted(tmp_path.rglob("*")) == [tmp_path / output, scratch]
+    assert (tmp_path / output).read_text() == "old"
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+@pytest.mark.parametrize("command", ["predict", "evaluate"])
+def test_a_full_disk_behind_standard_output_is_one_line(ticket_model, command):
+    with Path("/dev/full").open("w") as full:
+        arguments = command, ticket_model, ROOT / "examples/tickets-test.csv"
+        done = subprocess.run([*CONVLET, *arguments], stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, len(done.stderr.splitlines())) == (1, 2)
+
+
+@pytest.mark.parametrize("command", ["predict m -o a.txt < a.txt", "predict m a.txt >> a.txt"])
+def test_a_shells_redirection_cannot_cost_the_input(ticket_model, tmp_path, command):
+    (tmp_path / "a.txt").write_text("my parcel\n")
+    shutil.copy(ticket_model, tmp_path / "m")
+    done = subprocess.run(f"{shlex.join(CONVLET)} {command}", shell=True, cwd=tmp_path, capture_output=True)
+    assert (done.returncode, (tmp_path / "a.txt").read_text()) == (2, "my parcel\n")
+
+
+def test_prediction_needs_no_writable_install_or_home(ticket_model, tmp_path):
+    # A file in a folder's place stops even the superuser.
+    shutil.copytree(ROOT / "src/convlet", tmp_path / "convlet", ignore=shutil.ignore_patterns("__pycache__"))
+    for package in tmp_path.rglob("__init__.py"):
+        package.with_name("__pycache__").touch()
+    home, before = str(tmp_path / "convlet/__pycache__"), sorted(tmp_path.rglob("*"))
+    code = "import sys, convlet; print(convlet.__file__, *convlet.load(sys.argv[1]).predict(['where is my parcel']))"
+    out = python(code, ticket_model, cwd=tmp_path, HOME=home, XDG_CACHE_HOME=home, NUMBA_CACHE_DIR=home)
+    assert (out.split(), sorted(tmp_path.rglob("*"))) == ([str(tmp_path / "convlet/__init__.py"), "delivery"], before)
+
+
+@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
+def test_a_model_that_has_used_its_threads_goes_to_a_worker_process(ticket_model, method):
+    code = """
+import multiprocessing, sys, convlet
+model, texts = convlet.load(sys.argv[1]).set_params(n_jobs=2), [f"parcel {row} is late" for row in range(3000)]
+expected = model.predict_proba(texts)
+with multiprocessing.get_context(sys.argv[2]).Pool(1) as pool:
+    print((pool.apply_async(model.predict_proba, [texts]).get(120) == expected).all())
+"""
+    assert python(code, ticket_model, method) == "True\n"
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_stream_keeps_its_order_and_stops_at_an_error(threads):
+    def slowly(item):
+        time.sleep(item % 3 / 1000)
+        return 1 / (40 - item)
+
+    finished = []
+    stream_in_threads(slowly, range(30), finished.append, threads)
+    assert finished == [1 / (40 - item) for item in range(30)]
+    with pytest.raises(ZeroDivisionError):
+        stream_in_threads(slowly, itertools.count(), finished.append, threads)
+    assert len(finished) <= 70
 
 
 def test_the_kernel_cache_never_gives_a_wrong_answer(tmp_path):

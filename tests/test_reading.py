@@ -1,10 +1,10 @@
 import csv
 import gzip
-import io
 import json
 
 import numpy as np
 import pytest
+from conftest import delimited
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -20,12 +20,6 @@ ROWS = [
     ("never again", "neg"),
     ("what a treat", "pos"),
 ]
-
-
-def delimited(rows, separator=",", ending="\n", **options):
-    out = io.StringIO()
-    csv.writer(out, delimiter=separator, lineterminator=ending, **options).writerows(rows)
-    return out.getvalue()
 
 
 CLEAN = delimited([("text", "label"), *ROWS])
@@ -150,10 +144,10 @@ def test_awkward_cells(opened, name, content, expected):
         ("a.csv", "", "is empty"),
         ("a.csv", "text,label\n", "header but no rows"),
         ("a.csv.gz", gzip.compress(CLEAN.encode())[:-12], "cut gzip"),
-        ("a.xlsx", b"PK\x03\x04rest", "Excel workbook"),
+        ("a.xlsx", b"PK\x03\x04rest", "cut archive or workbook"),
         ("a.jsonl", '{"text": "a", "label": "b"}\n{"text": ', "line 2: this is not valid JSON"),
         ("a.jsonl", "[" * 100_000, "line 1: this is not valid JSON"),
-        ("a.json", '[{"text": "a"}]', "one object per line"),
+        ("a.json", '[{"text": "a"}, 5]', "item 2: this is not a JSON object"),
         ("a.txt", "".join(f"{text}\n" for text, _ in ROWS), "found no labels"),
         ("a.bin", bytes(range(256)) * 9, "does not look like text"),
     ],

@@ -183,7 +183,7 @@ def test_bags_do_not_depend_on_how_the_file_is_cut(convlet, monkeypatch):
     ]
     Path("a.csv").write_text(delimited([("text", "head", "tail", "head_id", "tail_id", "relation"), *cells]))
     convlet("train", "a.csv", "-o", "m", "--model", "pcnn", "--set", "bags=attention", "--set", "negative=Other")
-    monkeypatch.setattr("convlet.data.examples._BATCH_ROWS", 7)
+    monkeypatch.setattr("convlet.data.source.BLOCK_CHARACTERS", 500)
     written = list(csv.DictReader(convlet("predict", "m", "a.csv")[1].splitlines()))
     assert len({(row["head_id"], row["prediction"], row["confidence"]) for row in written}) == 200
     assert sum(float(row["evidence"]) for row in written) == pytest.approx(200, abs=0.1)

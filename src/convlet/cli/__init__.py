@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -10,10 +11,18 @@ from importlib import import_module
 from cyclopts import App, CycloptsError, Parameter
 
 from convlet import __version__
-from convlet.cli.common import say
 from convlet.errors import ConvletError, ConvletWarning
+from convlet.support.messages import say
 
-_BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
+_REFUSED, _BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED, _TERMINATED = 1, 2, 130, 141, 143
+
+
+class _Terminated(KeyboardInterrupt):
+    """A batch system's way of pressing Ctrl-C."""
+
+
+def _terminate(*_: object) -> None:
+    raise _Terminated
 
 
 def _app() -> App:
@@ -50,16 +59,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except ConvletError as error:
         say(f"Error: {error}")
         return _BAD_INPUT
-    except KeyboardInterrupt:
-        say("Interrupted.")
-        return _INTERRUPTED
+    except KeyboardInterrupt as interrupt:
+        say(f"Interrupted. {interrupt}".strip())
+        return _TERMINATED if isinstance(interrupt, _Terminated) else _INTERRUPTED
     except BrokenPipeError:
-        # Python flushes standard output once more on its way out.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _PIPE_CLOSED
     except (OSError, MemoryError) as error:
-        say(f"Error: {str(error) or 'out of memory'}")
-        return 1
+        is_plain = isinstance(error, OSError) and error.strerror and not error.filename
+        say(f"Error: {error.strerror if is_plain else str(error) or 'out of memory'}")  # type: ignore[union-attr]
+        return _REFUSED
     return 0
 
 
@@ -68,6 +76,13 @@ def run() -> None:
     # numba and torch make many lasting objects. Sweeping them, while importing and again on the way out, would be a
     # large part of a short command's time.
     gc.set_threshold(200_000)
+    # Nothing here wants OpenBLAS's threads, which would spin beside ours as it starts.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    signal.signal(signal.SIGTERM, _terminate)
     status = main()
+    # Threads may be deep in a kernel, and what is left for standard output may have nowhere to go.
+    if status in (_REFUSED, _INTERRUPTED, _PIPE_CLOSED, _TERMINATED):
+        gc.collect()  # Deletes the scratch folders.
+        os._exit(status)
     gc.freeze()
     sys.exit(status)

@@ -1,19 +1,23 @@
 """The options and messages that several commands share."""
 
-import re
+import os
+import stat
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import IO, TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
-from convlet.data.examples import DataFile, Examples, spelled
+from convlet.data.examples import DataFile, Examples
 from convlet.data.formats import Format
-from convlet.data.table import Trained, Wanted
+from convlet.data.table import Split, Trained, Wanted, spelled
 from convlet.errors import SettingError
+from convlet.runtime.file import is_model
 from convlet.support.files import check_writable
+from convlet.support.messages import counted, say
 from convlet.tasks import MultiLabel, Regression, Task
 
 if TYPE_CHECKING:
@@ -27,7 +31,6 @@ Output = Annotated[Path, _OUTPUT]
 OptionalOutput = Annotated[Path | None, _OUTPUT]
 Threads = Annotated[int | None, Parameter(help="The most threads to use. Default: all cores.")]
 AsJson = Annotated[bool, Parameter(name="--json", help="Print one JSON object.")]
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
 @Parameter(name="*", group="Reading DATA (an ordinary file needs none of these)")
@@ -43,6 +46,8 @@ class Reading:
         The column of labels, by name or by number from 1. Given several times, a 0/1 column for each label.
     label_separator
         What stands between several labels in one cell, or `none`. Default: detected.
+    sheet
+        The sheet of a workbook. Default: the one with a header of familiar names.
     format
         The file's format. Default: told from its name and contents.
     encoding
@@ -52,10 +57,13 @@ class Reading:
     text: Annotated[tuple[str, ...], Parameter(show_default=False)] = ()
     label: Annotated[tuple[str, ...], Parameter(show_default=False)] = ()
     label_separator: str | None = None
+    sheet: str | None = None
     format: Format | None = None
     encoding: str | None = None
 
-    def open(self, path: Path, labelled: bool, trained: Trained | None = None, entities: bool = True) -> DataFile:
+    def open(
+        self, path: Path, labelled: bool, trained: Trained | None = None, entities: bool = True, split: Split = "train"
+    ) -> DataFile:
         if len(self.text) > 2:
             raise SettingError(f"--text is given {len(self.text)} times. Name one column, or the two of a pair.")
         if trained and self.text and (trained.kind == "pair") != (len(self.text) == 2):
@@ -65,7 +73,7 @@ class Reading:
                 else "reads one text. Give --text once"
             )
             raise SettingError(f"The model {fault}.")
-        wanted = Wanted(labelled, self.text, self.label, self.label_separator, trained, entities)
+        wanted = Wanted(labelled, self.text, self.label, self.label_separator, trained, entities, split, self.sheet)
         data = DataFile(path, wanted, self.format, self.encoding)
         say(data.describe())
         return data
@@ -79,7 +87,9 @@ def trained_on(task: Task, kind: str, record: dict[str, Any]) -> Trained:
 
 
 def open_for(model: "Model", reading: Reading, path: Path, labelled: bool) -> DataFile:
-    return reading.open(path, labelled, trained_on(model.task, model.inputs.kind, model.header["training"]))
+    return reading.open(
+        path, labelled, trained_on(model.task, model.inputs.kind, model.header["training"]), split="test"
+    )
 
 
 def spellings(classes: Sequence[Any]) -> dict[str, Any]:
@@ -94,22 +104,9 @@ def spellings(classes: Sequence[Any]) -> dict[str, Any]:
     return ways | {spelled(label): label for label in classes}
 
 
-def printable(text: str) -> str:
-    """Users' text must not drive the terminal."""
-    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
-
-
-def say(message: str) -> None:
-    print(printable(message), file=sys.stderr)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"
-
-
-def first_few(items: Iterable[Any], most: int = 5) -> str:
-    shown = list(map(repr, items))
-    return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
+def warn(findings: Iterable[str]) -> None:
+    for finding in findings:
+        say(f"Warning: {finding}")
 
 
 def report_ambiguous(file: DataFile) -> None:
@@ -122,7 +119,8 @@ def read_examples(file: DataFile, keep_empty_texts: bool) -> Examples:
     lacking = "label, or without both names in the text" if file.entities else lacking
     report_ambiguous(file)
     if examples.skipped:
-        say(f"Skipped {counted(len(examples.skipped), 'row')} with no {lacking} (line {first_few(examples.skipped)}).")
+        rows = counted(len(examples.skipped), "row")
+        say(f"Skipped {rows} with no {lacking} ({file.table.places(examples.skipped)}).")
     return examples
 
 
@@ -133,8 +131,24 @@ def held_out_score(record: dict[str, Any]) -> str:
     return f"{score['metric']} {value} on {counted(score['rows'], 'row')}"
 
 
-def check_output(output: Path, *inputs: Path | None) -> None:
-    check_writable(output)
-    for path in inputs:
-        if path and path.is_file() and output.exists() and output.samefile(path):
-            raise SettingError(f"-o {output} is also an input, and would be overwritten. Choose another name.")
+def _status(path: Path | None, stream: IO[str]) -> os.stat_result | None:
+    """Of a regular file. No path, or "-", stands for `stream`."""
+    with suppress(OSError, ValueError):
+        status = os.fstat(stream.fileno()) if path is None or str(path) == "-" else path.expanduser().stat()
+        return status if stat.S_ISREG(status.st_mode) else None
+    return None
+
+
+def check_output(output: Path | None, *inputs: Path | None) -> None:
+    """No `output` means standard output, which a shell may have pointed at an input."""
+    if output:
+        check_writable(output)
+    if not (written := _status(output, sys.stdout)):
+        return
+    for path in filter(None, inputs):
+        is_inside = (
+            output and path.is_dir() and output.resolve().is_relative_to(path.resolve()) and not is_model(output)
+        )
+        if is_inside or ((read := _status(path, sys.stdin)) and os.path.samestat(read, written)):
+            name = f"-o {output}" if output else "The file on standard output"
+            raise SettingError(f"{name} is also an input, and would be overwritten. Choose another name.")

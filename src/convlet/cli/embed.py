@@ -1,13 +1,15 @@
 """`convlet embed`."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from convlet.cli.common import DataPath, ModelPath, Output, Reading, Threads, check_output, counted, open_for, say
+from convlet.cli.common import DataPath, ModelPath, Output, Reading, Threads, check_output, open_for
 from convlet.data.writing import write_matrix
 from convlet.errors import SettingError
 from convlet.runtime import Model
+from convlet.support.messages import counted, say
 from convlet.support.threads import thread_count
 
 
@@ -18,7 +20,7 @@ def embed(
     *,
     output: Output,
     threads: Threads = None,
-    reading: Reading = Reading(),  # noqa: B008
+    reading: Reading = Reading(),
 ) -> None:
     """Write a sentence vector for each row, in order, as a NumPy matrix.
 
@@ -36,7 +38,7 @@ def embed(
     loaded = Model.load(model, threads)
     batches = open_for(loaded, reading, data, labelled=False).batches()
 
-    def vectors(rows: list[Any]) -> np.ndarray:
+    def vectors(rows: Sequence[Any]) -> np.ndarray:
         """A row whose entities are not in its text gets zeros."""
         out = np.zeros((len(rows), loaded.network.size), np.float32)
         out[[row is not None for row in rows]] = loaded.embed([row for row in rows if row is not None], threads)

@@ -15,18 +15,16 @@ from convlet.cli.common import (
     Reading,
     Threads,
     check_output,
-    counted,
-    first_few,
     open_for,
-    printable,
     read_examples,
-    say,
     spellings,
 )
-from convlet.data.examples import Examples, spelled
-from convlet.data.writing import open_writer
+from convlet.data.examples import Examples
+from convlet.data.table import spelled
+from convlet.data.writing import write_rows
 from convlet.errors import SettingError
 from convlet.runtime import Model
+from convlet.support.messages import counted, first_few, printable, say
 from convlet.support.threads import thread_count
 from convlet.tasks import MultiLabel, Regression
 
@@ -41,7 +39,7 @@ def evaluate(
     as_json: AsJson = False,
     curve: Path | None = None,
     threads: Threads = None,
-    reading: Reading = Reading(),  # noqa: B008
+    reading: Reading = Reading(),
 ) -> None:
     """Score a model on labelled texts that it was not trained on.
 
@@ -82,11 +80,9 @@ def _relation_scores(
     negative = None if loaded.negative is None else classes[loaded.negative]
     curve = metrics.held_out_curve(verdicts.rankings, classes, bags, true, negative)
     if path:
-        with open_writer(path, ["rank", "precision", "recall"], raw_cells=True) as writer:
-            hits = np.flatnonzero(np.diff(curve.recall, prepend=0))
-            writer.write(
-                [(rank + 1, float(curve.precision[rank]), float(curve.recall[rank])) for rank in hits.tolist()]
-            )
+        hits = np.flatnonzero(np.diff(curve.recall, prepend=0))
+        columns = [column.tolist() for column in (hits + 1, curve.precision[hits], curve.recall[hits])]
+        write_rows(path, ["rank", "precision", "recall"], [columns], list)
     ranked = {"auc": curve.auc, "best_f1": curve.best_f1, "precision_at": curve.precision_at()}
     return {"semeval_f1": metrics.semeval_f1(true, predicted, negative), **ranked}
 

@@ -3,9 +3,10 @@
 import json
 from dataclasses import asdict
 
-from convlet.cli.common import AsJson, ModelPath, first_few, held_out_score, printable
+from convlet.cli.common import AsJson, ModelPath, held_out_score
 from convlet.networks import settings_of
 from convlet.runtime import Model
+from convlet.support.messages import first_few, printable
 from convlet.tasks import Regression
 
 

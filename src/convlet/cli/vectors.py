@@ -7,10 +7,11 @@ from typing import Annotated, Literal
 
 from cyclopts import App, Parameter, validators
 
-from convlet.cli.common import AsJson, DataPath, Output, Reading, Threads, check_output, counted, printable, say
+from convlet.cli.common import AsJson, DataPath, Output, Reading, Threads, check_output
 from convlet.data.table import Trained
 from convlet.networks.recipe import checked_settings
 from convlet.runtime import Model, file
+from convlet.support.messages import counted, printable, say
 from convlet.support.threads import thread_count
 from convlet.vectors.files import write_vectors
 from convlet.vectors.neighbours import neighbours_in_model, neighbours_in_source
@@ -35,7 +36,7 @@ def train(
     tokens: Literal["words", "characters", "spaces"] = "words",
     seed: Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**32))] = 0,
     threads: Threads = None,
-    reading: Reading = Reading(),  # noqa: B008
+    reading: Reading = Reading(),
 ) -> None:
     """Learn word vectors from your own texts, for `convlet train --vectors`.
 

@@ -184,7 +184,7 @@ class EntityReader:
         except ValueError as fault:
             shown = self._sentence(cells[self._text])[0][:60]
             raise DataError(
-                f"{self._name}, line {line}: {shown!r} cannot be used: {fault}. Mend its entities."
+                f"{self._name}, {self._table.place(line)}: {shown!r} cannot be used: {fault}. Mend its entities."
             ) from None
         return mention
 

@@ -1,27 +1,26 @@
 """A data file with its text and label columns found."""
 
-import json
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from convlet.data import label_cells
+from convlet.data.cells import Cells
 from convlet.data.columns import choose_columns, named_texts, relation_column
 from convlet.data.entities import entity_reader
 from convlet.data.formats import Format, read_table
 from convlet.data.lines import TREES
-from convlet.data.source import Source
-from convlet.data.table import Wanted, is_blank
+from convlet.data.table import Block, Columns, Wanted, is_blank, spelled
 from convlet.errors import DataError
 from convlet.text import trees
 from convlet.text.inputs import Kind
 from convlet.text.strings import MAX_TEXT_LENGTH
 
-_BATCH_ROWS = 4096
-_BATCH_CHARACTERS = 8_000_000
 
-Batch = tuple[list[list[Any]], list[Any]]  # Each row's cells, and its text or pair of texts.
+class Batch(NamedTuple):
+    columns: Columns
+    texts: Sequence[Any]  # Texts, pairs or mentions.
 
 
 @dataclass
@@ -31,22 +30,12 @@ class Examples:
     lines: list[int]
     skipped: list[int]  # The lines of the rows that were left out.
     separator: str | None = None  # Between the labels in a cell.
-
-
-def spelled(value: Any) -> str:
-    """A label or a cell as a text file shows it."""
-    if isinstance(value, list | dict):
-        return json.dumps(value, ensure_ascii=False)
-    return value if isinstance(value, str) else "" if is_blank(value) else str(value)
+    padded: dict[str, int] = field(default_factory=dict)  # Each label that had spaces round it, and its first line.
 
 
 class DataFile:
     def __init__(self, path: Path, wanted: Wanted, format: Format | None = None, encoding: str | None = None) -> None:
-        source = Source(path, encoding)
-        self.name, self.encoding = source.name, source.encoding
-        if not any(line.strip() for line in source.lines()):
-            raise DataError(f"{self.name} is empty. Give a file with at least one text.")
-        self.table = read_table(source, format, wanted)
+        self.name, self.table = read_table(path, format, encoding, wanted)
         if wanted.labelled and not self.table.sample:
             raise DataError(f"{self.name} has a header but no rows. Add a text and its label on each line under it.")
         self._wanted, self.entities, table, kind = wanted, None, self.table, wanted.trained and wanted.trained.kind
@@ -74,58 +63,54 @@ class DataFile:
             names = [repr("".join(self.column_names([column])) or column + 1) for column in columns]
             return f"{kind} in column {names[0]}" if len(names) == 1 else f"{kind}s in columns {' and '.join(names)}"
 
-        parts = [self.table.format, self.encoding]
-        if self.table.format != TREES:
+        parts = list(filter(None, (self.table.format, self.table.encoding)))
+        if not self.table.format.endswith(TREES):
             parts += [
                 shown(*found) for found in (("text", self.text_columns), ("label", self.label_columns)) if found[1]
             ]
         parts += [self.entities.describe()] if self.entities else []
         return " ".join([f"{self.name}: {', '.join(parts)}.", *self.table.notes])
 
-    def _text(self, cell: Any, line: int) -> str:
-        if isinstance(cell, list | dict):
-            raise DataError(f"{self.name}, line {line}: the text is a list or an object. Make it one string.")
-        if len(text := spelled(cell)) > MAX_TEXT_LENGTH:
-            raise DataError(f"{self.name}, line {line}: the text is over {MAX_TEXT_LENGTH:,} characters. Split it.")
-        return text
+    def _fault(self, line: int, fault: str) -> DataError:
+        return DataError(f"{self.name}, {self.table.place(line)}: {fault}.")
 
-    def rows(self) -> Iterator[tuple[int, list[Any], Any]]:
-        """Each row's line, cells, and text, pair or mention. A missing text is an empty one, and a mention None."""
+    def _texts(self, lines: list[int], column: Iterable[Any]) -> Sequence[str]:
+        if isinstance(column, Cells) and len(column.data) <= MAX_TEXT_LENGTH:
+            return column.joined()
+        texts = list(column)
+        for place, cell in enumerate(texts):
+            if isinstance(cell, list | dict):
+                raise self._fault(lines[place], "the text is a list or an object. Make it one string")
+            texts[place] = text = spelled(cell)
+            if len(text) > MAX_TEXT_LENGTH:
+                raise self._fault(lines[place], f"the text is over {MAX_TEXT_LENGTH:,} characters. Split it")
+        return texts
+
+    def _batch_of(self, block: Block) -> Batch:
+        """A missing text is an empty one, and a missing mention None."""
+        columns = block.columns()
+        if self.entities:
+            return Batch(columns, list(map(self.entities.mention, block.rows, block.numbers)))
+        texts = [self._texts(block.numbers, columns[column]) for column in self.text_columns]
         # A tree's own labels are only for training, and a model that never saw a tree would take them for words.
-        column, without_labels = self.text_columns[0], self.table.format == TREES and self._wanted.trained
-        for line, cells in self.table.rows:
-            text = cells[column]
-            if self.entities:
-                text = self.entities.mention(cells, line)
-            elif self.has_pairs:
-                text = self._text(text, line), self._text(cells[self.text_columns[1]], line)
-            elif type(text) is not str or len(text) > MAX_TEXT_LENGTH:
-                text = self._text(text, line)
-            elif without_labels and text:
-                text = trees.parse(text).text
-            yield line, cells, text
+        if self.table.format.endswith(TREES) and self._wanted.trained and self._wanted.split != "train":
+            return Batch(columns, [text and trees.parse(text).text for text in texts[0]])
+        return Batch(columns, list(zip(*texts, strict=True)) if self.has_pairs else texts[0])
 
     def batches(self) -> Iterator[Batch]:
-        rows: list[list[Any]] = []
-        texts: list[Any] = []
-        characters = 0
-        for _, cells, text in self.rows():
-            rows.append(cells)
-            texts.append(text)
-            characters += len(text) if type(text) is str else sum(len(part) for part in text or () if type(part) is str)
-            if len(rows) == _BATCH_ROWS or characters > _BATCH_CHARACTERS:
-                yield rows, texts
-                rows, texts, characters = [], [], 0
-        yield rows, texts
+        return map(self._batch_of, self.table.blocks)
+
+    def rows(self) -> Iterator[tuple[int, list[Any], Any]]:
+        """Each row's line, cells, and text, pair or mention."""
+        for block in self.table.blocks:
+            yield from zip(block.numbers, block.rows, self._batch_of(block).texts, strict=True)
 
     def _ticked(self, cells: list[Any], line: int) -> list[str]:
         """The names of the 0/1 columns that are on."""
         ticks = {self.table.columns[column].strip(): label_cells.tick(cells[column]) for column in self.label_columns}
         for name, tick in ticks.items():
             if tick is None:
-                raise DataError(
-                    f"{self.name}, line {line}: the column {name!r} is not 0 or 1. Mend it, or use --label."
-                )
+                raise self._fault(line, f"the column {name!r} is not 0 or 1. Mend it, or use --label")
         return [name for name, tick in ticks.items() if tick]
 
     def _as_lists(self, found: Examples) -> None:
@@ -151,6 +136,8 @@ class DataFile:
         """The rows that have a label. Spaces round a label are not part of it."""
         found = Examples([], [], [], [])
         for line, cells, text in self.rows():
+            if cells == self.table.columns:  # The header again, where files were joined.
+                continue
             label = cells[self.label_columns[0]] if len(self.label_columns) == 1 else self._ticked(cells, line)
             is_whole = text if self.entities else all(map(str.strip, text)) if self.has_pairs else text.strip()
             if not is_whole and (self.entities or not keep_empty_texts or all(map(is_blank, cells))):
@@ -158,6 +145,8 @@ class DataFile:
                 continue
             found.texts.append(text)
             found.labels.append(label.strip() if isinstance(label, str) else label)
+            if isinstance(label, str) and found.labels[-1] != label:
+                found.padded.setdefault(label, line)
             found.lines.append(line)
         if not self.entities:
             self._as_lists(found)
@@ -169,10 +158,10 @@ class DataFile:
             raise DataError(f"{self.name}: no row has both a text and a label. Check --text and --label.")
         lines_by_type = dict(zip(map(type, found.labels), found.lines, strict=True))
         if dict in lines_by_type:
-            raise DataError(f"{self.name}, line {lines_by_type[dict]}: the label is an object. Make it a string.")
+            raise self._fault(lines_by_type[dict], "the label is an object. Make it a string")
         if list in lines_by_type:
             found.labels = [label if isinstance(label, list) else [label] for label in found.labels]
-        elif len(lines_by_type) > 1 or float in lines_by_type:
+        elif set(lines_by_type) not in ({str}, {bool}, {int} if self.table.typed_labels else {str}):
             # As in a CSV file, where 1 and "1" are one label and 4.5 is a label like any other.
             found.labels = list(map(spelled, found.labels))
         return found
@@ -182,5 +171,5 @@ class DataFile:
         scores = list(map(label_cells.score, examples.labels))
         if None in scores:
             line, label = examples.lines[scores.index(None)], examples.labels[scores.index(None)]
-            raise DataError(f"{self.name}, line {line}: the score {label!r} is not a number. Mend it, or use --label.")
+            raise self._fault(line, f"the score {label!r} is not a number. Mend it, or use --label")
         return scores  # type: ignore[return-value]

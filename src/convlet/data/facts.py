@@ -8,10 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from convlet.data.columns import fact_columns
-from convlet.data.examples import spelled
 from convlet.data.formats import read_table
-from convlet.data.source import Source
-from convlet.data.table import Wanted
+from convlet.data.table import Wanted, spelled
 from convlet.errors import DataError, SettingError
 from convlet.support.arrays import cut_by_cost
 from convlet.text.alphabet import Alphabet
@@ -31,10 +29,8 @@ Name = tuple[str, ...]
 
 def read_facts(path: Path, encoding: str | None) -> list[list[str]]:
     """(head, relation, tail) rows, from columns with such names or else from three columns in that order."""
-    source = Source(path, encoding)
-    is_json = next((line for line in source.lines() if line.strip()), "").lstrip().startswith("{")
-    table = read_table(source, "jsonl" if is_json else "csv", Wanted(labelled=False))
-    columns = fact_columns(table, source.name)
+    name, table = read_table(path, None, encoding, Wanted(labelled=False, is_table=True))
+    columns = fact_columns(table, name)
     # Names often stand out from their columns as a header would, so only familiar ones make a header here.
     rows = [table.columns] if table.has_header and columns is None else []
     rows += [[spelled(cells[column]).strip() for column in columns or range(3)] for _, cells in table.rows]

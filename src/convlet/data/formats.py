@@ -1,42 +1,57 @@
 """Recognising a file's format."""
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import islice
+from functools import partial
+from pathlib import Path
 from typing import Literal
 
+from convlet.data import lines as by_line
+from convlet.data.archives import Member, members_of_folder, members_of_tar, members_of_zip
 from convlet.data.columns import are_classes, repeats
 from convlet.data.delimited import has_lone_header, header_separator, read_delimited, sniff_separator
-from convlet.data.lines import (
-    FASTTEXT_LABEL,
-    SEMEVAL_SENTENCE,
-    read_fasttext,
-    read_json_lines,
-    read_label_first,
-    read_semeval,
-    read_texts,
-    read_trees,
-    split_label,
-)
+from convlet.data.folders import Folder
+from convlet.data.json_files import holds_json_lines, read_json, read_json_lines
+from convlet.data.parquet import read_parquet
 from convlet.data.source import Source
-from convlet.data.table import SAMPLE_ROWS, Table, Wanted
+from convlet.data.table import Table, Wanted
+from convlet.data.workbook import read_workbook
 from convlet.errors import DataError
 from convlet.text.mentions import has_tags
 from convlet.text.trees import is_treebank
 
-Format = Literal["csv", "tsv", "jsonl", "label-first", "fasttext", "trees", "semeval", "lines"]
+Format = Literal[
+    "csv",
+    "tsv",
+    "json",
+    "jsonl",
+    "xlsx",
+    "parquet",
+    "label-first",
+    "label-last",
+    "fasttext",
+    "trees",
+    "semeval",
+    "lines",
+]
 
 _BY_SUFFIX: dict[str, Format] = {".csv": "csv", ".tsv": "tsv", ".tab": "tsv"}
-_BY_SUFFIX |= dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl")
+_BY_SUFFIX |= dict.fromkeys((".jsonl", ".ndjson", ".json"), "json")
 _READERS = {
     "jsonl": read_json_lines,
-    "label-first": read_label_first,
-    "fasttext": read_fasttext,
-    "trees": read_trees,
-    "semeval": read_semeval,
-    "lines": read_texts,
+    "label-first": by_line.read_label_first,
+    "label-last": by_line.read_label_last,
+    "fasttext": by_line.read_fasttext,
+    "trees": by_line.read_trees,
+    "semeval": by_line.read_semeval,
+    "lines": by_line.read_texts,
 }
+_ZIP, _OLD_WORKBOOK, _PARQUET = (b"PK\x03\x04", b"PK\x05\x06"), b"\xd0\xcf\x11\xe0", re.compile(rb"PAR1[\x00-\x1f]")
+_TAR = re.compile(rb".{257}ustar(\0|  \0)|BZh\d1AY&SY|\xfd7zXZ\0", re.DOTALL)  # bzip2 and xz come only round a tar.
+_FEWEST_TO_TELL = 20  # A few short texts may all end in a word that is a class.
+_JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"|\s*\[\s*\[\s*"|\s*\[\s*"[^"\n]*"\s*,\s*"')
 
 
 def _mostly(tests: list[bool]) -> bool:
@@ -53,56 +68,117 @@ def _is_table(lines: list[str], separator: str, wanted: Wanted) -> bool:
     return any(repeats(column) if wanted.labelled else are_classes(column, wanted.classes) for column in columns)
 
 
-def _by_contents(source: Source, lines: list[str], wanted: Wanted) -> Table:
-    if not lines:
-        return read_texts(source)
-    if lines[0].lstrip().startswith('{"') or _mostly([line.strip()[0] + line.strip()[-1] == "{}" for line in lines]):
-        return read_json_lines(source)
-    if SEMEVAL_SENTENCE.fullmatch(lines[0]) and has_tags(lines[0]):
-        return read_semeval(source)
+def _doubt(words: Sequence[str]) -> int:
+    """Sentences also repeat their first and last words, but labels seldom occur only once."""
+    if _mostly([word.lstrip("+-").isdigit() for word in words]):
+        return -1
+    return sum(count == 1 for count in Counter(words).values())
+
+
+def _labelled_lines(source: Source, firsts: Sequence[str], lasts: Sequence[str]) -> Format:
+    (first_doubt, last_doubt), allowed = map(_doubt, (firsts, lasts)), max(2, len(firsts) / 50)
+    is_first = first_doubt <= allowed
+    is_last = (
+        last_doubt <= allowed and repeats(lasts) and _mostly([word[-1].isalnum() or ")" in word for word in lasts])
+    )
+    if is_first and is_last:
+        if repeats(firsts) and (first_doubt < last_doubt or len(set(firsts)) <= len(set(lasts))):
+            return "label-first"
+        if last_doubt < 0 <= first_doubt or first_doubt >= last_doubt + 3 or not repeats(firsts):
+            return "label-last"
+        raise DataError(
+            f"{source.name}: the labels could be the first words, such as {firsts[0][:30]!r}, or the last, such as "
+            f"{lasts[0][:30]!r}. Add --format label-first or --format label-last."
+        )
+    if is_first or is_last:
+        return "label-first" if is_first else "label-last"
+    raise DataError(
+        f"{source.name}: found no labels. Give a table with a text and a label column, a folder with a file for each "
+        "class, or lines that each start or end with a label. If they do, add --format label-first or label-last."
+    )
+
+
+def _is_json(lines: list[str]) -> bool:
+    in_braces = [line.strip()[0] + line.strip()[-1] == "{}" for line in lines]
+    return bool(_JSON_START.match("".join(lines[:3]))) or _mostly(in_braces)
+
+
+def _by_contents(source: Source, wanted: Wanted) -> Table:
+    lines = source.first_lines
+    if by_line.SEMEVAL_SENTENCE.fullmatch(lines[0]) and has_tags(lines[0]):
+        return by_line.read_semeval(source)
     if is_treebank(lines) and _mostly([line.rstrip().endswith(")") for line in lines]):
-        return read_trees(source)
-    if sum(bool(FASTTEXT_LABEL.search(line)) for line in lines) > len(lines) / 2:
-        return read_fasttext(source)
+        return by_line.read_trees(source)
+    if sum(bool(by_line.FASTTEXT_LABEL.search(line)) for line in lines) > len(lines) / 2:
+        return by_line.read_fasttext(source)
     if _mostly(["\t" in line for line in lines]):
         return read_delimited(source, "\t", wanted)
     if separator := header_separator(lines, wanted):
         table = read_delimited(source, separator, wanted)
         if table.has_header:
             return table
-    first_words, rests = zip(*(split_label(line.strip()) for line in lines), strict=True)
-    if are_classes(first_words, wanted.classes) and any(rests):
-        return read_label_first(source)
+    firsts, rests = zip(*(by_line.split_label_first(line.strip()) for line in lines), strict=True)
+    lasts = [by_line.split_label_last(line)[1] for line in lines]
+    if are_classes(firsts, wanted.classes) and any(rests):
+        return by_line.read_label_first(source)
     if separator := next((mark for mark in ",;|" if _is_table(lines, mark, wanted)), None):
         return read_delimited(source, separator, wanted)
+    if are_classes(lasts, wanted.classes) and any(rests) and (wanted.labelled or len(lines) > _FEWEST_TO_TELL):
+        return by_line.read_label_last(source)
     if not wanted.labelled:
-        return read_texts(source)
-    if wanted.classes or _are_labels(first_words):
-        return read_label_first(source)
-    raise DataError(
-        f"{source.name}: found no labels. Give a table with a text and a label column, or start each line with its "
-        "label and a space. If the lines do start with labels, add --format label-first."
-    )
+        return by_line.read_texts(source)
+    return _READERS[_labelled_lines(source, firsts, lasts)](source)
 
 
-def _are_labels(first_words: Sequence[str]) -> bool:
-    """Sentences also repeat their first words, but labels seldom occur only once."""
-    rare = sum(count == 1 for count in Counter(first_words).values())
-    return rare <= max(2, len(first_words) / 50) or _mostly([word.isdigit() for word in first_words])
-
-
-def read_table(source: Source, format: Format | None, wanted: Wanted) -> Table:
+def _read_text(source: Source, format: Format | None, wanted: Wanted) -> Table:
+    if not (lines := source.first_lines):
+        raise DataError(f"{source.name} is empty. Give a file with at least one text.")
+    if format in ("xlsx", "parquet"):
+        raise DataError(f"{source.name} is text, and not in the format {format}. Leave out --format.")
     if format in _READERS:
         return _READERS[format](source)
     if format == "tsv":
         return read_delimited(source, "\t", wanted)
-    lines = [line for line in islice(source.lines(), SAMPLE_ROWS) if line.strip()]
     format = format or _BY_SUFFIX.get(source.suffix)
-    if format == "jsonl":
-        return read_json_lines(source)
-    if format is None:
-        return _by_contents(source, lines, wanted)
+    if format == "json" or (format is None and _is_json(lines)):
+        return read_json_lines(source) if holds_json_lines(source) else read_json(source, wanted)
+    if format is None and not wanted.is_table:
+        return _by_contents(source, wanted)
     separator = header_separator(lines, wanted)
     if separator is None and not has_lone_header(lines, wanted):
         separator = "\t" if _mostly(["\t" in line for line in lines]) else sniff_separator(lines)
     return read_delimited(source, separator, wanted)
+
+
+def _read_members(
+    name: str, members: list[Member], format: Format | None, encoding: str | None, wanted: Wanted, packed: bool
+) -> Table:
+    # With one text a line, a file for each class has its labels in its name.
+    read, as_tables = partial(_read_file, format=format, wanted=wanted, packed=packed), format not in (None, "lines")
+    return Folder(name, members, wanted, encoding, read, as_tables).table()
+
+
+def _read_file(source: Source, format: Format | None, wanted: Wanted, packed: bool = False) -> Table:
+    """`packed` is for a file from an archive."""
+    start = source.start(512)
+    if _PARQUET.match(start):
+        return read_parquet(source)
+    if start.startswith((*_ZIP, _OLD_WORKBOOK)) or _TAR.match(start):
+        is_tar = _TAR.match(start) and not start.startswith(_ZIP)
+        members = None if start.startswith(_OLD_WORKBOOK) else (members_of_tar if is_tar else members_of_zip)(source)
+        if members is None:
+            return read_workbook(source, wanted)
+        if packed:
+            raise DataError(f"{source.name} is an archive inside an archive. Unpack the outer one.")
+        return _read_members(source.name, members, format, source.named_encoding, wanted, packed=True)
+    table = _read_text(source, format, wanted)
+    table.encoding = source.encoding
+    return table
+
+
+def read_table(path: Path, format: Format | None, encoding: str | None, wanted: Wanted) -> tuple[str, Table]:
+    """What to call the data in messages, and its rows."""
+    if str(path) != "-" and path.is_dir():
+        return str(path), _read_members(str(path), members_of_folder(path), format, encoding, wanted, packed=False)
+    source = Source(path, encoding)
+    return source.name, _read_file(source, format, wanted)

@@ -1,13 +1,11 @@
-"""Formats with one example per line: JSON lines, a label and then the text, fastText's, and bare texts."""
+"""Formats with one example per line: a label before or after the text, fastText's, trees, and bare texts."""
 
-import json
 import re
 from collections.abc import Callable, Iterator
-from itertools import chain, islice
 from typing import Any
 
 from convlet.data.source import Source
-from convlet.data.table import ABSENT, SAMPLE_ROWS, Row, Table
+from convlet.data.table import Row, Table, blocks_of
 from convlet.errors import DataError
 from convlet.text import trees
 
@@ -18,16 +16,19 @@ _LABEL_FIRST = re.compile(r"\s*(\S*)\s*(.*)", re.DOTALL)
 
 
 def _table(name: str, columns: list[str], rows: Iterator[Row]) -> Table:
-    first = list(islice(rows, SAMPLE_ROWS))
-    return Table(name, columns, [cells for _, cells in first], chain(first, rows))
+    return Table(name, columns, blocks_of(rows))
 
 
 def _rows(source: Source, parse: Callable[[str], list[Any]]) -> Iterator[Row]:
     return ((number, parse(line.rstrip("\r\n"))) for number, line in enumerate(source.lines(), 1))
 
 
-def split_label(line: str) -> list[str]:
+def split_label_first(line: str) -> list[str]:
     return list(_LABEL_FIRST.fullmatch(line).groups())  # type: ignore[union-attr]
+
+
+def split_label_last(line: str) -> list[str]:
+    return ["", "", *line.rsplit(None, 1)][-2:]
 
 
 def read_texts(source: Source) -> Table:
@@ -35,7 +36,11 @@ def read_texts(source: Source) -> Table:
 
 
 def read_label_first(source: Source) -> Table:
-    return _table("label-first lines", ["label", "text"], _rows(source, split_label))
+    return _table("label-first lines", ["label", "text"], _rows(source, split_label_first))
+
+
+def read_label_last(source: Source) -> Table:
+    return _table("label-last lines", ["text", "label"], _rows(source, split_label_last))
 
 
 def read_fasttext(source: Source) -> Table:
@@ -82,25 +87,3 @@ def read_semeval(source: Source) -> Table:
         yield from [row] if row else []
 
     return _table("SemEval's format", ["id", "text", "label"], rows())
-
-
-def _objects(source: Source) -> Iterator[tuple[int, dict[str, Any]]]:
-    for number, line in enumerate(source.lines(), 1):
-        if not line.strip():
-            continue
-        try:
-            value = json.loads(line)
-            fault = None if isinstance(value, dict) else "this is not a JSON object"
-        except (ValueError, RecursionError) as error:
-            fault = f"this is not valid JSON ({getattr(error, 'msg', error)})"
-        if fault:
-            example = '{"text": "...", "label": "..."}'
-            raise DataError(f"{source.name}, line {number}: {fault}. Write one object per line, such as {example}.")
-        yield number, value
-
-
-def read_json_lines(source: Source) -> Table:
-    # A pass of its own, because a key may first appear on the last line.
-    columns = list(dict.fromkeys(key for _, row in _objects(source) for key in row)) or ["text"]
-    rows = ((number, [row.get(key, ABSENT) for key in columns]) for number, row in _objects(source))
-    return _table("JSON lines", columns, rows)

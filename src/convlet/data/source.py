@@ -1,114 +1,138 @@
-"""A data file as lines of text: unzipped, decoded, and readable more than once."""
+"""A data file as bytes or as text: unzipped, decoded, and readable more than once."""
 
-import gzip
 import io
 import shutil
 import sys
 import tempfile
-import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from functools import cached_property
+from itertools import chain
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import chardet
 
+from convlet.data.table import BLOCK_CHARACTERS, MAX_ROW_LENGTH, SAMPLE_CHARACTERS, SAMPLE_ROWS
 from convlet.errors import DataError, SettingError
-from convlet.text.strings import MAX_TEXT_LENGTH
+from convlet.support.files import unzipped
 
-MAX_LINE_LENGTH = 2 * MAX_TEXT_LENGTH
 _DETECTED_BYTES = 2**24
 # Offered every encoding, chardet sometimes prefers a rare one.
 _ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"),
     *("cp1252", "cp1251", "gb18030", "big5", "cp932", "cp949"),
 )
-_GZIP = b"\x1f\x8b"
-_UNREAD_FORMATS = {
-    b"PK\x03\x04": "an Excel workbook or a zip archive",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook",
-    b"PAR1\x15": "a Parquet file",
-}
 
 
 def check_encoding(encoding: str) -> None:
     try:
         "".encode(encoding)
-    except LookupError:
+    except (LookupError, UnicodeError):
         raise SettingError(f"There is no encoding {encoding!r}. Try utf-8, utf-16, cp1252 or gb18030.") from None
 
 
-def inner_suffix(path: Path) -> str:
+def encoding_of(data: bytes) -> str | None:
+    encoding = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"]
+    # A file may be ASCII only as far as chardet read. Of the supersets, UTF-8 is the one that fails when wrong.
+    return "utf-8" if encoding == "ascii" else encoding and encoding.lower()
+
+
+def inner_suffix(name: str) -> str:
     """The extension that names the format, such as ".csv" for "Data.CSV.gz"."""
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+    return Path(name.lower().removesuffix(".gz")).suffix
+
+
+def _lines_of(text: str) -> io.StringIO:
+    """Each line with its ending, which is LF, CRLF or CR and nothing else."""
+    return io.StringIO(text, newline="")
 
 
 class Source:
-    """The path "-" is standard input."""
+    """The path "-" is standard input. `name` stands for the path in messages, and gives the extension."""
 
-    def __init__(self, path: Path, encoding: str | None = None) -> None:
-        self.name, self.suffix, self._path = str(path), inner_suffix(path), path
+    def __init__(
+        self, path: Path, encoding: str | None = None, name: str | None = None, archive: "Source | None" = None
+    ) -> None:
+        self.name, self.path, self.named_encoding = name or str(path), path, encoding
+        self.suffix, self._archive = inner_suffix(self.name), archive  # Whose scratch folder holds the file.
+        if encoding is not None:
+            check_encoding(encoding)
         if self.name == "-":
             self.name = "standard input"
             self._keep_copy(sys.stdin.buffer)
-        elif path.is_dir():
-            raise DataError(f"{path} is a folder. Give one file that holds the texts.")
         elif not path.is_file():
-            with self._reading(), path.open("rb") as pipe:
+            with self.open() as pipe:
                 self._keep_copy(pipe)
-        with self._bytes() as stream:
-            start = stream.read(_DETECTED_BYTES)
-        for signature, kind in _UNREAD_FORMATS.items():
-            if start.startswith(signature):
-                raise DataError(f"{self.name} is {kind}. Save the data as CSV, TSV or JSON lines.")
-        if encoding is None:
-            encoding = chardet.detect(start, max_bytes=len(start) + 1, include_encodings=_ENCODINGS)["encoding"]
-        if encoding is None:
-            raise DataError(f"{self.name} does not look like text. If it is, name its encoding with --encoding.")
-        check_encoding(encoding)
-        # A file may be ASCII only as far as chardet read. Of the supersets, UTF-8 is the one that fails when wrong.
-        self.encoding = "utf-8" if encoding == "ascii" else encoding.lower()
+
+    @cached_property
+    def scratch(self) -> Path:
+        """A folder that lasts as long as this object."""
+        self._folder = tempfile.TemporaryDirectory(prefix="convlet-")
+        return Path(self._folder.name)
 
     def _keep_copy(self, pipe: IO[bytes]) -> None:
-        self._folder = tempfile.TemporaryDirectory()
-        self._path = Path(self._folder.name) / "input"
-        with self._path.open("wb") as copy:
+        with (self.scratch / "input").open("wb") as copy:
             shutil.copyfileobj(pipe, copy)
+        self.path = self.scratch / "input"
 
-    @contextmanager
-    def _reading(self) -> Iterator[None]:
+    def open(self) -> AbstractContextManager[Any]:
+        return unzipped(self.path, self.name)
+
+    def start(self, size: int) -> bytes:
+        with self.open() as stream:
+            return stream.read(size)
+
+    @cached_property
+    def encoding(self) -> str:
+        if encoding := self.named_encoding or encoding_of(self.start(_DETECTED_BYTES)):
+            return encoding
+        raise DataError(f"{self.name} does not look like text. If it is, name its encoding with --encoding.")
+
+    def _blocks(self, errors: str) -> Iterator[str]:
+        with self.open() as stream:
+            text, is_first = io.TextIOWrapper(stream, self.encoding, errors, newline=""), True
+            while block := text.read(BLOCK_CHARACTERS) + (rest := text.readline(MAX_ROW_LENGTH)):
+                if len(rest) == MAX_ROW_LENGTH and errors == "strict":
+                    line = self._first_line(lambda line: len(line) >= MAX_ROW_LENGTH)
+                    raise DataError(f"{self.name}, line {line}: it is over {MAX_ROW_LENGTH:,} characters. Split it.")
+                yield block.removeprefix("\ufeff") if is_first else block
+                is_first = False
+
+    def _first_line(self, test: Callable[[str], bool]) -> int:
+        lines = enumerate(chain.from_iterable(map(_lines_of, self._blocks("replace"))), 1)
+        return next((number for number, line in lines if test(line)), 1)
+
+    def blocks(self) -> Iterator[str]:
+        """Runs of whole lines."""
         try:
-            yield
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise DataError(f"{self.name} is a damaged or cut gzip file ({error}). Copy it again.") from None
-        except OSError as error:
-            raise DataError(f"Cannot read {self.name}: {error.strerror}. Check the path.") from None
-
-    @contextmanager
-    def _bytes(self) -> Iterator[io.BufferedReader | gzip.GzipFile]:
-        with self._reading(), self._path.open("rb") as stream:
-            yield gzip.GzipFile(fileobj=stream) if stream.peek(2).startswith(_GZIP) else stream
+            yield from self._blocks("strict")
+        except UnicodeError:
+            raise undecodable(self.name, self._first_line(lambda line: "\ufffd" in line), self.encoding) from None
 
     def lines(self) -> Iterator[str]:
-        """Each line with its ending, which is LF, CRLF or CR and nothing else."""
-        try:
-            with self._bytes() as stream:
-                yield from bounded_lines(io.TextIOWrapper(stream, self.encoding, newline=""), self.name)
-        except UnicodeError:
-            with self._bytes() as stream:
-                lines = bounded_lines(io.TextIOWrapper(stream, self.encoding, "replace", newline=""), self.name)
-                number = next((number for number, line in enumerate(lines, 1) if "\ufffd" in line), 1)
-            raise undecodable(self.name, number, self.encoding) from None
+        return chain.from_iterable(map(_lines_of, self.blocks()))
+
+    @cached_property
+    def first_lines(self) -> list[str]:
+        """Those that are not blank, to tell the format by."""
+        lines, characters = list[str](), 0
+        for block in self.blocks():
+            if block.strip():
+                lines += filter(str.strip, _lines_of(block))
+                characters += len(block)
+            if len(lines) >= SAMPLE_ROWS or characters > SAMPLE_CHARACTERS:
+                break
+        return lines[:SAMPLE_ROWS]
+
+    def text(self, most: int, remedy: str) -> str:
+        blocks, characters = [], 0
+        for block in self.blocks():
+            blocks.append(block)
+            if (characters := characters + len(block)) > most:
+                raise DataError(f"{self.name} is over {most:,} characters long. {remedy}.")
+        return "".join(blocks)
 
 
 def undecodable(name: str, line: int, encoding: str) -> DataError:
     return DataError(f"{name}, line {line}: this is not valid {encoding}. Name the right encoding with --encoding.")
-
-
-def bounded_lines(stream: IO[str], name: str) -> Iterator[str]:
-    line, number = stream.readline(MAX_LINE_LENGTH).removeprefix("\ufeff"), 1
-    while line:
-        if len(line) >= MAX_LINE_LENGTH - 1:
-            raise DataError(f"{name}, line {number}: it is over {MAX_LINE_LENGTH:,} characters long. Split it.")
-        yield line
-        line, number = stream.readline(MAX_LINE_LENGTH), number + 1

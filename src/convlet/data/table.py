@@ -1,14 +1,40 @@
 """What every reader returns, and what it may be told beforehand."""
 
-from collections.abc import Collection, Iterator, Sequence
+import json
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from itertools import chain, islice
+from typing import Any, Literal
 
-SAMPLE_ROWS = 2000
+from convlet.errors import DataError
+from convlet.support.messages import first_few
+from convlet.text.strings import MAX_TEXT_LENGTH
+
+MAX_ROW_LENGTH = 2 * MAX_TEXT_LENGTH
+MAX_COLUMNS = 16_384
+SAMPLE_ROWS, SAMPLE_CHARACTERS = 2000, 4_000_000
+BLOCK_CHARACTERS = 2**19
 ABSENT: Any = type("Absent", (), {"__repr__": lambda self: "ABSENT"})()  # A key that a JSON row does not have.
 
-# The line on which a row starts, and its cells, one for each column.
-Row = tuple[int, list[Any]]
+Row = tuple[int, list[Any]]  # A row's number, such as that of the line on which it starts, and its cells.
+Columns = Sequence[Iterable[Any]]  # Some rows' cells, column by column.
+Split = Literal["train", "dev", "test"]
+
+
+class Block:
+    """Some rows in turn, with their numbers. A Python call for each row would cost as much as predicting it."""
+
+    def __init__(self, numbers: list[int], rows: list[list[Any]]) -> None:
+        self.numbers, self.rows = numbers, rows
+
+    def __iter__(self) -> Iterator[Row]:
+        return zip(self.numbers, self.rows, strict=True)
+
+    def has_width(self, width: int) -> bool:
+        return set(map(len, self.rows)) <= {width}
+
+    def columns(self) -> list[Any]:
+        return list(zip(*self.rows, strict=True))
 
 
 @dataclass(frozen=True)
@@ -35,9 +61,11 @@ class Wanted:
 
     Attributes:
         labelled: whether there must be a label column.
-        texts, labels, separator: what the user named.
+        texts, labels, separator, sheet: what the user named.
         entities: whether to look for marked entities, where no model says so.
         trained: the model that the file is for, if there is one yet.
+        is_table: whether it must have columns, so that lines of bare text are out of the question.
+        split: which to take, from a folder that holds a data set's splits.
     """
 
     labelled: bool
@@ -46,6 +74,9 @@ class Wanted:
     separator: str | None = None
     trained: Trained | None = None
     entities: bool = True
+    split: Split = "train"
+    sheet: str | None = None
+    is_table: bool = False
 
     @property
     def classes(self) -> Collection[str]:
@@ -54,16 +85,83 @@ class Wanted:
 
 @dataclass
 class Table:
-    """`rows` can be read once. `sample` repeats the first of them."""
+    """`blocks` can be read once. `sample` repeats the first of their rows.
+
+    Attributes:
+        place: what to call a row, given its number.
+        types: the columns' Arrow types, if the file states them.
+        typed_labels: whether the file's writer meant 1 and "1" to differ.
+    """
 
     format: str
     columns: list[str]
-    sample: list[list[Any]]
-    rows: Iterator[Row]
+    blocks: Iterator[Block]
     has_header: bool = True
     notes: list[str] = field(default_factory=list)
+    place: Callable[[int], str] = "line {}".format
+    types: Sequence[Any] = ()
+    typed_labels: bool = True
+    encoding: str | None = None
+
+    def __post_init__(self) -> None:
+        first, self.blocks = peek(block for block in self.blocks if block.numbers)
+        self.sample = [cells for _, cells in first]
+
+    @property
+    def rows(self) -> Iterator[Row]:
+        return chain.from_iterable(self.blocks)
+
+    def places(self, numbers: Sequence[int], most: int = 5) -> str:
+        return first_few(numbers, most, self.place)
+
+
+def _characters(cells: Iterable[Any]) -> int:
+    return sum(len(cell) + 1 if type(cell) is str else 8 * len(cell) if type(cell) is list else 8 for cell in cells)
+
+
+def blocks_of(rows: Iterable[Row]) -> Iterator[Block]:
+    block, characters = Block([], []), 0
+    for number, cells in rows:
+        block.numbers.append(number)
+        block.rows.append(cells)
+        if (characters := characters + _characters(cells) + 8) > BLOCK_CHARACTERS:
+            yield block
+            block, characters = Block([], []), 0
+    yield block
+
+
+def peek(blocks: Iterator[Block]) -> tuple[list[Row], Iterator[Block]]:
+    """The first rows, and all the blocks again."""
+    taken, first, characters = [], list[Row](), 0
+    for block in blocks:
+        taken.append(block)
+        first += islice(block, SAMPLE_ROWS - len(first))
+        if (
+            len(first) == SAMPLE_ROWS
+            or (characters := characters + sum(map(_characters, block.rows))) > SAMPLE_CHARACTERS
+        ):
+            break
+    return first, chain(taken, blocks)
+
+
+def check_width(name: str, columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise DataError(
+            f"{name} has over {MAX_COLUMNS:,} columns. Give each text a row of its own, or drop some columns."
+        )
 
 
 def is_blank(cell: Any) -> bool:
     # NaN is how pandas writes a missing value to JSON.
     return not cell.strip() if isinstance(cell, str) else cell is None or cell is ABSENT or cell != cell
+
+
+def spelled(value: Any) -> str:
+    """A label or a cell as a text file shows it."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False, default=spelled)
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return "" if is_blank(value) else str(value)

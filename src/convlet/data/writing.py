@@ -1,28 +1,28 @@
-"""Writing rows as CSV, TSV or JSON lines."""
+"""Writing results: rows in the format that a file's extension names, and matrices."""
 
-import csv
 import gzip
-import io
-import json
-import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+import tempfile
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from typing import IO, Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.lib.format import write_array_header_1_0
 
-from convlet.data.examples import spelled
 from convlet.data.source import inner_suffix
-from convlet.data.table import ABSENT
+from convlet.data.table import Columns
+from convlet.data.text_writers import DelimitedWriter, JsonWriter
+from convlet.data.typed_writers import ParquetWriter, WorkbookWriter
 from convlet.errors import SettingError
 from convlet.support.files import replacing
+from convlet.support.threads import stream_in_threads
 
-_SEPARATORS = {".csv": ",", ".txt": ",", "": ",", ".tsv": "\t", ".jsonl": None, ".ndjson": None}
-_FORMULA_STARTS = frozenset("=+-@\t\r")
-_SIGNED_NUMBER = re.compile(r"[-+](\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?")
+Part = TypeVar("Part")
+
+_SEPARATORS = {".csv": ",", ".txt": ",", "": ",", ".tsv": "\t"}
+_JSON, _TYPED = (".json", ".jsonl", ".ndjson"), (".parquet", ".xlsx")
 
 
 def free_names(wanted: Sequence[str], taken: Sequence[str]) -> list[str]:
@@ -38,68 +38,57 @@ def free_names(wanted: Sequence[str], taken: Sequence[str]) -> list[str]:
     return names
 
 
-class RowWriter:
-    """Without a separator it writes JSON lines, which keep every value exactly.
+def check_table_name(path: Path) -> None:
+    if inner_suffix(path.name) not in (*_SEPARATORS, *_JSON) and path.suffix.lower() not in _TYPED:
+        raise SettingError(
+            f"Cannot write {path}: the extension picks the format. Use .csv, .tsv, .jsonl, .json, .parquet or .xlsx."
+        )
 
-    Attributes:
-        guarded: how many cells got a leading apostrophe, so that a spreadsheet will not run them as formulas.
+
+def write_rows(
+    path: Path | None,
+    names: list[str] | None,
+    parts: Iterable[Part],
+    columns_of: Callable[[Part], Columns],
+    threads: int = 1,
+    raw_cells: bool = False,
+    types: Sequence[Any] = (),
+) -> list[str]:
+    """Write the rows of each part in turn, while threads work on the next. Return what the user should be told.
+
+    They go to `path`, which appears only when it is complete, or else as CSV to standard output. Text is in UTF-8.
+    Without `names` they are bare lines with tabs, whatever the extension. `types` are as `ParquetWriter` takes them.
     """
-
-    def __init__(self, stream: IO[str], separator: str | None, columns: list[str], raw_cells: bool) -> None:
-        self._stream, self._separator, self._raw_cells, self.guarded = stream, separator, raw_cells, 0
-        self._keys = columns if len(set(columns)) == len(columns) else free_names(columns, [])
-        if separator and columns:
-            self.write([columns])
-
-    def _cell(self, value: Any) -> str:
-        cell = spelled(value)
-        if cell[:1] in _FORMULA_STARTS and not self._raw_cells and not _SIGNED_NUMBER.fullmatch(cell):
-            self.guarded += 1
-            return f"'{cell}"
-        return cell
-
-    def write(self, rows: Sequence[Sequence[Any]]) -> None:
-        if self._separator:
-            # Before Python 3.13, csv quotes a CR in a cell only if the line ending holds one.
-            csv.writer(_LineFeeds(self._stream), delimiter=self._separator, lineterminator="\r\n").writerows(
-                [cell if type(cell) is str and cell[:1] not in _FORMULA_STARTS else self._cell(cell) for cell in row]
-                for row in rows
-            )
-        else:
-            objects = (
-                {key: cell for key, cell in zip(self._keys, row, strict=True) if cell is not ABSENT} for row in rows
-            )
-            self._stream.writelines(json.dumps(row, ensure_ascii=False) + "\n" for row in objects)
-        self._stream.flush()
-
-
-class _LineFeeds:
-    """Ends each row that `csv` writes with LF, so that `cut` and `sort` see no CR."""
-
-    def __init__(self, stream: IO[str]) -> None:
-        self._write = stream.write
-
-    def write(self, row: str) -> None:
-        self._write(row[:-2] + "\n")
-
-
-@contextmanager
-def open_writer(path: Path | None, columns: list[str] | None, raw_cells: bool) -> Iterator[RowWriter]:
-    """Write to `path`, which appears only when it is complete, or else CSV to standard output. Always in UTF-8.
-
-    Without `columns` it writes bare lines with tabs, whatever the extension.
-    """
-    suffix = ".tsv" if columns is None else inner_suffix(path) if path else ""
-    if suffix not in _SEPARATORS:
-        raise SettingError(f"Cannot write {path}: the extension picks the format. Use .csv, .tsv or .jsonl.")
+    suffix = ".tsv" if names is None else inner_suffix(path.name) if path else ""
+    if path and names is not None:
+        check_table_name(path)
+    keys = list(names or ())
+    keys = keys if len(set(keys)) == len(keys) else free_names(keys, [])
     with ExitStack() as stack:
-        binary: Any = stack.enter_context(replacing(path)) if path else sys.stdout.buffer
+        stream: Any = stack.enter_context(replacing(path)) if path else sys.stdout.buffer
         if path and path.suffix.lower() == ".gz":
-            binary = stack.enter_context(gzip.GzipFile("", "wb", compresslevel=6, fileobj=binary, mtime=0))
-        # A lone surrogate, which JSON input can hold, comes out as its JSON escape.
-        stream = io.TextIOWrapper(binary, "utf-8", "backslashreplace", newline="")
-        stack.callback(stream.detach)
-        yield RowWriter(stream, _SEPARATORS[suffix], columns or [], raw_cells)
+            stream = stack.enter_context(gzip.GzipFile("", "wb", compresslevel=6, fileobj=stream, mtime=0))
+        writer: DelimitedWriter | JsonWriter | ParquetWriter | WorkbookWriter
+        if suffix in _SEPARATORS:
+            writer = DelimitedWriter(stream, _SEPARATORS[suffix], names, raw_cells)
+        elif suffix in _JSON:
+            writer = JsonWriter(stream, keys, as_list=suffix == ".json")
+        else:
+            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="convlet-")))
+            is_sheet = suffix == ".xlsx"
+            writer = (
+                WorkbookWriter(stream, scratch, names or [])
+                if is_sheet
+                else ParquetWriter(stream, scratch, keys, types)
+            )
+
+        def put(prepared: Any) -> None:
+            writer.put(prepared)
+            if not path:
+                stream.flush()
+
+        stream_in_threads(lambda part: writer.prepare(columns_of(part)), parts, put, threads)
+        return writer.finish()
 
 
 def write_matrix(path: Path, parts: Iterable[np.ndarray], width: int) -> int:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -38,6 +39,7 @@ class Estimator(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
     random_state: int | np.random.RandomState | None = None
     n_jobs: int | None = None
     device: str = "cpu"
+    warm_start: bool = False
     dimensions: int | None = None
     max_words: int | None = None
     unknown: str | None = None
@@ -76,25 +78,39 @@ class Estimator(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
         tags.transformer_tags.preserves_dtype = []
         return tags
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, dev: tuple[Any, Any] | None = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        dev: tuple[Any, Any] | None = None,
+        checkpoints: str | PathLike[str] | None = None,
+    ) -> Self:
         """Learn from the rows `X` and their labels `y`. Lists of labels, or a 0/1 matrix, mean several per row.
 
         `dev` is (rows, labels) to hold out in place of a share of `X`. They are never trained on.
+        `checkpoints` is a folder in which the run keeps its state, so that the same call resumes after a stop.
         """
-        from convlet.training import Job, Options
+        from convlet.training import Checkpoint, Job, Options
 
         seed: Any = self.random_state
         if seed is None or isinstance(seed, np.random.RandomState):
             seed = check_random_state(seed).randint(2**31 - 1)
         settings = {name: getattr(self, name, None) for name in SETTINGS}
+        older = getattr(self, "model_", None) if self.warm_start else None
         options = Options.checked(
-            self.model, self._kind, self.validation_fraction, seed, self.n_jobs, self.device, settings
+            self.model, self._kind, self.validation_fraction, seed, self.n_jobs, self.device, settings, older
         )
         class_weight, negative = getattr(self, "class_weight", None), getattr(self, "negative", None)
         job = Job(options, X, y, sample_weight, class_weight, self._regresses, negative)
         if dev is not None:
             job.hold_out(*dev)
-        return self._adopt(job.run())
+        checkpoint = None if checkpoints is None else Checkpoint(Path(checkpoints).expanduser(), lambda line: None)
+        self._adopt(job.run(checkpoint=checkpoint))
+        if checkpoint:
+            checkpoint.discard()
+        return self
 
     def _adopt(self, model: Model) -> Self:
         record, self.model_ = model.header["training"], model

@@ -30,6 +30,8 @@ class TextClassifier(Classifier):
     n_jobs : int
         The most threads to use, in `fit` and in prediction. By default all cores.
     device : "cpu"
+    warm_start : bool
+        Whether `fit` goes on from the fitted or loaded model, keeping its words and labels and adding any new ones.
     dimensions : int
         The size of random word vectors, or what to reduce pretrained ones to.
     max_words : int

@@ -1,5 +1,6 @@
 """What all networks share: an encoder of their own, then dropout and an output layer."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
@@ -8,6 +9,8 @@ from convlet.errors import SettingError
 from convlet.networks.recipe import Recipe, as_sizes
 from convlet.ops.interface import Ops, Parameter, Sequence, Vector, dense_layer
 from convlet.text.reader import Layout
+
+MAX_WEIGHTS = 500_000_000  # Training keeps about five numbers for each, which is 10 GB.
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,13 @@ class Network(ABC):
             "output.weight": Parameter(shape, self.output_spread, pace=self.output_pace, max_norm=cap),
             "output.bias": Parameter((self.outputs,)),
         }
+
+    def check_size(self) -> None:
+        if (weights := sum(math.prod(parameter.shape) for parameter in self.parameters().values())) > MAX_WEIGHTS:
+            raise SettingError(
+                f"The network would have {weights:,} weights, and the limit is {MAX_WEIGHTS:,}. "
+                "Lower max_words, dimensions, maps, widths or hidden."
+            )
 
     def classify(self, ops: Ops[Sequence, Vector], sentence: Vector) -> Vector:
         return ops.linear(ops.dropout(sentence, self.recipe.dropout), "output")

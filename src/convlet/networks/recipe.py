@@ -166,6 +166,8 @@ _RULES: dict[str, Rule] = {
     "ngrams": _SWITCH,
 }
 SETTINGS = tuple(field.name for field in fields(Recipe))
+# Those that leave the meaning and the shapes of the weights alone.
+TRAINING_SETTINGS = "max_words", "unknown", "phrases", *SETTINGS[SETTINGS.index("input_dropout") :]
 
 
 def checked_settings(settings: Mapping[str, Any]) -> dict[str, Any]:

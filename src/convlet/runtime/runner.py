@@ -12,7 +12,7 @@ from convlet.runtime.ngram_term import NgramTerm
 from convlet.support.arrays import round_up
 from convlet.support.threads import map_in_threads, thread_count
 from convlet.text.reader import Buffers, Reader
-from convlet.text.strings import as_list, check_texts, lengths_of
+from convlet.text.strings import Joined, as_list, check_texts, lengths_of
 
 # A chunk of short texts takes about half a millisecond, and its buffers stay in the core's cache.
 _CHUNK_TEXTS = 320
@@ -48,7 +48,7 @@ class Runner:
 
     def run(self, texts: Any, finish: Finish, n_jobs: int | None) -> Any:
         """`finish` gets a view of some texts' vectors, which it must not keep. Its results are joined in order."""
-        if type(texts) is not list:
+        if type(texts) is not list and type(texts) is not Joined:
             texts = as_list(texts, "texts")
         count = len(texts)
         try:

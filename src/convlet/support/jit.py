@@ -48,7 +48,8 @@ class _ForgivingCache(FunctionCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            return super().load_overload(signature, context)
+            # `load_overload` would first import all that the compiler knows, a third of a short command's time.
+            return self._load_overload(signature, context)
         except Exception:  # Unpickling a damaged file can raise nearly anything.
             with suppress(OSError):
                 self.flush()

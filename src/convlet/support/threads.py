@@ -1,12 +1,13 @@
 """One thread pool per process, for kernels that release the GIL."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
-from itertools import count
+from itertools import count, islice
 from numbers import Integral
+from threading import Event, Lock
 from typing import Any, TypeVar
 
 from convlet.errors import SettingError
@@ -60,3 +61,31 @@ def map_in_threads(function: Callable[[Item], Result], items: Sequence[Item], th
         if not future.cancel():
             future.result()
     return results
+
+
+def stream_in_threads(
+    function: Callable[[Item], Result], items: Iterable[Item], finish: Callable[[Result], None], threads: int
+) -> None:
+    """Pass each `function(item)` to `finish`, in order. Each thread holds one item at a time."""
+    stream, reading, latest, failed = iter(items), Lock(), Event(), False
+    latest.set()
+
+    def work(_: int) -> None:
+        nonlocal latest, failed
+        while not failed:
+            own = Event()
+            try:
+                with reading:
+                    before, latest = latest, own
+                    taken = list(islice(stream, 1))
+                results = list(map(function, taken))
+                if before.wait() and (failed or not results):
+                    return
+                finish(results[0])
+            except BaseException:
+                failed = True
+                raise
+            finally:
+                own.set()
+
+    map_in_threads(work, range(threads), threads)

@@ -51,7 +51,10 @@ def _kind_of(label: Any, position: int) -> str:
 
 
 def number_labels(labels: Sequence[Any], positions: Iterable[int], dtype: Any = None) -> tuple[np.ndarray, np.ndarray]:
-    """Return the sorted classes, and each label's place among them. `positions` are the labels' rows, for errors."""
+    """Return the classes, and each label's place among them. `positions` are the labels' rows, for errors.
+
+    The classes are sorted as they are spelled, so that numbers train the same model as their digits in a file would.
+    """
     kinds: dict[str, str] = {}
     sure: set[type] = set()  # Types whose values need no look.
     for label, position in zip(labels, positions, strict=True):
@@ -62,7 +65,7 @@ def number_labels(labels: Sequence[Any], positions: Iterable[int], dtype: Any = 
     if len(kinds) > 1:
         found = " and ".join(f"{example} is {kind}" for kind, example in kinds.items())
         raise DataError(f"The labels are of mixed types: {found}. Convert them all to one type.")
-    distinct = sorted(set(labels))
+    distinct = sorted(set(labels), key=str)
     if len(distinct) > MAX_CLASSES:
         raise DataError(f"There are {len(distinct):,} classes, and the limit is {MAX_CLASSES:,}. Are the labels ids?")
     if "text" in kinds:
@@ -87,10 +90,10 @@ def classes_from_json(description: dict[str, Any]) -> np.ndarray:
     return np.array(labels, dtype)
 
 
-def look_alikes(classes: np.ndarray) -> list[list[str]]:
+def look_alikes(labels: Iterable[Any]) -> list[list[str]]:
     """Groups of labels that differ only in case, width, spacing or a full stop, or in how a number is written."""
     groups: dict[Any, list[str]] = defaultdict(list)
-    for label in classes.tolist():
+    for label in labels:
         if isinstance(label, str):
             plain = "".join(unicodedata.normalize("NFKC", label).casefold().split()).removesuffix(".")
             groups[float(plain) if _DECIMAL.fullmatch(plain) else plain].append(label)

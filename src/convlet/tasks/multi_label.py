@@ -54,6 +54,9 @@ class MultiLabel(Task):
         own = {"as_matrix": self.as_matrix, "thresholds": self.thresholds.tolist()}
         return {"name": self.name, **classes_to_json(self.classes), **own}
 
+    def reordered(self, order: np.ndarray) -> "MultiLabel":
+        return MultiLabel(self.classes[order], self.as_matrix, self.thresholds[order])
+
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         return np.exp(-np.logaddexp(0, -scores, dtype=np.float64))
 

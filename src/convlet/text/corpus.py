@@ -35,8 +35,9 @@ class Corpus:
     bags: np.ndarray | None = None
 
     @staticmethod
-    def from_texts(texts: Sequence[str], alphabet: Alphabet) -> "Corpus":
-        numbers: dict[str, int] = {}
+    def from_texts(texts: Sequence[str], alphabet: Alphabet, known: Sequence[str] = ()) -> "Corpus":
+        """The `known` words, commonest first, are among its words even if no text has them."""
+        numbers = {word: number for number, word in enumerate(known)}
         chunks, lengths = [], []
         for part in cut_by_cost(lengths_of(texts) + 1, _CHUNK_CHARACTERS):
             tokens = scan(texts[part], alphabet)
@@ -45,7 +46,9 @@ class Corpus:
             chunks.append(np.array(distinct, np.int32)[places])
             lengths.append(np.diff(tokens.offsets))
         ids, words = np.concatenate(chunks), list(numbers)
-        order = np.argsort(-np.bincount(ids, minlength=len(words)), kind="stable")
+        counts = np.bincount(ids, minlength=len(words))
+        counts[: len(known)] += len(known) // np.arange(1, len(known) + 1)  # Zipf's law.
+        order = np.argsort(-counts, kind="stable")
         ranks = np.argsort(order).astype(np.int32)
         return Corpus([words[index] for index in order], ranks[ids], offsets_of(np.concatenate(lengths)))
 

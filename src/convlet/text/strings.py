@@ -1,6 +1,7 @@
 """Checking users' texts and turning them into arrays of code points."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,28 @@ import numpy as np
 from convlet.errors import DataError
 
 MAX_TEXT_LENGTH = 10_000_000
+
+
+class Joined(Sequence[str]):
+    """Texts that lie end to end in one string, as the tokeniser wants them. Text i ends at `offsets[i + 1]`."""
+
+    def __init__(self, whole: str, offsets: np.ndarray) -> None:
+        self._whole, self.offsets = whole, offsets
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, index: Any) -> Any:
+        places = range(len(self))[index]
+        if isinstance(places, range):
+            return Joined(self._whole, self.offsets[places.start : places.stop + 1])
+        return self._whole[self.offsets[places] : self.offsets[places + 1]]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter([self._whole[start:end] for start, end in pairwise(self.offsets.tolist())])
+
+    def __str__(self) -> str:
+        return self._whole[self.offsets[0] : self.offsets[-1]]
 
 
 def as_list(column: Any, name: str) -> list[Any]:
@@ -53,6 +76,8 @@ def check_texts(texts: Sequence[Any], pairs: bool = False) -> None:
 
 
 def lengths_of(texts: Sequence[str]) -> np.ndarray:
+    if type(texts) is Joined:
+        return texts.offsets[1:] - texts.offsets[:-1]
     return np.fromiter(map(len, texts), np.int64, len(texts))
 
 

@@ -20,7 +20,7 @@ from convlet.text.alphabet import (
     Alphabet,
 )
 from convlet.text.keys import EMPTY_KEY, expect, extend_key, find, key_of, key_table
-from convlet.text.strings import lengths_of
+from convlet.text.strings import Joined, lengths_of
 
 # A longer run of letters becomes several tokens. That bounds the work per token and loses nothing.
 MAX_TOKEN = 40
@@ -155,7 +155,7 @@ class Tokens:
 
     def read(self, texts: Sequence[str], lengths: np.ndarray | None = None) -> tuple[int, int]:
         """Tokenise texts that fit. Return how many tokens are unseen and how many texts are empty."""
-        joined = "".join(texts)
+        joined = str(texts) if type(texts) is Joined else "".join(texts)
         # Plain "utf-32" is four times quicker to look up than "utf-32-le". Lone surrogates keep their places.
         data = joined.encode("utf-32", "surrogatepass")
         self._code_bytes[: len(data)] = data

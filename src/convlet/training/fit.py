@@ -19,9 +19,11 @@ from convlet.text.corpus import Corpus
 from convlet.text.mentions import EDGES, last_words
 from convlet.text.pieces import Pieces
 from convlet.training.bags import Selector
-from convlet.training.blend import NETWORK_ALONE, fit_blend, usual_blend
-from convlet.training.linear import LinearTerm, features_for, fit_linear_term
+from convlet.training.blend import NETWORK_ALONE, Blend, fit_blend, usual_blend
+from convlet.training.checkpoint import Checkpoint
+from convlet.training.linear import LinearTerm, carried_term, features_for, fit_linear_term
 from convlet.training.losses import loss_for
+from convlet.training.older_model import carry_weights, places_of
 from convlet.training.rows import Rows
 from convlet.training.schedule import Progress, Schedule
 from convlet.training.thresholds import best_thresholds
@@ -34,11 +36,13 @@ from convlet.vectors.wordnet import hypernyms_for
 if TYPE_CHECKING:
     from convlet.training.job import Job
 
+_LESSON_COST = 0.3  # The n-gram term takes another model's answers less seriously than true labels.
 
-def fit(job: "Job", progress: Progress, say: Callable[[str], None]) -> Model:
+
+def fit(job: "Job", progress: Progress, say: Callable[[str], None], checkpoint: Checkpoint | None) -> Model:
     with single_threaded_libraries():
         run = _Run(job, say)
-        run.train(progress)
+        run.train(progress, checkpoint)
         model = run.model()
     progress(1.0)
     return model
@@ -47,9 +51,9 @@ def fit(job: "Job", progress: Progress, say: Callable[[str], None]) -> Model:
 class _Run:
     def __init__(self, job: "Job", say: Callable[[str], None]) -> None:
         self._task, self._options, self._say = job.task, job.options, say
-        options, classes = job.options, len(job.task.classes)
+        options, classes, older = job.options, len(job.task.classes), job.options.older
         self._random = np.random.default_rng(options.seed)
-        self._record: dict[str, Any] = {"convlet": convlet.__version__}
+        self._record: dict[str, Any] = {"convlet": convlet.__version__} | job.record
         # Kept so that `clone(load(path))` trains as this run did.
         fraction, weight = options.validation_fraction, job.class_weight
         asked = {"random_state": options.seed, "validation_fraction": fraction, "class_weight": weight}
@@ -64,28 +68,42 @@ class _Run:
         self._alphabet = Alphabet.from_unicode().splitting(self._recipe.tokens)
         if self._recipe.markers:
             self._alphabet = self._alphabet.with_singles(EDGES)
-        corpus = Corpus.from_texts(rows.texts, self._alphabet)
+        self._alphabet = older.alphabet if older else self._alphabet
+        corpus = Corpus.from_texts(rows.texts, self._alphabet, older.words if older else ())
         if not corpus.offsets[rows.own_texts]:
             raise DataError("Every text is empty. Check that the texts come from the right column.")
-        self._pieces = None if self._recipe.vectors == "random" else self._load_vectors(corpus)
+        self._pieces = (
+            older.pieces if older else None if self._recipe.vectors == "random" else self._load_vectors(corpus)
+        )
         layout, most = build(options.model, options.kind, self._recipe).layout, self._recipe.max_words
-        self._hypernyms = hypernyms_for(last_words(rows.texts, self._alphabet)) if layout.hypernyms else None
+        self._hypernyms = older.reader.hypernyms if older else None
+        if layout.hypernyms and not older:
+            self._hypernyms = hypernyms_for(last_words(rows.texts, self._alphabet))
         arranged = corpus.arranged(rows.texts, self._alphabet, self._pieces, layout, most, self._hypernyms)
         self._corpus, self._words = replace(arranged, bags=rows.bags), arranged.words[:most]
         self._network = build(
             options.model, options.kind, self._recipe, len(self._words) + len(arranged.ngrams), classes
         )
+        self._network.check_size()
 
-        self._loss, self._negative = loss_for(job.task, rows.matrix, rows.weights), job.negative
+        self._loss, self._negative = loss_for(job.task, rows.soft, rows.weights), job.negative
         selector = Selector(self._network, rows.targets.places, job.negative) if self._recipe.bags else None
         self._trainer = Trainer(
             self._network, self._corpus, self._pieces, self._loss, selector, options.threads, self._random
         )
         if isinstance(job.task, MultiLabel):  # Most labels are rare, and learning that first would waste epochs.
             self._trainer.weights["output.bias"][:] = job.task.scores_for(rows.shares.clip(1e-4, 1 - 1e-4))
-        self._features = features_for(corpus, len(self._words), classes) if self._recipe.ngrams else None
+        self._features = features_for(corpus, len(self._words), classes, older) if self._recipe.ngrams else None
+        self._older_term = None
+        if older:
+            places = places_of(older.task, job.task)
+            carry_weights(older, places, self._network, self._corpus, self._trainer.weights)
+            self._older_term = self._features and carried_term(older, self._features, self._words, places, classes)
         self._linear: LinearTerm | None = None
-        self._blend = usual_blend(job.task) if self._features else NETWORK_ALONE
+        self._usual = (
+            Blend(**older.header["training"]["blend"]) if older and self._older_term else usual_blend(job.task)
+        )
+        self._blend = self._usual if self._features else NETWORK_ALONE
 
     def _load_vectors(self, corpus: Corpus) -> Pieces:
         """Also settles the recipe's dimensions, and the names that the model keeps of the sources."""
@@ -102,7 +120,10 @@ class _Run:
     def _fit_linear_term(self, chosen: np.ndarray) -> None:
         if self._features:
             weights, threads = self._rows.weights * chosen, self._options.threads
-            self._linear = fit_linear_term(self._features, self._rows.matrix, weights, threads, self._random)
+            weights[len(weights) - self._rows.lessons :] *= _LESSON_COST
+            self._linear = fit_linear_term(
+                self._features, self._rows.matrix, weights, threads, self._random, self._older_term
+            )
 
     def _held_out_scores(self) -> tuple[np.ndarray, np.ndarray]:
         network = self._trainer.scores(self._rows.held)
@@ -112,16 +133,22 @@ class _Run:
 
     def _held_out_losses(self) -> np.ndarray:
         # Measured after rescaling, because growing confidence raises the raw loss long before accuracy falls.
-        return fit_blend(*self._held_out_scores(), self._rows.held, self._loss, usual_blend(self._task))[1]
+        return fit_blend(*self._held_out_scores(), self._rows.held, self._loss, self._usual)[1]
 
-    def _settle(self) -> float:
-        """Let the held-out rows choose the blend and the thresholds for the present weights. Return their score."""
+    def _settle(self, schedule: Schedule) -> None:
+        """Let the held-out rows choose the blend and the thresholds for the present weights."""
+        verdict = schedule.remembered(self._verdict)
+        self._blend, self._record["held_out"] = Blend(*verdict["blend"]), verdict["held_out"]
+        if isinstance(self._task, MultiLabel):
+            self._task = replace(self._task, thresholds=np.array(verdict["thresholds"]))
+
+    def _verdict(self) -> dict[str, Any]:
         task, held, parts = self._task, self._rows.held, self._held_out_scores()
-        if self._linear:
-            self._blend = fit_blend(*parts, held, self._loss, usual_blend(task))[0]
-        scores = self._blend.scores(*parts)
+        blend = fit_blend(*parts, held, self._loss, self._usual)[0] if self._linear else self._blend
+        scores, verdict = blend.scores(*parts), dict[str, Any](blend=blend)
         if isinstance(task, MultiLabel):
-            task.thresholds = best_thresholds(scores, self._rows.matrix[held].toarray())
+            task = replace(task, thresholds=best_thresholds(scores, self._rows.matrix[held].toarray()))
+            verdict["thresholds"] = task.thresholds.tolist()
         if isinstance(task, Regression):
             metric, value = "Pearson's r", pearson(self._rows.matrix[held] @ task.classes, task.answers(scores))
         elif self._negative is not None:
@@ -131,21 +158,35 @@ class _Run:
             result = evaluate(self._rows.targets.select(held).lists(task.classes), task.label_lists(scores))
             several = isinstance(task, MultiLabel)
             metric, value = ("micro-F1", result.micro_f1) if several else ("accuracy", result.accuracy)
-        self._record["held_out"] = {"metric": metric, "value": value, "rows": len(held)}
-        return value
+        return verdict | {"held_out": {"metric": metric, "value": value, "rows": len(held)}}
 
-    def train(self, progress: Progress) -> None:
+    def _schedule(self, progress: Progress, checkpoint: Checkpoint | None) -> Schedule:
+        def report(done: float) -> None:
+            if checkpoint:
+                checkpoint.check()
+            progress(done)
+
+        schedule, rows, corpus = Schedule(self._trainer, self._random, report), self._rows, self._corpus
+        if checkpoint:
+            facts = self._record, self._options.model, asdict(self._recipe), self._options.threads, self._negative
+            inputs = corpus.ids, corpus.offsets, corpus.depths, corpus.given, corpus.bags, pack_strings(corpus.words)
+            targets = rows.soft.data, rows.soft.indices, rows.soft.indptr, rows.weights, rows.first, rows.own
+            arrays = *inputs, *targets, *self._trainer.weights.values()
+            checkpoint.follow(schedule, facts, (array for array in arrays if array is not None))
+        return schedule
+
+    def train(self, progress: Progress, checkpoint: Checkpoint | None) -> None:
+        schedule, rows = self._schedule(progress, checkpoint), np.flatnonzero(self._rows.first)
         progress(0.0)
-        schedule, rows = Schedule(self._trainer, self._random, progress), np.flatnonzero(self._rows.first)
         self._fit_linear_term(self._rows.first)
         if not len(self._rows.held):
             schedule.run_all(rows)
         elif self._recipe.stopping == "best":
-            schedule.keep_best(rows, self._settle)
-            self._settle()
+            schedule.keep_best(rows, lambda: self._verdict()["held_out"]["value"])
+            self._settle(schedule)
         elif self._rows.own.all():
             schedule.probe(rows, self._held_out_losses)
-            self._settle()
+            self._settle(schedule)
             # The held-out rows have done their work. They count twice now, having missed the earlier epochs.
             late = np.flatnonzero(~self._rows.first)
             schedule.finish(np.concatenate([rows, late, late]))
@@ -154,22 +195,38 @@ class _Run:
         else:
             schedule.probe(rows, self._held_out_losses)
             schedule.finish(rows)
-            self._settle()
-        self._record |= {"rows": len(rows), "epochs": schedule.epochs}
+            self._settle(schedule)
+        earlier = self._options.older.header["training"].get("rows", 0) if self._options.older else 0
+        self._record |= {"rows": earlier + len(rows) - self._rows.lessons, "epochs": schedule.epochs}
+
+    def _shares(self) -> np.ndarray:
+        """Each class's share of all the rows that the model has learnt from."""
+        if not (older := self._options.older):
+            return self._rows.shares
+        earlier = older.header["training"].get("rows", 0) / self._record["rows"]
+        shares = self._rows.shares * (1 - earlier)
+        shares[places_of(older.task, self._task)] += earlier * older.arrays["class_shares"]
+        return shares
 
     def model(self) -> Model:
         weights = self._trainer.weights
         if not all(np.isfinite(array).all() for array in weights.values()):
             raise self._trainer.divergence()
         arrays = stored_weights(self._network.parameters(), weights)
-        arrays["output.weight"] *= self._blend.network
-        arrays["output.bias"] = arrays["output.bias"] * self._blend.network + self._blend.shift
+        order = self._task.classes.argsort()  # Training had numbers in the order of their spelling.
+        arrays["output.weight"] = arrays["output.weight"][order] * self._blend.network
+        arrays["output.bias"] = arrays["output.bias"][order] * self._blend.network + self._blend.shift
         arrays |= {"vocabulary": pack_strings(self._words), "ngram_keys": self._corpus.ngrams}
-        arrays |= {"class_shares": self._rows.shares, **self._alphabet.to_arrays()}
+        arrays |= {"class_shares": self._shares()[order], **self._alphabet.to_arrays()}
         arrays |= self._pieces.to_arrays() if self._pieces else {}
         arrays |= self._hypernyms.arrays if self._hypernyms else {}
-        arrays |= self._linear.arrays(self._blend.ngrams) if self._linear else {}
-        header = {"model": self._options.model, "recipe": asdict(self._recipe), "task": self._task.to_json()}
-        header["inputs"] = {"kind": self._options.kind, "treebank": self._rows.is_treebank, "negative": self._negative}
+        arrays |= self._linear.reordered(order).arrays(self._blend.ngrams) if self._linear else {}
+        header = {
+            "model": self._options.model,
+            "recipe": asdict(self._recipe),
+            "task": self._task.reordered(order).to_json(),
+        }
+        negative = None if self._negative is None else order.tolist().index(self._negative)
+        header["inputs"] = {"kind": self._options.kind, "treebank": self._rows.is_treebank, "negative": negative}
         self._record["blend"] = self._blend._asdict()
         return Model(header | {"training": self._record}, arrays, fresh=True, n_jobs=self._options.threads)

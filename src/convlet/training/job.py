@@ -7,11 +7,16 @@ import numpy as np
 
 from convlet.errors import DataError, SettingError
 from convlet.runtime import Model
+from convlet.support.messages import first_few
 from convlet.tasks import Regression, SingleLabel, encode_labels
 from convlet.tasks.relations import negative_place
 from convlet.text.inputs import Inputs
 from convlet.text.mentions import bags_of, mention_rows
+from convlet.training.checkpoint import Checkpoint
+from convlet.training.lessons import Lessons
+from convlet.training.older_model import encode_with_older, places_of
 from convlet.training.options import Options
+from convlet.training.rehearsal import made_up_texts
 
 
 class Job:
@@ -30,10 +35,17 @@ class Job:
         regress: bool = False,
         negative: Any = None,
     ) -> None:
-        self.options, self._tokens = options, options.settings.get("tokens", "words")
+        self.options, self._tokens, older = options, options.recipe(rows=1).tokens, options.older
         self.texts, self.groups = self._read(rows)
         count = len(self.groups)
-        self.task, self.targets = (Regression.encode if regress else encode_labels)(labels, count)
+        if older:
+            self.task, self.targets = encode_with_older(older.task, labels, count)
+            if negative is None and older.negative is not None:
+                negative = older.task.classes.tolist()[older.negative]
+        else:
+            self.task, self.targets = (Regression.encode if regress else encode_labels)(labels, count)
+        self.lessons: Lessons | None = None
+        self.record: dict[str, Any] = {}  # For the model to keep.
         self.negative, self.asked_negative = None, None
         if options.kind == "relation":
             if not isinstance(self.task, SingleLabel):
@@ -50,11 +62,13 @@ class Job:
             weights = weights * self.class_weights[self.targets.places]
         if not weights.any():
             raise DataError("The weights are all zero. Give some rows a weight above zero.")
-        if isinstance(self.task, SingleLabel) and len(np.unique(self.targets.places[weights > 0])) < 2:
+        if isinstance(self.task, SingleLabel) and not older and len(np.unique(self.targets.places[weights > 0])) < 2:
             raise DataError("Only one class has rows with a weight above zero. Give weight to at least two.")
         weights = weights / weights.max()
         self.weights = (weights / weights[weights > 0].mean()).astype(np.float32)
         self.dev_rows = 0
+        if older:
+            self._rehearse(older)
         # As pairs, because the keys of a JSON object are always strings.
         self.class_weight = class_weight
         if isinstance(class_weight, Mapping):
@@ -68,6 +82,19 @@ class Job:
         if kind == "pair":
             return texts, list(map(frozenset, zip(texts[::2], texts[1::2], strict=True)))
         return texts, bags_of(rows) if kind == "relation" else texts
+
+    def _rehearse(self, older: Model) -> None:
+        self.record["continued"] = True
+        places, threads = places_of(older.task, self.task), self.options.threads
+        if self.options.kind == "text":
+            texts = older.inputs.texts_of(self.texts)
+            made = made_up_texts(older, texts, np.random.default_rng(self.options.seed), threads)
+            self.lessons = Lessons.of(made, older.task, older.scores(made, threads), places)
+        elif len(lacking := np.setdiff1d(places, self.targets.places)) and not isinstance(self.task, Regression):
+            raise DataError(
+                f"No row has {first_few(self.task.classes[lacking].tolist())}, and a model for {self.options.kind}s "
+                "would forget that. Add some rows with each of the older labels."
+            )
 
     def _class_weights(self, class_weight: Any, weights: np.ndarray) -> np.ndarray:
         if not isinstance(self.task, SingleLabel):
@@ -93,12 +120,19 @@ class Job:
         self.dev_rows += count
 
     def run(
-        self, progress: Callable[[float], None] = lambda done: None, say: Callable[[str], None] = lambda line: None
+        self,
+        progress: Callable[[float], None] = lambda done: None,
+        say: Callable[[str], None] = lambda line: None,
+        checkpoint: Checkpoint | None = None,
     ) -> Model:
         """`say` gets what a user may like to know before the training starts."""
-        from convlet.training.fit import fit  # Brings in torch, so faults in the input are reported first.
 
-        return fit(self, progress, say)
+        def train() -> Model:
+            from convlet.training.fit import fit  # Brings in torch, so faults in the input are reported first.
+
+            return fit(self, progress, say, checkpoint)
+
+        return checkpoint.supervise(train) if checkpoint else train()
 
 
 def _checked_weights(given: Any, rows: int, name: str = "sample_weight") -> np.ndarray:

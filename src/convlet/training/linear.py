@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from convlet.runtime import Model
 from convlet.support.arrays import Arrays, quantise
 from convlet.text.corpus import Corpus
 from convlet.training.ngram_features import NgramFeatures
@@ -26,13 +27,16 @@ class LinearTerm(NamedTuple):
     """Rows are the terms, then the runs."""
 
     features: NgramFeatures
-    weights: np.ndarray | sparse.csr_array
+    weights: Any  # Dense or sparse.
     masses: np.ndarray
     biases: np.ndarray
 
     def scores(self, rows: np.ndarray) -> np.ndarray:
         texts = self.features.texts[rows]
         return _normalised(texts, self.masses) @ self.weights[: texts.shape[1]] + self.biases
+
+    def reordered(self, order: np.ndarray) -> "LinearTerm":
+        return self._replace(weights=self.weights[:, order], biases=self.biases[order])
 
     def arrays(self, factor: float) -> Arrays:
         """What `NgramTerm` reads, with every score multiplied by `factor`."""
@@ -47,9 +51,34 @@ class LinearTerm(NamedTuple):
         return arrays | {"ngrams/factors": np.stack([scales * factor, self.masses], axis=1).astype(np.float32)}
 
 
-def features_for(corpus: Corpus, words: int, classes: int) -> NgramFeatures:
+def features_for(corpus: Corpus, words: int, classes: int, older: Model | None) -> NgramFeatures:
     most = min(_MOST_FEATURES, _MOST_DENSE_WEIGHTS // min(classes, _MOST_DENSE_CLASSES))
-    return NgramFeatures.of(corpus, min(words, most), most)
+    known = older.arrays.get("ngrams/keys") if older else None
+    return NgramFeatures.of(corpus, min(words, most), most, np.empty(0, np.uint64) if known is None else known)
+
+
+def carried_term(
+    older: Model, features: NgramFeatures, words: list[str], places: np.ndarray, classes: int
+) -> LinearTerm | None:
+    """An older model's term as the SVM gave it, laid out for these features. `places` are those of its classes."""
+    arrays, share = older.arrays, older.header["training"].get("blend", {}).get("ngrams")
+    if not (older.network.recipe.ngrams and share):
+        return None
+    (scales, masses), weights, keys = (
+        np.abs(arrays["ngrams/factors"].T),
+        arrays["ngrams/weights"],
+        arrays["ngrams/keys"],
+    )
+    parts = (weights, arrays["ngrams/classes"], arrays["ngrams/offsets"]) if weights.ndim == 1 else weights
+    found = sparse.coo_array(sparse.csr_array(parts, (len(scales), len(places))))
+    entries = [*words[: features.terms.shape[1] - len(features.keys)], *features.keys.tolist()]
+    now = {entry: row for row, entry in enumerate(entries)}
+    rows = np.array([now.get(entry, -1) for entry in (*older.words[: len(scales) - len(keys)], *keys.tolist())])
+    kept, biases, carried = rows[found.row] >= 0, np.full(classes, -1, np.float32), np.zeros(len(entries), np.float32)
+    biases[places], carried[rows[rows >= 0]] = arrays["ngrams/biases"] / share, masses[rows >= 0]
+    values = (found.data * scales[found.row] / np.float32(share))[kept]
+    matrix = sparse.csc_array((values, (rows[found.row[kept]], places[found.col[kept]])), (len(entries), classes))
+    return LinearTerm(features, matrix, carried, biases)
 
 
 def _with_values(matrix: sparse.csr_array, values: np.ndarray) -> sparse.csr_array:
@@ -90,23 +119,34 @@ def fit_linear_term(
     row_weights: np.ndarray,
     threads: int,
     random: np.random.Generator,
+    older: LinearTerm | None = None,
 ) -> LinearTerm:
-    """Rows with weight 0 take no part."""
+    """Rows with weight 0 take no part. The weights add to those of an `older` term, which has the same features."""
     importance = _importance(features, targets, row_weights > 0)
     terms = _with_values(features.terms, features.terms.data * importance[features.terms.indices])
     runs = slice(terms.shape[0], None)
     masses = np.concatenate([terms.power(2).sum(axis=1), importance[runs] ** 2])
+    if older:
+        masses = np.where(older.masses > 0, older.masses, masses)
     texts = _normalised(features.texts, masses)
     classes = targets.shape[1]
 
-    def fold(weights: np.ndarray, biases: np.ndarray) -> tuple[Any, np.ndarray]:
+    def earlier(own: slice) -> np.ndarray:
+        assert older
+        return (texts @ older.weights[: texts.shape[1], own]).toarray(order="C") + older.biases[own]
+
+    def fold(weights: np.ndarray, biases: np.ndarray, own: slice) -> tuple[Any, np.ndarray]:
         folded = np.concatenate([terms @ weights, weights[runs] * importance[runs, None]])
+        if older:
+            folded, biases = folded + older.weights[:, own].toarray(), biases + older.biases[own]
         if classes > _MOST_DENSE_CLASSES:
             return _largest(folded, masses, _SPARSE_WEIGHTS * len(biases) // classes), biases
         return folded, biases
 
     costs = _COST * row_weights.astype(np.float64)
-    blocks, biases = zip(*fit_svm(texts, terms, targets.tocsc(), costs, fold, threads, random), strict=True)
+    blocks, biases = zip(
+        *fit_svm(texts, terms, targets.tocsc(), costs, fold, threads, random, earlier if older else None), strict=True
+    )
     weights = sparse.hstack(blocks, format="csc").tocsr() if classes > _MOST_DENSE_CLASSES else np.hstack(blocks)
     return LinearTerm(features, weights, masses, np.concatenate(biases))
 

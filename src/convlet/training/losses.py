@@ -14,7 +14,7 @@ def loss_for(task: Task, targets: sparse.csr_array, row_weights: np.ndarray) -> 
     places, weighted = targets.indices.astype(np.int64), bool((row_weights != 1).any())
 
     def loss(scores: Tensor, rows: np.ndarray) -> Tensor:
-        if isinstance(task, SingleLabel):
+        if isinstance(task, SingleLabel) and targets.dtype == bool:
             losses = functional.cross_entropy(scores, torch.from_numpy(places[rows]), reduction="none")
         else:
             truth = torch.from_numpy(targets[rows].toarray()).to(scores.dtype)

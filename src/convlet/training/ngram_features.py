@@ -12,6 +12,7 @@ from convlet.support.arrays import commonest
 from convlet.support.jit import kernel
 from convlet.text.corpus import Corpus
 from convlet.text.keys import key_table, keys_of
+from convlet.text.sequences import ngram_keys
 from convlet.text.strings import code_points, lengths_of
 from convlet.text.terms import RUNS_PER_LETTER, count_terms, damped, run_keys
 
@@ -54,10 +55,13 @@ class NgramFeatures(NamedTuple):
     keys: np.ndarray  # Of the pairs, then the runs.
 
     @staticmethod
-    def of(corpus: Corpus, words: int, most: int) -> "NgramFeatures":
-        """Keep the first `words` words, and at most `most` pairs and as many runs."""
+    def of(corpus: Corpus, words: int, most: int, known: np.ndarray) -> "NgramFeatures":
+        """Keep the first `words` words, at most `most` pairs and as many runs, and the `known` keys of either kind."""
         tokens = len(corpus.ids)
         token_keys, pairs = keys_of(corpus.words)[corpus.ids], corpus.commonest_ngrams([2], most)
+        if len(known):
+            present = np.concatenate([*ngram_keys(token_keys, corpus.offsets, [2])])
+            pairs = np.append(pairs, np.setdiff1d(np.intersect1d(known, present), pairs))
 
         longest = int(corpus.lengths.max())
         scratch = np.empty(16 * longest + 1, np.int32), np.empty(2 * longest, np.int32)
@@ -74,9 +78,12 @@ class NgramFeatures(NamedTuple):
         offsets = np.pad(offsets, (0, len(pairs)), "edge")  # A pair has no runs.
         runs = sparse.csr_array((np.ones(len(columns), np.float32), columns, offsets), (shape[1], len(keys)))
         kept = commonest(runs.T @ texts.sum(axis=0), most)
-        features = sparse.hstack([sparse.eye_array(shape[1], dtype=np.float32), runs[:, kept]], format="csr")
+        keys = np.concatenate([pairs, keys[kept]])
+        absent = known[~np.isin(known, keys)][: 2 * most]
+        blocks = sparse.eye_array(shape[1], dtype=np.float32), runs[:, kept], sparse.csr_array((shape[1], len(absent)))
+        features = sparse.hstack(blocks, format="csr", dtype=np.float32)
         features.sum_duplicates()
-        return NgramFeatures(texts, features, np.concatenate([pairs, keys[kept]]))
+        return NgramFeatures(texts, features, np.append(keys, absent))
 
 
 def _narrow(offsets: np.ndarray) -> np.ndarray:

@@ -116,6 +116,12 @@ class RowOptimiser:
         self._decay = recipe.weight_decay if weights.ndim == 2 and not parameter.per_word else 0.0
         self._l2 = np.float32(recipe.l2 * parameter.penalty if weights.ndim == 2 else 0)
 
+    @property
+    def memory(self) -> dict[str, np.ndarray]:
+        """What it keeps between steps."""
+        used = {_ADAM: 2, _ADADELTA: 2, _ADAGRAD: 1}.get(self._method, 0)
+        return {"means": self._state[:, :used], "last_steps": self._last_steps}
+
     def update(
         self, rows: np.ndarray, places: np.ndarray, gradients: Sequence[np.ndarray], step: int, rate: float
     ) -> None:

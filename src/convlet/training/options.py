@@ -9,8 +9,10 @@ from typing import Any
 from convlet.errors import SettingError, TrainingError
 from convlet.networks import build, recipe_for, settings_of
 from convlet.networks.recipe import Recipe, checked_settings
+from convlet.runtime import Model
 from convlet.support.threads import thread_count
 from convlet.text.inputs import Kind
+from convlet.training.older_model import inherited_settings
 from convlet.vectors.sources import sources_of
 from convlet.vectors.wordnet import wordnet_folder
 
@@ -23,6 +25,7 @@ class Options:
     threads: int
     settings: dict[str, Any]
     kind: Kind
+    older: Model | None = None
 
     @staticmethod
     def checked(
@@ -33,6 +36,7 @@ class Options:
         n_jobs: int | None,
         device: str,
         settings: Mapping[str, Any],
+        older: Model | None = None,
     ) -> "Options":
         allowed = settings_of(model, kind)
         if validation_fraction is not None and not (
@@ -44,22 +48,24 @@ class Options:
         if device != "cpu":
             raise SettingError(f"The device is {device!r}, but this version trains only on 'cpu'.")
         fraction = None if validation_fraction is None else float(validation_fraction)
-        options = Options(model, fraction, int(seed), thread_count(n_jobs), checked_settings(settings), kind)
+        options = Options(model, fraction, int(seed), thread_count(n_jobs), checked_settings(settings), kind, older)
         if spare := [name for name in options.settings if name not in allowed]:
             raise SettingError(
                 f"The model {model!r} for {kind}s has no setting {spare[0]!r}. It has: {', '.join(allowed)}."
             )
         recipe = options.recipe(rows=1000)
         network = build(model, kind, recipe)
-        if recipe.vectors != "random":
+        if recipe.vectors != "random" and not older:
             sources_of(recipe.vectors)
         if recipe.vectors == "random" or "dimensions" in options.settings:
-            network.parameters()
-        if network.layout.hypernyms:
+            network.check_size()
+        if network.layout.hypernyms and not older:
             wordnet_folder()
         if find_spec("torch") is None:
             raise TrainingError("Training needs PyTorch. Install convlet with its extra: pip install '.[train]'")
         return options
 
     def recipe(self, rows: int) -> Recipe:
-        return recipe_for(self.model, self.kind, rows, self.settings)
+        inherited = inherited_settings(self.older, self.model, self.kind, self.settings) if self.older else {}
+        settings = {name: value for name, value in self.settings.items() if not (self.older and name == "vectors")}
+        return recipe_for(self.model, self.kind, rows, checked_settings(inherited) | settings)

@@ -1,4 +1,4 @@
-"""The rows of one run: the job's own, a treebank's phrases, and which of them are held out."""
+"""The rows of one run: the job's own, a treebank's phrases, another model's lessons, and which of them are held out."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +25,7 @@ class Rows:
         own: a mask of the rows that may be trained on, which are all but the user's own held-out rows.
         first: a mask of those to train on while others are held out.
         held: the numbers of the rows to score.
+        matrix, soft: each row's classes. They differ only for lessons, where `soft` has the other model's doubts.
         shares: each class's share of the job's training rows.
     """
 
@@ -48,7 +49,7 @@ class Rows:
         if recipe.bags:
             held = held[self._gather_bags(same)]
         self.held, self.first = np.flatnonzero(held), ~held
-        self.matrix = self._matrix()
+        self.matrix = self._matrix(self.targets)
         self.shares = self.matrix.T @ (self.weights * self.own).astype(np.float64) / self.weights[self.own].sum()
         sentences = len(self.own)
         if self.is_treebank and recipe.phrases != "none" and step == 1 and isinstance(job.task, SingleLabel):
@@ -56,7 +57,17 @@ class Rows:
             if recipe.phrases == "by-length":
                 sizes = np.sqrt([len(text.split()) for text in self.texts])
                 self.weights = (self.weights * sizes / sizes.mean()).astype(np.float32)
-        self.phrases = len(self.own) - sentences
+        self.phrases, self.lessons, self.soft = len(self.own) - sentences, 0, self.matrix
+        if lessons := job.lessons:
+            self.lessons = len(lessons.answers.offsets) - 1
+            self.soft = self._matrix(self.targets.followed_by(lessons.shares))
+            self._add(lessons.texts, lessons.answers, np.ones(self.lessons), True, True)
+
+    def _add(self, texts: list[str], targets: Targets, weights: np.ndarray, own: Any, first: Any) -> None:
+        self.texts, self.targets = self.texts + texts, self.targets.followed_by(targets)
+        self.weights, self.matrix = np.append(self.weights, weights.astype(np.float32)), self._matrix(self.targets)
+        self.own = np.append(self.own, np.broadcast_to(own, len(weights)))
+        self.first = np.append(self.first, np.broadcast_to(first, len(weights)))
 
     def _gather_bags(self, keys: list[Any]) -> np.ndarray:
         """Make one row of the sentences that share a bag and a label. Return each such row's first sentence."""
@@ -72,8 +83,8 @@ class Rows:
         self.weights = (np.bincount(bags, self.weights) / np.diff(self.bags)).astype(np.float32)
         return firsts
 
-    def _matrix(self) -> sparse.csr_array:
-        places, offsets, amounts = self.targets
+    def _matrix(self, targets: Targets) -> sparse.csr_array:
+        places, offsets, amounts = targets
         amounts = np.ones(len(places), bool) if amounts is None else amounts
         return sparse.csr_array((amounts, places, offsets), (len(offsets) - 1, self._classes))
 
@@ -85,7 +96,7 @@ class Rows:
         if any(places.get(tree.nodes[-1][0]) != own_places[row] for row, tree in enumerate(trees) if tree.nodes):
             return
         seen = {(" ".join(tree.text.split()), place) for tree, place in zip(trees, own_places.tolist(), strict=True)}
-        found = []
+        found, texts = [], []
         for row in [*np.flatnonzero(self.first).tolist(), *np.flatnonzero(self.own & ~self.first).tolist()]:
             for label, start, end in trees[row].nodes[:-1]:
                 phrase, place = trees[row].text[start:end], places.get(label)
@@ -96,10 +107,7 @@ class Rows:
                 ):
                     seen.add(key)
                     found.append((row, place))
-                    self.texts.append(phrase)
+                    texts.append(phrase)
         rows, labels = np.array(found, np.int64).reshape(-1, 2).T
-        self.targets = self.targets.followed_by(Targets(labels, np.arange(len(rows) + 1)))
         weights = self.weights[rows] * job.class_weights[labels] / job.class_weights[own_places[rows]]
-        self.weights = np.append(self.weights, weights.astype(np.float32))
-        self.own, self.first = (np.append(mask, mask[rows]) for mask in (self.own, self.first))
-        self.matrix = self._matrix()
+        self._add(texts, Targets(labels, np.arange(len(rows) + 1)), weights, self.own[rows], self.first[rows])

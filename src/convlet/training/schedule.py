@@ -1,22 +1,57 @@
 """The epochs: their learning rates, and when to stop."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
+from convlet.support.arrays import Arrays
 from convlet.training.trainer import Trainer
 
 Progress = Callable[[float], None]  # Called with the share of the work that is done.
 
 _PATIENCE = 2
 _FINISHING_SHARE = 0.3
+_KEPT = "kept "
 
 
 class Schedule:
+    """A restored one goes through its epochs from the start, and skips the steps and scores that it already has."""
+
     def __init__(self, trainer: Trainer, random: np.random.Generator, progress: Progress) -> None:
         self._trainer, self._recipe, self._random, self._progress = trainer, trainer.recipe, random, progress
         self.epochs = 0  # Behind the trainer's present weights.
         self._passes = 0  # Including epochs that were undone.
+        self._steps, self._done, self._kept = 0, 0.0, dict[str, np.ndarray]()
+        self._results, self._results_used = list[Any](), 0
+
+    @contextmanager
+    def state(self) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+        """For another thread: the counters and the arrays, which stay as they are during the block."""
+        if not self._trainer.changing.acquire(timeout=5):
+            raise TimeoutError("the weights are still changing")
+        try:
+            counters = self._trainer.counters | {"results": list(self._results), "done": self._done}
+            yield counters, self._trainer.memory | {_KEPT + name: array for name, array in self._kept.items()}
+        finally:
+            self._trainer.changing.release()
+
+    def restore(self, counters: dict[str, Any], arrays: Arrays) -> None:
+        self._trainer.restore(counters, arrays)
+        self._results, self._done = counters["results"], counters["done"]
+        self._kept = {name.removeprefix(_KEPT): array for name, array in arrays.items() if name.startswith(_KEPT)}
+
+    def remembered(self, measure: Callable[[], Any]) -> Any:
+        """`measure()`, which may depend on the present weights, and has to be fit for JSON."""
+        if self._results_used == len(self._results):
+            self._results.append(measure())
+        self._results_used += 1
+        return self._results[self._results_used - 1]
+
+    @property
+    def _has_caught_up(self) -> bool:
+        return self._steps >= self._trainer.counters["steps"]
 
     def _rate(self, epoch: int) -> float:
         return self._recipe.learning_rate * (1 - epoch / self._recipe.epochs if self._recipe.decay else 1)
@@ -24,21 +59,28 @@ class Schedule:
     def _epoch(self, rows: np.ndarray, first_rate: float, last_rate: float) -> None:
         order, size = self._random.permutation(rows), self._recipe.batch_size
         for start in range(0, len(order), size):
-            done = start / len(order)
-            self._trainer.step(order[start : start + size], first_rate + (last_rate - first_rate) * done)
-            self._progress((self._passes + done) / self._recipe.epochs)
+            if self._has_caught_up:
+                done = start / len(order)
+                self._trainer.step(order[start : start + size], first_rate + (last_rate - first_rate) * done)
+                self._done = (self._passes + done) / self._recipe.epochs
+                self._progress(self._done)
+            self._steps += 1
         self.epochs += 1
         self._passes += 1
 
     def _search(self, rows: np.ndarray, epochs: int, patience: int, acceptable: Callable[[], bool]) -> None:
         """Train, then go back to the last epoch that was acceptable."""
-        weights, kept, kept_epoch = self._trainer.weights, dict[str, np.ndarray](), 0
+        weights, kept_epoch = self._trainer.weights, 0
         while self.epochs < min(epochs, kept_epoch + patience):
             self._epoch(rows, self._rate(self.epochs), self._rate(self.epochs + 1))
             if acceptable():
-                kept, kept_epoch = {name: array.copy() for name, array in weights.items()}, self.epochs
-        for name, array in kept.items():
-            weights[name][...] = array
+                kept_epoch = self.epochs
+                if self._has_caught_up:
+                    self._kept = {name: array.copy() for name, array in weights.items()}
+        with self._trainer.changing:
+            for name, array in self._kept.items() if self._has_caught_up else ():
+                weights[name][...] = array
+            self._kept = {}
         self.epochs = kept_epoch
 
     def run_all(self, rows: np.ndarray) -> None:
@@ -50,7 +92,7 @@ class Schedule:
         scores = []
 
         def is_best() -> bool:
-            scores.append(held_out_score())
+            scores.append(self.remembered(held_out_score))
             return scores[-1] >= max(scores)
 
         self._search(rows, self._recipe.epochs, self._recipe.epochs, is_best)
@@ -61,7 +103,7 @@ class Schedule:
 
         def is_near_best() -> bool:
             nonlocal best
-            losses = held_out_losses()
+            losses = np.array(self.remembered(lambda: held_out_losses().tolist()))
             if not len(best) or losses.mean() < best.mean():
                 best = losses
             # Within one standard error: with few held-out rows, noise would otherwise stop training early.

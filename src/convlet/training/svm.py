@@ -5,6 +5,7 @@ and reads each text once for a whole block of classes.
 """
 
 from collections.abc import Callable
+from itertools import takewhile
 from typing import TypeVar
 
 import numpy as np
@@ -52,6 +53,7 @@ def _descend(
     terms: Csr,
     order: np.ndarray,
     positive: np.ndarray,
+    margins: np.ndarray,
     squares: np.ndarray,
     costs: np.ndarray,
     duals: np.ndarray,
@@ -71,7 +73,7 @@ def _descend(
         softness, before = 0.5 / costs[text], moved
         for label in range(duals.shape[1]):
             sign, dual = (1 if positive[text, label] else -1), duals[text, label]
-            slope = sign * change[label] - 1 + softness * dual
+            slope = sign * (change[label] + (margins[text, label] if len(margins) else 0)) - 1 + softness * dual
             step = max(-dual, -slope / (squares[text] + _BIAS_FEATURE**2 + softness))
             duals[text, label] += step
             change[label] = sign * step
@@ -89,13 +91,15 @@ def fit_svm(
     terms: sparse.csr_array,
     targets: sparse.csc_array,
     costs: np.ndarray,
-    finish: Callable[[np.ndarray, np.ndarray], Block],
+    finish: Callable[[np.ndarray, np.ndarray, slice], Block],
     threads: int,
     random: np.random.Generator,
+    earlier: Callable[[slice], np.ndarray] | None = None,
 ) -> list[Block]:
-    """Return `finish(weights, biases)` for each block of classes, with weights of shape (features, classes).
+    """Return `finish(weights, biases, classes)` for each block of classes, with weights of shape (features, classes).
 
-    `costs` holds C for each text, and a text with 0 is left out.
+    `costs` holds C for each text, and a text with 0 is left out. `earlier` gives the scores that the texts
+    already have for some classes, to which the weights are to add.
     """
     matrices, rows = (_parts(texts), _parts(terms)), np.flatnonzero(costs)
     squares, sizes = np.empty(len(costs), np.float32), np.diff(texts.indptr) + 1
@@ -106,7 +110,11 @@ def fit_svm(
 
     def fit_block(job: tuple[int, np.random.Generator]) -> Block:
         start, random = job
-        positive = targets[:, start : start + _BLOCK_CLASSES].toarray(order="C")
+        own = slice(start, start + _BLOCK_CLASSES)
+        positive, margins = (
+            targets[:, own].toarray(order="C"),
+            earlier(own) if earlier else np.empty((0, 0), np.float32),
+        )
         duals = np.zeros(positive.shape, np.float32)
         # Padding to whole vector registers spares each row a slow tail.
         width = round_up(duals.shape[1], _LANES)
@@ -116,11 +124,17 @@ def fit_svm(
             order = random.permutation(rows)
             # In chunks, because Ctrl-C has to wait for a kernel to return.
             chunks = (order[part] for part in cut_by_cost(sizes[order], _CHUNK_TERMS))
+            wanted = takewhile(lambda _: not abandoned, chunks)
             moved = sum(
-                _descend(*matrices, chunk, positive, squares, costs, duals, weights, change) for chunk in chunks
+                _descend(*matrices, chunk, positive, margins, squares, costs, duals, weights, change)
+                for chunk in wanted
             )
             if moved <= _TOLERANCE * duals.sum():
                 break
-        return finish(weights[:-1, : duals.shape[1]], weights[-1, : duals.shape[1]] * _BIAS_FEATURE)
+        return finish(weights[:-1, : duals.shape[1]], weights[-1, : duals.shape[1]] * _BIAS_FEATURE, own)
 
-    return map_in_threads(fit_block, list(zip(starts, random.spawn(len(starts)), strict=True)), threads)
+    abandoned = False
+    try:
+        return map_in_threads(fit_block, list(zip(starts, random.spawn(len(starts)), strict=True)), threads)
+    finally:
+        abandoned = True

@@ -10,7 +10,8 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import count
 from operator import call
-from threading import Event
+from threading import Event, Lock
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,7 +22,7 @@ from convlet.errors import TrainingError
 from convlet.networks import Network
 from convlet.ops import Parameter
 from convlet.ops.autograd import AutogradOps, as_array
-from convlet.support.arrays import add_scaled, cut_by_cost
+from convlet.support.arrays import Arrays, add_scaled, cut_by_cost
 from convlet.support.jit import float_kernel
 from convlet.support.threads import map_in_threads
 from convlet.text.corpus import Corpus
@@ -61,7 +62,12 @@ def _initial(parameter: Parameter, pretrained: np.ndarray | None, random: np.ran
 
 
 class Trainer:
-    """The corpus may hold more words than the network. The rest are treated as unseen words are in prediction."""
+    """The corpus may hold more words than the network. The rest are treated as unseen words are in prediction.
+
+    Attributes:
+        changing: held while the weights change.
+        counters: the steps behind the weights, and the state of the dropout after them.
+    """
 
     def __init__(
         self,
@@ -95,8 +101,29 @@ class Trainer:
         worth_having = batch_size * self._lengths.mean() // _SHARD_TOKENS
         self._shards = int(np.clip(worth_having, 1, min(threads, batch_size)))
         self._randoms = random.spawn(self._shards)
+        self.changing, self.counters = Lock(), self._count()
         all_rows = {name: np.arange(self._optimisers[name].row_count) for name in dense}
         self._dense_rows = {name: (rows, np.repeat(rows[:, None], self._shards, 1)) for name, rows in all_rows.items()}
+
+    def _count(self) -> dict[str, Any]:
+        return {"steps": self._steps, "dropout": [random.bit_generator.state for random in self._randoms]}
+
+    @property
+    def memory(self) -> dict[str, np.ndarray]:
+        """The arrays that steps change."""
+        return {
+            f"{name} {part}": array
+            for name, optimiser in self._optimisers.items()
+            for part, array in (optimiser.memory | {"weights": self.weights[name]}).items()
+        }
+
+    def restore(self, counters: dict[str, Any], memory: Arrays) -> None:
+        for name, array in self.memory.items():
+            array[...] = memory[name]
+        for random, state in zip(self._randoms, counters["dropout"], strict=True):
+            random.bit_generator.state = state
+        self._steps = counters["steps"]
+        self.counters = self._count()
 
     def _word_vectors(self, name: str, words: np.ndarray) -> Tensor:
         vectors = self.weights[name].take(words, axis=0, mode="clip")
@@ -152,6 +179,7 @@ class Trainer:
             try:
                 gradients[shard] = self._gradients(batch.shards[shard], self._randoms[shard])
                 if next(finished) == shards:
+                    self.changing.acquire()
                     all_finished.set()
             except BaseException:
                 all_finished.set()
@@ -171,6 +199,8 @@ class Trainer:
             map_in_threads(call, jobs, shards)
         finally:
             all_finished.set()  # Ctrl-C can come between jobs.
+        self.counters = self._count()
+        self.changing.release()
 
     def divergence(self) -> TrainingError:
         return TrainingError(

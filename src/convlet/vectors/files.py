@@ -1,20 +1,18 @@
 """word2vec's text and binary formats, GloVe's and fastText's `.vec`, read one entry at a time."""
 
-import gzip
 import re
 import warnings
-import zlib
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain, takewhile
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 
 from convlet.errors import ConvletWarning, DataError
-from convlet.support.files import replacing
+from convlet.support.files import replacing, unzipped
 from convlet.vectors.table import Entry
 
 MAX_DIMENSIONS = 4096
@@ -111,14 +109,8 @@ def _entries(stream: IO[bytes], name: str) -> Iterator[Entry]:
 
 def file_entries(path: Path) -> Iterator[Entry]:
     """The formats are defined in UTF-8. Real files hold a few words cut inside a character, which no token matches."""
-    try:
-        with path.open("rb") as stream:
-            unpacked: Any = gzip.GzipFile(fileobj=stream) if stream.peek(2).startswith(b"\x1f\x8b") else stream
-            yield from _entries(unpacked, str(path))
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise DataError(f"{path} is a damaged or cut gzip file ({error}). Copy it again.") from None
-    except OSError as error:
-        raise DataError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    with unzipped(path, str(path)) as stream:
+        yield from _entries(stream, str(path))
 
 
 def write_vectors(path: Path, words: list[str], vectors: np.ndarray) -> None:

@@ -1,0 +1,189 @@
+"""From a labelled file and the options that shape a model to a job that is ready to run."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from convlet.cli.common import Reading, read_examples, spellings, trained_on, warn
+from convlet.data import spoilers
+from convlet.data.examples import DataFile, Examples
+from convlet.data.facts import label_by_facts, read_facts
+from convlet.data.label_cells import SEPARATORS, score
+from convlet.data.table import Trained, spelled
+from convlet.errors import DataError, SettingError
+from convlet.networks.recipe import checked_settings
+from convlet.runtime import Model
+from convlet.support.messages import counted, first_few, say
+from convlet.tasks import Regression
+from convlet.training import Job, Options
+from convlet.vectors.sources import files_of
+
+_NOT_IN_RECIPE = "validation_fraction", "class_weight", "negative"
+
+
+@Parameter(name="*")
+@dataclass(kw_only=True, frozen=True)
+class Asked:
+    """What to train.
+
+    Parameters
+    ----------
+    model
+        auto (the default), kim-rand, kim-static, kim-non-static, kim-multichannel, dcnn or rcnn, or a baseline: bow,
+        ngrams, nbow, deep-bow, tdnn, max-tdnn, lenet, rnn, gru, lstm, recursive or rntn. For relations: auto, zeng or
+        pcnn.
+    vectors
+        The word vectors to start from: default, random, a word2vec, GloVe or .vec file, spacy:NAME or hf:NAME. Several
+        are joined.
+    task
+        For pairs: whether the labels are classes or scores. Default: scores, if they are numbers and not all whole.
+        With `classify`, marked entities are ordinary text.
+    dev
+        A file of labelled texts to hold out, in place of a share of DATA.
+    facts
+        A table of known (head, relation, tail) facts. DATA is then raw sentences, which they label.
+    settings
+        A setting as KEY=VALUE, such as epochs=5, widths=3,4,5, validation_fraction=0 or class_weight=balanced. May be
+        repeated.
+    seed
+        The same seed and threads give the same model.
+    threads
+        The most threads to use. Default: all cores.
+    device
+        Where to train.
+    """
+
+    model: str | None = None
+    vectors: Annotated[tuple[str, ...], Parameter(show_default=False)] = ()
+    task: Literal["classify", "regress"] | None = None
+    dev: Path | None = None
+    facts: Path | None = None
+    settings: Annotated[tuple[str, ...], Parameter(name="--set", show_default=False)] = ()
+    seed: int = 0
+    threads: int | None = None
+    device: str = "cpu"
+
+    def _chosen(self) -> tuple[dict[str, Any], list[Any]]:
+        chosen = {"vectors": self.vectors or None} | dict(map(parse_setting, self.settings))
+        return chosen, [chosen.pop(key, None) for key in _NOT_IN_RECIPE]
+
+    def files(self) -> list[Path | None]:
+        return [self.dev, self.facts, *files_of(checked_settings(self._chosen()[0]).get("vectors", "random"))]
+
+    def job(self, data: Path, reading: Reading, older: Model | None = None) -> Job:
+        """Also says what it understood, and warns of what would spoil the model."""
+        chosen, (fraction, class_weight, negative) = self._chosen()
+        trained = trained_on(older.task, older.inputs.kind, older.header["training"]) if older else None
+        file = reading.open(data, not self.facts, Trained() if self.facts else trained, entities=self.task is None)
+        model, kind = (
+            self.model or (older.header["model"] if older else "auto"),
+            "relation" if self.facts else file.kind,
+        )
+        options = Options.checked(model, kind, fraction, self.seed, self.threads, self.device, chosen, older)
+        examples = _labelled_by(self.facts, file, reading, self.seed) if self.facts else read_examples(file, False)
+        regress = isinstance(older.task, Regression) if older else _regresses(self.task, file, examples)
+        if older and not regress:
+            examples.labels = _like(older.task.classes.tolist(), examples.labels)
+        if not (regress or self.facts):
+            warn(spoilers.label_faults(file, examples))
+            warn(() if "bags" in options.settings else spoilers.conflicts(file, examples))
+        labels = file.scores(examples) if regress else examples.labels
+        try:
+            job = Job(options, examples.texts, labels, None, class_weight, regress, negative)
+        except DataError as error:
+            raise DataError(f"{file.name}: {error}") from None
+        _describe(job, examples)
+        job.record |= {
+            "text_columns": file.column_names(file.text_columns),
+            "label_columns": file.column_names(file.label_columns),
+            "label_separator": examples.separator,
+        }
+        if self.dev:
+            dev_file = reading.open(self.dev, True, trained_on(job.task, kind, job.record), split="dev")
+            held = read_examples(dev_file, keep_empty_texts=True)
+            warn(spoilers.leaks(dev_file, held, file, examples))
+            job.hold_out(*((held.texts, dev_file.scores(held)) if regress else _of_known_classes(job, dev_file, held)))
+        return job
+
+
+def _labelled_by(facts: Path, file: DataFile, reading: Reading, seed: int) -> Examples:
+    found = label_by_facts(read_facts(facts, reading.encoding), [text for _, _, text in file.rows()], random_state=seed)
+    say(f"The facts label {counted(len({mention.bag for mention in found[0]}), 'bag')}, counting the negative ones.")
+    return Examples(*found, lines=[], skipped=[])
+
+
+def _regresses(task: str | None, file: DataFile, examples: Examples) -> bool:
+    if task == "regress" and not file.has_pairs:
+        raise SettingError("--task regress scores pairs of texts. Name their two columns with --text.")
+    if task or not file.has_pairs:
+        return task == "regress"
+    # A few cells that are not numbers are faults to report, and no reason to make a class of every score.
+    numbers = [number for number in map(score, examples.labels) if number is not None]
+    return len(numbers) > len(examples.labels) / 2 and any(number % 1 for number in numbers)
+
+
+def _describe(job: Job, examples: Examples) -> None:
+    classes, rows = job.task.classes, counted(len(examples.texts), "pair" if job.options.kind == "pair" else "row")
+    if isinstance(job.task, Regression):
+        say(f"Regression task: {rows}, with scores from {classes[0]:g} to {classes[-1]:g}.")
+        return
+    say(f"{job.task.name.capitalize()} task: {rows}, {counted(len(classes), 'class')}.")
+    if older := job.options.older:
+        known = set(older.task.classes.tolist())
+        new = first_few(label for label in classes.tolist() if label not in known)
+        say(f"Going on from a model with {counted(len(known), 'class')}. New labels: {new or 'none'}.")
+    if job.options.kind == "relation":
+        negative = "No label" if job.negative is None else repr(classes.tolist()[job.negative])
+        say(f"The rows are relations between two entities. {negative} means that there is none.")
+    elif examples.separator:
+        say(f"The label cells were split at {examples.separator!r}. --label-separator none would keep them whole.")
+    elif joined := [label for label in map(str, classes) if not set(label).isdisjoint(SEPARATORS)]:
+        say(f"A label such as {joined[0]!r} is one class. If it is several, name the --label-separator.")
+
+
+def _like(classes: list[Any], labels: list[Any]) -> list[Any]:
+    """A file's labels as the classes that they spell, and other labels in the classes' type if they can have it."""
+    ways = spellings(classes)
+
+    def convert(label: Any) -> Any:
+        if isinstance(label, list):
+            return list(map(convert, label))
+        if (text := spelled(label)) in ways or isinstance(classes[0], str):
+            return ways.get(text, text)
+        return int(text) if text.removeprefix("-").isdecimal() else label
+
+    return list(map(convert, labels))
+
+
+def _of_known_classes(job: Job, file: DataFile, held: Examples) -> tuple[list[Any], list[Any]]:
+    labels, known = _like(job.task.classes.tolist(), held.labels), set(job.task.classes.tolist())
+    unknown = [set(label if isinstance(label, list) else [label]) - known for label in labels]
+    if lines := [line for line, own in zip(held.lines, unknown, strict=True) if own]:
+        found = f"{first_few(sorted(set().union(*unknown), key=str))} ({file.table.places(lines)})"
+        if len(lines) > len(labels) / 2:
+            raise DataError(f"Most labels of {file.name} are in no training row: {found}. Check --dev and --label.")
+        warn([f"left out {counted(len(lines), 'row')} of {file.name} whose labels are in no training row: {found}."])
+    kept = [row for row, own in enumerate(unknown) if not own]
+    return [held.texts[row] for row in kept], [labels[row] for row in kept]
+
+
+def parse_setting(setting: str) -> tuple[str, Any]:
+    key, equals, text = setting.partition("=")
+    if not equals:
+        raise SettingError(f"--set {setting} has no value. Write KEY=VALUE, such as epochs=5.")
+    if key.strip().lower() == "negative":  # A label, as it is spelled.
+        return "negative", text.strip()
+    values = [_parse_value(part.strip()) for part in text.strip("[]() ").split(",")]
+    return key.strip().lower().replace("-", "_"), values[0] if len(values) == 1 else values
+
+
+def _parse_value(text: str) -> Any:
+    for parse in json.loads, float:
+        try:
+            return parse(text.lower())
+        except ValueError:
+            continue
+    return text

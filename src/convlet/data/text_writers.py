@@ -1,0 +1,72 @@
+"""Writing rows as CSV, TSV or JSON, as they come."""
+
+import json
+import re
+from typing import IO, Any
+
+import numpy as np
+
+from convlet.data.cells import Cells, join
+from convlet.data.table import ABSENT, Columns, spelled
+from convlet.support.arrays import offsets_of
+from convlet.support.messages import counted
+
+_FORMULA_STARTS = [start.encode() for start in "=+-@\t\r＝＋－＠"]
+_FORMULA = re.compile(
+    rb"(?![-+](\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?\Z)(%s)" % b"|".join(map(re.escape, _FORMULA_STARTS))
+)
+_MAY_START_FORMULA = np.isin(range(256), [start[0] for start in _FORMULA_STARTS])
+
+
+class DelimitedWriter:
+    """A cell that a spreadsheet would run as a formula gets a leading apostrophe, unless `raw_cells`."""
+
+    def __init__(self, stream: IO[bytes], separator: str, names: list[str] | None, raw_cells: bool) -> None:
+        self._stream, self._separator, self._raw_cells, self._guarded = stream, separator, raw_cells, 0
+        if names:
+            self.put(self.prepare([[name] for name in names]))
+
+    def prepare(self, columns: Columns) -> tuple[memoryview, int]:
+        cells = [column if isinstance(column, Cells) else Cells.of(column) for column in columns]
+        parts = {id(column.data): column.data for column in cells}  # The columns of one file share theirs.
+        firsts = dict(zip(parts, offsets_of(np.array([*map(len, parts.values())])), strict=False))
+        data, shifts = b"".join([*parts.values(), b" "]), np.array([[firsts[id(column.data)]] for column in cells])
+        starts, ends = np.stack([c.starts for c in cells]) + shifts, np.stack([c.ends for c in cells]) + shifts
+        guarded = _MAY_START_FORMULA[np.frombuffer(data, np.uint8)[starts]] & (not self._raw_cells)
+        spans = starts[guarded].tolist(), ends[guarded].tolist()
+        guarded[guarded] = [bool(_FORMULA.match(data, *span)) for span in zip(*spans, strict=True)]
+        return join(data, starts, ends, guarded, self._separator), int(guarded.sum())
+
+    def put(self, prepared: Any) -> None:
+        self._stream.write(prepared[0])
+        self._guarded += prepared[1]
+
+    def finish(self) -> list[str]:
+        note = (
+            f"Put ' before {counted(self._guarded, 'cell')} that a spreadsheet would run. --raw-cells turns that off."
+        )
+        return [note] if self._guarded else []
+
+
+class JsonWriter:
+    """JSON lines or, with `as_list`, one list of objects."""
+
+    def __init__(self, stream: IO[bytes], names: list[str], as_list: bool) -> None:
+        self._stream, self._names, self._as_list, self._is_empty = stream, names, as_list, True
+        self._encode = json.JSONEncoder(ensure_ascii=False, default=spelled).encode
+        stream.write(b"[\n" * as_list)
+
+    def prepare(self, columns: Columns) -> bytes:
+        rows = (zip(self._names, row, strict=True) for row in zip(*columns, strict=True))
+        # JSON has no NaN.
+        objects = ({key: cell if cell == cell else None for key, cell in row if cell is not ABSENT} for row in rows)
+        return ("," * self._as_list + "\n").join(map(self._encode, objects)).encode("utf-8", "backslashreplace")
+
+    def put(self, prepared: Any) -> None:
+        if prepared:
+            self._stream.write(b",\n" * (not self._is_empty) + prepared if self._as_list else prepared + b"\n")
+            self._is_empty = False
+
+    def finish(self) -> list[str]:
+        self._stream.write(b"\n]\n" * self._as_list)
+        return []

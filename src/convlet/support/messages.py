@@ -1,0 +1,27 @@
+"""Messages to the user."""
+
+import re
+import sys
+from collections.abc import Callable, Iterable
+from itertools import islice
+from typing import Any
+
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+def first_few(items: Iterable[Any], most: int = 5, show: Callable[[Any], str] = repr) -> str:
+    shown = list(islice(items, most + 1))
+    return ", ".join(map(show, shown[:most])) + ", ..." * (len(shown) > most)
+
+
+def printable(text: str) -> str:
+    """Users' text must not drive the terminal."""
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
+
+
+def say(message: str) -> None:
+    print(printable(message), file=sys.stderr)

@@ -1,0 +1,105 @@
+"""Keeping a run's state, so that the same job goes on from there and ends with the same model.
+
+The run has a thread of its own. The caller's only waits, so it sees Ctrl-C at once, however long a kernel takes.
+"""
+
+import hashlib
+import json
+import time
+import zipfile
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from pathlib import Path
+from threading import Thread
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from convlet.support.files import replacing
+
+if TYPE_CHECKING:
+    from convlet.training.schedule import Schedule
+
+Result = TypeVar("Result")
+
+_SECONDS_BETWEEN = 60
+_KEPT_SECONDS = 30 * 24 * 3600
+_SUFFIX = ".convlet-checkpoint"
+
+
+class Checkpoint:
+    """The file is named by a digest of the job, and holds only weights and counters."""
+
+    def __init__(self, folder: Path, say: Callable[[str], None]) -> None:
+        self._folder, self._say, self._stopped = folder, say, False
+        self._followed: tuple[Schedule, Path] | None = None
+
+    def follow(self, schedule: "Schedule", facts: Any, arrays: Iterable[np.ndarray]) -> None:
+        """Called by the run, with all that its course depends on. The schedule gets the state that was kept, if any."""
+        digest = hashlib.sha256(json.dumps(facts).encode())
+        for array in arrays:
+            digest.update(np.ascontiguousarray(array).data)
+        path = self._folder / f"{digest.hexdigest()[:32]}{_SUFFIX}"
+        try:
+            with np.load(path) as file:
+                kept = dict(file)
+            counters = json.loads(kept.pop("counters").tobytes())
+        except (FileNotFoundError, NotADirectoryError, PermissionError):
+            pass
+        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+            self._say(f"The checkpoint {path} is damaged, so training starts again.")
+        else:
+            schedule.restore(counters, kept)
+            self._say(f"Resuming from the checkpoint at {counters['done']:.0%}.")
+        self._followed = schedule, path
+
+    def check(self) -> None:
+        """Called by the run between steps."""
+        if self._stopped:
+            raise KeyboardInterrupt
+
+    def _save(self) -> str:
+        """Return what to tell a user who has stopped the run."""
+        if self._followed is None:
+            return ""
+        schedule, path = self._followed
+        try:
+            with schedule.state() as (counters, arrays):
+                if not counters["steps"]:
+                    return ""
+                self._folder.mkdir(0o700, parents=True, exist_ok=True)
+                with replacing(path, durable=False) as stream:
+                    np.savez(stream, counters=np.frombuffer(json.dumps(counters).encode(), np.uint8), **arrays)
+        except (OSError, ValueError) as error:
+            return f"No checkpoint could be kept in {self._folder} ({error})."
+        return f"Run the same again to resume from the checkpoint at {counters['done']:.0%}."
+
+    def supervise(self, run: Callable[[], Result]) -> Result:
+        outcome = Future[Result]()
+
+        def work() -> None:
+            try:
+                outcome.set_result(run())
+            except BaseException as error:
+                outcome.set_exception(error)
+
+        Thread(target=work, daemon=True).start()
+        try:
+            due = time.monotonic() + _SECONDS_BETWEEN
+            while not wait([outcome], timeout=0.1).done:  # Windows does not interrupt a wait.
+                if time.monotonic() > due:
+                    self._save()
+                    due = time.monotonic() + _SECONDS_BETWEEN
+        except KeyboardInterrupt as interrupt:
+            self._stopped = True
+            interrupt.args = (self._save(),)
+            raise
+        return outcome.result()
+
+    def discard(self) -> None:
+        """Delete this job's file, and those that nobody has come back to."""
+        with suppress(OSError):
+            for path in self._folder.glob(f"*{_SUFFIX}"):
+                if (self._followed and path == self._followed[1]) or time.time() - path.stat().st_mtime > _KEPT_SECONDS:
+                    path.unlink()

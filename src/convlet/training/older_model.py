@@ -1,0 +1,81 @@
+"""Going on from an older model: its settings, its labels and its weights."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from convlet.errors import DataError, SettingError
+from convlet.networks import Network, settings_of
+from convlet.networks.recipe import TRAINING_SETTINGS
+from convlet.runtime import Model
+from convlet.support.arrays import Arrays
+from convlet.tasks import MultiLabel, Regression, SingleLabel, Targets, Task, encode_labels
+from convlet.tasks.labels import LABEL_LISTS, read_labels
+from convlet.text.corpus import Corpus
+from convlet.text.inputs import Kind
+
+_BY_ROWS = "epochs", "batch_size"
+
+
+def inherited_settings(older: Model, model: str, kind: Kind, asked: Mapping[str, Any]) -> dict[str, Any]:
+    """All but those that suit only the number of rows that it had. Those that shaped its weights cannot be changed."""
+    if (model, kind) != (older.header["model"], older.inputs.kind):
+        raise SettingError(
+            f"The older model is {older.header['model']!r} for {older.inputs.kind}s, so it cannot go on as {model!r} "
+            f"for {kind}s. Give it the same, or train a new one."
+        )
+    recipe = asdict(older.network.recipe)
+    for name, value in asked.items():
+        # A model keeps its vectors' names without their folders.
+        sides = [[Path(part).name for part in v.split("+")] if name == "vectors" else v for v in (value, recipe[name])]
+        if name not in TRAINING_SETTINGS and sides[0] != sides[1]:
+            raise SettingError(f"The older model has {name}={recipe[name]!r}, and that cannot change. Leave it out.")
+    recipe["learning_rate"] /= 1 if older.header["training"].get("continued") else 2  # Less of it is then forgotten.
+    return {name: recipe[name] for name in settings_of(model, kind) if name not in _BY_ROWS}
+
+
+def encode_with_older(older: Task, labels: Any, count: int) -> tuple[Task, Targets]:
+    """The task has the older classes too."""
+    rows, known = read_labels(labels, count), older.classes.tolist()
+    if isinstance(older, Regression):
+        task, targets = Regression.encode([*rows, *known], count + len(known))
+        return task, targets.select(np.arange(count))
+    if isinstance(older, SingleLabel) and isinstance(rows[0], LABEL_LISTS):
+        raise DataError("The older model gives one label for each text, and these have several. Train a new one.")
+    if isinstance(older, MultiLabel):
+        if isinstance(rows, np.ndarray) and older.as_matrix and rows.shape[1] >= len(known):
+            return MultiLabel.encode_matrix(rows)
+        rows, known = older.lists_of(rows, count), [known]
+    else:
+        older.lists_of(rows, count)  # Refuses labels of another type.
+    found, targets = encode_labels([*rows, *known], count + len(known))
+    return found, targets.select(np.arange(count))
+
+
+def places_of(older: Task, task: Task) -> np.ndarray:
+    """Where each of the older classes now is."""
+    if isinstance(task, Regression):
+        return np.arange(len(task.classes))
+    places = {label: place for place, label in enumerate(task.classes.tolist())}
+    return np.array([places[label] for label in older.classes.tolist()])
+
+
+def carry_weights(older: Model, classes: np.ndarray, network: Network, corpus: Corpus, weights: Arrays) -> None:
+    """Write the older weights over the starting ones. `classes` is what `places_of` gives."""
+    entries = [*corpus.words[: network.words - len(corpus.ngrams)], *corpus.ngrams.tolist()]
+    rows = {entry: row for row, entry in enumerate([*older.words, *older.arrays["ngram_keys"].tolist()])}
+    now, then = (
+        np.array([(row, rows[entry]) for row, entry in enumerate(entries) if entry in rows], int).reshape(-1, 2).T
+    )
+    blend = older.header["training"].get("blend", {"network": 1, "shift": 0})
+    for name, parameter in network.parameters().items():
+        values = older.arrays[name]
+        if parameter.per_word:
+            weights[name][now] = values[then] * older.arrays[f"{name}.scales"][then, None]
+        elif name.startswith("output."):
+            weights[name][classes] = (values - blend["shift"] * (name == "output.bias")) / blend["network"]
+        else:
+            weights[name][...] = values
