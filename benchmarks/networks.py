@@ -1,9 +1,10 @@
 """Test scores of the other networks, of several labels per text, and of pairs."""
 
+import random
 from functools import cache
 
 import numpy as np
-from data_sets import load
+from data_sets import columns, load
 from peers import svm, thresholded_svm
 from report import arguments, print_row, spread, start_table
 from task_sets import WITHOUT_DEV_FILE, load_parts
@@ -87,6 +88,23 @@ class Bench:
         print_row("SICK relatedness, Pearson's r", correlation)
         print_row("MRPC, %", self.score("mrpc", PairClassifier()))
 
+    def continuing(self):
+        split = load("banking77", self.options.data)
+        split = split.development() if self.options.dev else split
+        rows, classes = random.Random(0).sample(split.train, len(split.train)), sorted(set(split.train_labels))
+        new, half = set(random.Random(0).sample(classes, 7)), len(rows) // 2
+        cases = {
+            "7 new labels, with only their rows": [[row for row in rows if (row[1] in new) == side] for side in (0, 1)],
+            "as many rows again": [rows[:half], rows[half:]],
+            "200 more rows": [rows[:half], rows[half : half + 200]],
+        }
+        start_table("Going on from a model, on Banking77: accuracy, %, one seed", "New", "before", "after", "afresh")
+        for name, (first, second) in cases.items():
+            older, afresh = (TextClassifier(random_state=0, n_jobs=1, warm_start=True) for _ in range(2))
+            steps = (older, first), (older, second), (afresh, first + second)
+            scores = [model.fit(*columns(own)).score(split.test_texts, split.test_labels) for model, own in steps]
+            print_row(name, *(f"{100 * score:.1f}" for score in scores))
+
     def defaults(self):
         sets = "mr", "trec", "waimai_10k", "banking77"
         splits = [load(name, self.options.data) for name in sets]
@@ -100,7 +118,7 @@ class Bench:
 
 
 def main():
-    parser = arguments(__doc__, ["dcnn", "rcnn", "emotions", "pairs", "defaults"])
+    parser = arguments(__doc__, ["dcnn", "rcnn", "emotions", "pairs", "continuing", "defaults"])
     parser.add_argument("--seeds", type=int, default=1, help="how many runs to average")
     parser.add_argument("--dev", action="store_true", help="score on the dev rows, to choose settings")
     bench = Bench(parser.parse_args())

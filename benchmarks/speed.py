@@ -16,6 +16,7 @@ from peers import FastText, split
 from relation_peer import RelationPeer, prepared
 from relation_sets import load_relations
 from report import arguments, print_row, start_table
+from timing import median_of, medians, seconds
 from torch_peer import TorchPeer
 
 from convlet import RelationClassifier, TextClassifier
@@ -25,26 +26,6 @@ PEAK_MEMORY = (
     "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
     "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
 )
-
-
-def seconds(job):
-    started = time.perf_counter()
-    job()
-    return time.perf_counter() - started
-
-
-def median_of(job, runs):
-    job()
-    return statistics.median(seconds(job) for _ in range(runs))
-
-
-def medians(jobs, rounds):
-    """Each job's median time. They take turns, so that a slow spell of the machine falls on all alike.
-
-    An untimed run comes before each timed one, or every job would start in a cache that the last one had emptied.
-    """
-    times = [[(job(), seconds(job))[1] for job in jobs] for _ in range(rounds)]
-    return [statistics.median(column) for column in zip(*times, strict=True)]
 
 
 def predict_with(model, threads, texts):

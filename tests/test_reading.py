@@ -121,6 +121,7 @@ def test_the_encoding_can_be_named_and_a_wrong_one_names_the_line(opened):
         ("a.csv", 'text,label\n"two\nlines",pos', [("two\nlines", "pos")]),
         ("a.csv", "text,label\na\0b\x85c,NA\n", [("a\0b\x85c", "NA")]),
         ("a.csv", f"text,label\n{'a' * 200_000},007\n", [("a" * 200_000, "007")]),
+        ("a.csv", "text,label\na,déçu\nb,de\u0301çu", [("a", "déçu"), ("b", "déçu")]),
         ("a.txt", "1 a\x85b\n0 c, d\n", [("a\x85b", "1"), ("c, d", "0")]),
         ("a.txt", "__label__a __label__b both\n__label__a one\n", [("both", ["a", "b"]), ("one", ["a"])]),
         ("a.jsonl", '{"text": "a", "label": 1}\n{"text": "b", "label": "1"}', [("a", "1"), ("b", "1")]),

@@ -62,7 +62,7 @@ def test_another_job_or_a_damaged_file_starts_again(tmp_path):
     job(dropout=0.1).run(checkpoint=Checkpoint(tmp_path, said.append))
     job(labels=lambda own: own[::-1]).run(checkpoint=Checkpoint(tmp_path, said.append))
     assert said == []
-    path.write_bytes(path.read_bytes()[:500] + b"x" + path.read_bytes()[501:])
+    path.write_bytes(path.read_bytes()[:-3] + b"xyz")
     assert job().run(checkpoint=Checkpoint(tmp_path, said.append)).header == job().run().header
     assert "damaged" in said[0]
 

@@ -14,6 +14,7 @@ from convlet import __version__
 from convlet.errors import ConvletError, ConvletWarning
 from convlet.support.messages import say
 
+_COMMANDS = "train", "predict", "evaluate", "embed", "info", "vectors"
 _REFUSED, _BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED, _TERMINATED = 1, 2, 130, 141, 143
 
 
@@ -25,7 +26,7 @@ def _terminate(*_: object) -> None:
     raise _Terminated
 
 
-def _app() -> App:
+def _app(first_word: str) -> App:
     app = App(
         name="convlet",
         help="Train a text classifier from a file of labelled texts, and run it in microseconds.",
@@ -35,7 +36,7 @@ def _app() -> App:
         suppress_keyboard_interrupt=False,
         result_action="return_value",
     )
-    for order, name in enumerate(("train", "predict", "evaluate", "embed", "info", "vectors")):
+    for order, name in enumerate([first_word] if first_word in _COMMANDS else _COMMANDS):
         # Imported here, inside `main`, so that Ctrl-C during the slow imports is quiet too.
         command = getattr(import_module(f"convlet.cli.{name}"), name)
         if isinstance(command, App):
@@ -49,10 +50,11 @@ def _app() -> App:
 def main(arguments: Sequence[str] | None = None) -> int:
     # Results are UTF-8 whatever the locale, like the files that convlet writes.
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    words = sys.argv[1:] if arguments is None else arguments
     try:
         with warnings.catch_warnings(action="once", category=ConvletWarning):
             warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
-            _app()(arguments, exit_on_error=False)
+            _app(words[0] if words else "")(words, exit_on_error=False)
         sys.stdout.flush()
     except CycloptsError:  # Already printed.
         return _BAD_INPUT

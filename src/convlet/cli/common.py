@@ -3,6 +3,7 @@
 import os
 import stat
 import sys
+import unicodedata
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -97,7 +98,7 @@ def spellings(classes: Sequence[Any]) -> dict[str, Any]:
     ways: dict[str, Any] = {}
     for label in classes:
         if isinstance(label, str):
-            ways[label.strip()] = label
+            ways |= {unicodedata.normalize(form, label.strip()): label for form in ("NFC", "NFD")}
         else:  # Such as 1 and 1.0, or True, true and TRUE.
             forms = str(label), str(label).lower(), str(label).upper(), str(int(label)), f"{int(label)}.0"
             ways |= dict.fromkeys(forms, label)

@@ -111,7 +111,7 @@ def _zip_entries(archive: zipfile.ZipFile, encoding: str | None) -> Iterator[tup
     encoding = encoding_of(b"\n".join(unmarked.values())) if encoding in (None, "utf-16") else encoding
     for entry in archive.filelist:
         is_foreign = entry in unmarked and encoding not in (None, "cp1252", "windows-1252")
-        if not entry.is_dir():
+        if not entry.filename.endswith(("/", "\\")):
             yield unmarked[entry].decode(str(encoding)) if is_foreign else entry.filename, partial(archive.open, entry)
 
 

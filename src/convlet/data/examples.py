@@ -164,6 +164,8 @@ class DataFile:
         elif set(lines_by_type) not in ({str}, {bool}, {int} if self.table.typed_labels else {str}):
             # As in a CSV file, where 1 and "1" are one label and 4.5 is a label like any other.
             found.labels = list(map(spelled, found.labels))
+        if list not in lines_by_type:
+            found.labels = label_cells.with_one_form_of_accents(found.labels)
         return found
 
     def scores(self, examples: Examples) -> list[float]:

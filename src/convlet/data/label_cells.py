@@ -3,6 +3,7 @@
 import ast
 import math
 import re
+import unicodedata
 from collections.abc import Collection
 from typing import Any
 
@@ -41,6 +42,13 @@ def written_lists(cells: Collection[str]) -> dict[str, list[Any]] | None:
     except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
         return None
     return lists if all(isinstance(value, list) for value in lists.values()) else None
+
+
+def with_one_form_of_accents(labels: list[Any]) -> list[Any]:
+    """An accent may be part of its letter or follow it. A label that occurs in both forms gets the first kind."""
+    distinct = {label for label in labels if isinstance(label, str)}
+    ways = {label: whole for label in distinct if (whole := unicodedata.normalize("NFC", label)) in distinct}
+    return [ways.get(label, label) for label in labels]
 
 
 def split(cell: str, separator: str) -> list[str]:

@@ -64,7 +64,8 @@ class Model:
         require(self.words and all(self.words), "it has no words, or an empty one")
         recipe, classes = Recipe(**checked_settings(header["recipe"])), len(self.task.classes)
         kind, treebank, self.negative = (header["inputs"][key] for key in ("kind", "treebank", "negative"))
-        require(kind in KINDS and self.negative in (None, *range(classes)), "its kind of input is not valid")
+        is_class = type(self.negative) is int and 0 <= self.negative < classes
+        require(kind in KINDS and (is_class or self.negative is None), "its kind of input is not valid")
         self.network = network = build(header["model"], kind, recipe, len(self.words) + len(ngram_keys), classes)
         self.inputs = Inputs(kind, bool(treebank), network.layout.trees, recipe.tokens, self.task.classes)
         self._plain_inputs, self._has_bags = self.inputs.are_plain, recipe.bags is not None

@@ -6,12 +6,12 @@ The run has a thread of its own. The caller's only waits, so it sees Ctrl-C at o
 import hashlib
 import json
 import time
-import zipfile
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from pathlib import Path
 from threading import Thread
+from tokenize import TokenError
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -28,6 +28,28 @@ _KEPT_SECONDS = 30 * 24 * 3600
 _SUFFIX = ".convlet-checkpoint"
 
 
+def _sums(arrays: list[np.ndarray]) -> np.ndarray:
+    """A checksum that leaves time to stop within a second, which the CRC of an .npz file does not."""
+    return np.array([array.view(f"u{min(array.itemsize, 4)}").sum(dtype=np.uint64) for array in arrays])
+
+
+def _write(path: Path, counters: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+    parts = [np.frombuffer(json.dumps([counters, list(arrays)]).encode(), np.uint8), *arrays.values()]
+    with replacing(path, durable=False) as stream:
+        for part in _sums(parts), *parts:
+            np.save(stream, part)
+
+
+def _read(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    with path.open("rb") as stream:
+        sums = np.load(stream)
+        header, *arrays = (np.load(stream) for _ in sums)
+    if not np.array_equal(_sums([header, *arrays]), sums):
+        raise ValueError
+    counters, names = json.loads(header.tobytes())
+    return counters, dict(zip(names, arrays, strict=True))
+
+
 class Checkpoint:
     """The file is named by a digest of the job, and holds only weights and counters."""
 
@@ -42,12 +64,10 @@ class Checkpoint:
             digest.update(np.ascontiguousarray(array).data)
         path = self._folder / f"{digest.hexdigest()[:32]}{_SUFFIX}"
         try:
-            with np.load(path) as file:
-                kept = dict(file)
-            counters = json.loads(kept.pop("counters").tobytes())
+            counters, kept = _read(path)
         except (FileNotFoundError, NotADirectoryError, PermissionError):
             pass
-        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+        except (OSError, ValueError, EOFError, SyntaxError, TokenError):
             self._say(f"The checkpoint {path} is damaged, so training starts again.")
         else:
             schedule.restore(counters, kept)
@@ -69,8 +89,7 @@ class Checkpoint:
                 if not counters["steps"]:
                     return ""
                 self._folder.mkdir(0o700, parents=True, exist_ok=True)
-                with replacing(path, durable=False) as stream:
-                    np.savez(stream, counters=np.frombuffer(json.dumps(counters).encode(), np.uint8), **arrays)
+                _write(path, counters, arrays)
         except (OSError, ValueError) as error:
             return f"No checkpoint could be kept in {self._folder} ({error})."
         return f"Run the same again to resume from the checkpoint at {counters['done']:.0%}."
