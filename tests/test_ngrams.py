@@ -51,7 +51,7 @@ def test_the_svm_reaches_scikit_learns_optimum(monkeypatch):
     monkeypatch.setattr(svm, "_BLOCK_CLASSES", 3)
     random = np.random.default_rng(0)
     texts, costs = FEATURES.texts / np.float32(10), random.choice([0, 0.5, 2.0], len(TEXTS))
-    blocks = svm.fit_svm(texts, FEATURES.terms, TARGETS.tocsc(), costs, lambda *block: block, 2, random)
+    blocks = svm.fit_svm(texts, FEATURES.terms, TARGETS.tocsc(), costs, lambda *block: block[:2], 2, random)
     weights, biases = map(np.hstack, zip(*blocks, strict=True))
     peer = LinearSVC(intercept_scaling=0.3, tol=1e-6).fit((texts @ FEATURES.terms).toarray(), LABELS, costs)
     np.testing.assert_allclose(weights, peer.coef_.T, atol=1e-3)

@@ -36,8 +36,6 @@ from convlet.vectors.wordnet import hypernyms_for
 if TYPE_CHECKING:
     from convlet.training.job import Job
 
-_LESSON_COST = 0.3  # The n-gram term takes another model's answers less seriously than true labels.
-
 
 def fit(job: "Job", progress: Progress, say: Callable[[str], None], checkpoint: Checkpoint | None) -> Model:
     with single_threaded_libraries():
@@ -120,9 +118,8 @@ class _Run:
     def _fit_linear_term(self, chosen: np.ndarray) -> None:
         if self._features:
             weights, threads = self._rows.weights * chosen, self._options.threads
-            weights[len(weights) - self._rows.lessons :] *= _LESSON_COST
             self._linear = fit_linear_term(
-                self._features, self._rows.matrix, weights, threads, self._random, self._older_term
+                self._features, self._rows.matrix, weights, threads, self._random, self._older_term, self._rows.lessons
             )
 
     def _held_out_scores(self) -> tuple[np.ndarray, np.ndarray]:

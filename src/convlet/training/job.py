@@ -16,7 +16,7 @@ from convlet.training.checkpoint import Checkpoint
 from convlet.training.lessons import Lessons
 from convlet.training.older_model import encode_with_older, places_of
 from convlet.training.options import Options
-from convlet.training.rehearsal import made_up_texts
+from convlet.training.rehearsal import rehearsal
 
 
 class Job:
@@ -85,11 +85,9 @@ class Job:
 
     def _rehearse(self, older: Model) -> None:
         self.record["continued"] = True
-        places, threads = places_of(older.task, self.task), self.options.threads
+        places = places_of(older.task, self.task)
         if self.options.kind == "text":
-            texts = older.inputs.texts_of(self.texts)
-            made = made_up_texts(older, texts, np.random.default_rng(self.options.seed), threads)
-            self.lessons = Lessons.of(made, older.task, older.scores(made, threads), places)
+            self.lessons = rehearsal(older, self.texts, places, self.options.seed, self.options.threads)
         elif len(lacking := np.setdiff1d(places, self.targets.places)) and not isinstance(self.task, Regression):
             raise DataError(
                 f"No row has {first_few(self.task.classes[lacking].tolist())}, and a model for {self.options.kind}s "

@@ -51,7 +51,7 @@ class LinearTerm(NamedTuple):
         return arrays | {"ngrams/factors": np.stack([scales * factor, self.masses], axis=1).astype(np.float32)}
 
 
-def features_for(corpus: Corpus, words: int, classes: int, older: Model | None) -> NgramFeatures:
+def features_for(corpus: Corpus, words: int, classes: int, older: Model | None = None) -> NgramFeatures:
     most = min(_MOST_FEATURES, _MOST_DENSE_WEIGHTS // min(classes, _MOST_DENSE_CLASSES))
     known = older.arrays.get("ngrams/keys") if older else None
     return NgramFeatures.of(corpus, min(words, most), most, np.empty(0, np.uint64) if known is None else known)
@@ -120,8 +120,10 @@ def fit_linear_term(
     threads: int,
     random: np.random.Generator,
     older: LinearTerm | None = None,
+    made_up: int = 0,
 ) -> LinearTerm:
-    """Rows with weight 0 take no part. The weights add to those of an `older` term, which has the same features."""
+    """Rows with weight 0 take no part. The weights add to those of an `older` term, which has the same features,
+    and which labelled the last `made_up` rows."""
     importance = _importance(features, targets, row_weights > 0)
     terms = _with_values(features.terms, features.terms.data * importance[features.terms.indices])
     runs = slice(terms.shape[0], None)
@@ -133,7 +135,11 @@ def fit_linear_term(
 
     def earlier(own: slice) -> np.ndarray:
         assert older
-        return (texts @ older.weights[: texts.shape[1], own]).toarray(order="C") + older.biases[own]
+        scores = (texts @ older.weights[: texts.shape[1], own]).toarray(order="C") + older.biases[own]
+        # Made-up texts start on the right side of the margin, so they only resist change and teach nothing new.
+        last = slice(len(scores) - made_up, None)
+        scores[last] = np.where(targets[last, own].toarray(), scores[last].clip(min=1), scores[last].clip(max=-1))
+        return scores
 
     def fold(weights: np.ndarray, biases: np.ndarray, own: slice) -> tuple[Any, np.ndarray]:
         folded = np.concatenate([terms @ weights, weights[runs] * importance[runs, None]])

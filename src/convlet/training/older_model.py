@@ -63,6 +63,13 @@ def places_of(older: Task, task: Task) -> np.ndarray:
     return np.array([places[label] for label in older.classes.tolist()])
 
 
+def output_layer(older: Model) -> dict[str, np.ndarray]:
+    """As it was trained, before it was scaled to blend with the n-gram term."""
+    blend, arrays = older.header["training"].get("blend", {"network": 1, "shift": 0}), older.arrays
+    bias = (arrays["output.bias"] - blend["shift"]) / blend["network"]
+    return {"output.weight": arrays["output.weight"] / blend["network"], "output.bias": bias}
+
+
 def carry_weights(older: Model, classes: np.ndarray, network: Network, corpus: Corpus, weights: Arrays) -> None:
     """Write the older weights over the starting ones. `classes` is what `places_of` gives."""
     entries = [*corpus.words[: network.words - len(corpus.ngrams)], *corpus.ngrams.tolist()]
@@ -70,12 +77,12 @@ def carry_weights(older: Model, classes: np.ndarray, network: Network, corpus: C
     now, then = (
         np.array([(row, rows[entry]) for row, entry in enumerate(entries) if entry in rows], int).reshape(-1, 2).T
     )
-    blend = older.header["training"].get("blend", {"network": 1, "shift": 0})
+    output = output_layer(older)
     for name, parameter in network.parameters().items():
         values = older.arrays[name]
         if parameter.per_word:
             weights[name][now] = values[then] * older.arrays[f"{name}.scales"][then, None]
-        elif name.startswith("output."):
-            weights[name][classes] = (values - blend["shift"] * (name == "output.bias")) / blend["network"]
+        elif name in output:
+            weights[name][classes] = output[name]
         else:
             weights[name][...] = values

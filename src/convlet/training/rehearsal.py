@@ -10,6 +10,8 @@ import numpy as np
 
 from convlet.runtime import Model
 from convlet.text.tokeniser import tokenise
+from convlet.training.lessons import Lessons
+from convlet.training.older_model import output_layer
 
 _FEWEST_TEXTS, _MOST_TEXTS = 200, 50_000
 _MOST_WORDS, _MOST_SCORES = 20_000, 20_000_000
@@ -20,7 +22,7 @@ _SHARPNESS = 0.7
 _KEPT_RANK, _MOST_KEPT = 30, 0.7  # The commonest words are the likeliest to stay.
 
 
-def made_up_texts(older: Model, texts: Sequence[str], random: np.random.Generator, threads: int) -> list[str]:
+def _made_up_texts(older: Model, texts: Sequence[str], random: np.random.Generator, threads: int) -> list[str]:
     """Each is one of `texts` with its rarer words replaced. From bare lists of words, a network would learn that
     whatever reads well belongs to the new rows' classes."""
     classes = len(older.task.classes)
@@ -40,3 +42,11 @@ def made_up_texts(older: Model, texts: Sequence[str], random: np.random.Generato
         mixed = iter(np.where(random.random(len(flat)) < [stays.get(word, 0) for word in flat], flat, fresh))
         made += [" ".join(islice(mixed, len(pattern))) for pattern in own]
     return made
+
+
+def rehearsal(older: Model, texts: Sequence[str], places: np.ndarray, seed: int, threads: int) -> Lessons:
+    """The network is to go on answering as it did alone, and the n-gram term as the whole model did."""
+    made = _made_up_texts(older, older.inputs.texts_of(texts), np.random.default_rng(seed), threads)
+    weight, bias = output_layer(older).values()
+    alone = Lessons.of(made, older.task, older.embed(made, threads) @ weight.T + bias, places)
+    return Lessons.of(made, older.task, older.scores(made, threads), places)._replace(shares=alone.shares)
