@@ -40,8 +40,13 @@ class Split:
         return _four_to_one(self.train)
 
 
+def found(path):
+    """The mirrors have the gzipped files unzipped."""
+    return path if path.exists() or path.suffix != ".gz" else path.with_suffix("")
+
+
 def read_text(path, encoding="utf-8"):
-    data = path.read_bytes()
+    data = (path := found(path)).read_bytes()
     return (gzip.decompress(data) if path.suffix == ".gz" else data).decode(encoding)
 
 

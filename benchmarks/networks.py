@@ -13,25 +13,9 @@ from convlet import PairClassifier, PairRegressor, TextClassifier
 from convlet.metrics import evaluate, pearson
 from convlet.networks import NETWORKS
 
-_ADAM = {"optimiser": "adam", "l2": 0}
-_RANDOM = _ADAM | {"learning_rate": 0.004, "weight_decay": 0.1}
-_SPACY = _ADAM | {"learning_rate": 0.003, "vectors": "en_core_web_lg", "adversarial": 0.5}
-_RCNN = _ADAM | {"learning_rate": 0.003, "batch_size": 150}
 # Chosen on the dev rows.
-DCNN_WITH_RANDOM_VECTORS = {
-    "sst2": _RANDOM | {"adversarial": 0.05, "word_rate": 0.5},
-    "sst1": _RANDOM | {"adversarial": 0.07, "phrases": "by-length"},
-    "trec": _ADAM | {"learning_rate": 0.005, "adversarial": 0.1},
-}
-DCNN_WITH_SPACY = {
-    "sst2": _SPACY | {"widths": (5, 3), "maps": (3, 6)},
-    "sst1": _SPACY | {"widths": (5, 3), "maps": (3, 6), "phrases": "by-length"},
-    "trec": _SPACY | {"widths": 3, "maps": 8, "k": 3, "adversarial": 0.6, "word_rate": 2},
-}
-RCNN = {
-    "sst1": _RCNN | {"dropout": 0.2, "input_dropout": 0.4, "phrases": "by-length"},
-    "thucnews": _RCNN | {"dropout": 0.3, "input_dropout": 0.2, "hidden": 300, "epochs": 12},
-}
+RCNN = {"optimiser": "adam", "learning_rate": 0.003, "batch_size": 150, "dropout": 0.3, "input_dropout": 0.2}
+RCNN |= {"hidden": 300, "epochs": 12}
 
 
 def macro_f1(true, predicted):
@@ -57,22 +41,11 @@ class Bench:
             scores.append(scale * metric(test[1], estimator.predict(test[0])))
         return spread(scores, digits)
 
-    def row(self, model, note, settings_by_set):
-        scores = (self.score(name, TextClassifier(model, **settings)) for name, settings in settings_by_set.items())
-        print_row(f"`{model}`, {note}", *scores)
-
-    def dcnn(self):
-        start_table("DCNN: accuracy, %", "Model", *DCNN_WITH_SPACY)
-        self.row("dcnn", "tuned, random vectors", DCNN_WITH_RANDOM_VECTORS)
-        self.row("dcnn", "tuned, spaCy's vectors", DCNN_WITH_SPACY)
-        for model in "dcnn", "nbow", "max-tdnn":
-            self.row(model, "defaults", {name: {} for name in DCNN_WITH_SPACY})
-
-    def rcnn(self):
-        start_table("RCNN: accuracy, %", "Model", *RCNN)
-        self.row("rcnn", "tuned", RCNN)
-        self.row("rcnn", "defaults", {name: {} for name in RCNN})
-        print_row("`kim-non-static`, defaults", "", self.score("thucnews", TextClassifier("kim-non-static")))
+    def headlines(self):
+        start_table("Chinese headlines: accuracy, %", "Model", "thucnews")
+        print_row("`rcnn`, tuned", self.score("thucnews", TextClassifier("rcnn", **RCNN)))
+        for model in "rcnn", "kim-non-static":
+            print_row(f"`{model}`, defaults", self.score("thucnews", TextClassifier(model)))
 
     def emotions(self):
         start_table("Several labels: GoEmotions", "Model", "macro-F1")
@@ -118,7 +91,7 @@ class Bench:
 
 
 def main():
-    parser = arguments(__doc__, ["dcnn", "rcnn", "emotions", "pairs", "continuing", "defaults"])
+    parser = arguments(__doc__, ["headlines", "emotions", "pairs", "continuing", "defaults"])
     parser.add_argument("--seeds", type=int, default=1, help="how many runs to average")
     parser.add_argument("--dev", action="store_true", help="score on the dev rows, to choose settings")
     bench = Bench(parser.parse_args())

@@ -24,16 +24,20 @@ def split(text):
 
 
 class FastText:
-    """Trained on one thread. `seconds` covers only fastText's own training call."""
+    """`seconds` covers only fastText's own training call. Autotune chooses on a tenth of the rows."""
 
-    def __init__(self, texts, labels):
+    def __init__(self, texts, labels, tuning_seconds=0, threads=1):
         lines = [f"__label__{label} {split(text)}\n" for text, label in zip(texts, labels, strict=True)]
         random.Random(0).shuffle(lines)
         with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder) / "train.txt"
-            path.write_text("".join(lines), encoding="utf-8")
+            train, validation = Path(folder) / "train.txt", Path(folder) / "validation.txt"
+            held = len(lines) // 10 if tuning_seconds else 0
+            train.write_text("".join(lines[held:]), encoding="utf-8")
+            validation.write_text("".join(lines[:held]), encoding="utf-8")
+            tuning = {"autotuneValidationFile": str(validation), "autotuneDuration": tuning_seconds}
+            settings = tuning if tuning_seconds else {"wordNgrams": 2, "epoch": 50, "lr": 0.5}
             started = time.perf_counter()
-            self.model = fasttext.train_supervised(str(path), wordNgrams=2, epoch=50, lr=0.5, thread=1, verbose=0)
+            self.model = fasttext.train_supervised(str(train), thread=threads, verbose=0, **settings)
             self.seconds = time.perf_counter() - started
 
     def predict(self, texts):

@@ -4,7 +4,7 @@ import random
 from functools import cache
 from pathlib import Path
 
-from data_sets import columns
+from data_sets import columns, found
 
 from convlet.data.examples import DataFile
 from convlet.data.table import Wanted
@@ -25,7 +25,7 @@ _FILES = {
 @cache
 def load_relations(name, data, dev):
     """Training and test rows. With `dev`, the test rows are instead a fifth of the training bags."""
-    files = (DataFile(Path(data) / name / file, Wanted(labelled=True)).examples(False) for file in _FILES[name])
+    files = (DataFile(found(Path(data) / name / file), Wanted(labelled=True)).examples(False) for file in _FILES[name])
     train, test = ((examples.texts, examples.labels) for examples in files)
     if not dev:
         return train, test

@@ -12,23 +12,11 @@ from convlet import RelationClassifier
 from convlet.metrics import held_out_curve, semeval_f1
 
 # Chosen with --dev.
-ZENG = {"vectors": "en_core_web_lg", "optimiser": "adam", "learning_rate": 0.002, "batch_size": 64}
-ZENG |= {"adversarial": 0.7, "hidden": 200, "word_rate": 0.5}
 BEST_VECTORS = {"vectors": "default+en_core_web_lg+google-bert/bert-base-uncased", "dimensions": 800}
 BEST_VECTORS |= {"adversarial": 0.8, "word_rate": 0.7, "batch_size": 64, "epochs": 11}
 # The paper's sizes, with Adam so that the 72 runs stay short. A bag is several sentences, so its batches are smaller.
 PCNN = {"dimensions": 50, "optimiser": "adam", "learning_rate": 0.004, "decay": True, "validation_fraction": 0}
 BY_SENTENCE, BY_BAG = {"epochs": 5}, {"epochs": 10, "batch_size": 16}
-PUBLISHED = {
-    "L1": 34.7,
-    "L1,L2": 53.1,
-    "L1,L2,L3": 59.4,
-    "L1,L2,L3,L4": 65.9,
-    "L1,L2,L3,L4,L5": 73.3,
-    "WF": 69.7,
-    "WF,PF": 78.9,
-    "L1,L2,L3,L4,L5,WF,PF": 82.7,
-}
 
 
 def negative_of(model):
@@ -60,11 +48,6 @@ class Bench:
     def vectors(self):
         start_table("The same, with the best vectors", "Model", "F1")
         print_row("`auto`, tuned, with three sources joined", self.f1("semeval2010", "auto", **BEST_VECTORS))
-
-    def ablation(self):
-        start_table("`zeng`, tuned, with spaCy's vectors", "Features", "F1", "Zeng et al.")
-        for features, published in reversed(PUBLISHED.items()):
-            print_row(features, self.f1("semeval2010", "zeng", features=features, **ZENG), published)
 
     def chinese(self):
         sets, cells = ("sanwen", "opennre_people_text"), []
@@ -102,7 +85,7 @@ def curve_of(model, mentions, labels):
 
 
 def main():
-    parser = arguments(__doc__, ["semeval", "vectors", "ablation", "chinese", "bags"])
+    parser = arguments(__doc__, ["semeval", "vectors", "chinese", "bags"])
     parser.add_argument("--seeds", type=int, default=1, help="how many runs to average")
     parser.add_argument("--dev", action="store_true", help="score on a fifth of the training bags, to choose settings")
     parser.add_argument("--curves", type=Path, help="a CSV file for the bags' curves, which plot_curves.py draws")

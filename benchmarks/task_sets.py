@@ -60,6 +60,9 @@ def load_parts(name, data):
     data = Path(data)
     if name == "trec":
         return _with_dev(load(name, data))
+    if name.endswith("sentences"):
+        folder, grades = ("sst1", "fine") if name.startswith("sst1") else ("sst2", "binary")
+        return Parts(*(columns(read_lines(data / folder / f"stsa.{grades}.{part}", " ")) for part in Parts._fields))
     if name == "mrpc":
         files = (data / f"mrpc/msr_paraphrase_{part}" for part in ("train.txt.gz", "test.txt"))
         return _with_dev(Split.of(*([((row[3], row[4]), row[0]) for row in _cells(file)] for file in files)))

@@ -62,6 +62,11 @@ def trained(name):
     return TextClassifier(name, random_state=0).fit(*reviews(600))
 
 
+@pytest.fixture(autouse=True)
+def _own_cache(monkeypatch, tmp_path_factory):
+    monkeypatch.setattr("platformdirs.user_cache_path", cache(lambda *_, **__: tmp_path_factory.mktemp("cache")))
+
+
 @pytest.fixture(params=list(NETWORKS))
 def any_model(request):
     return trained(request.param)

@@ -1,6 +1,7 @@
 """The options and messages that several commands share."""
 
 import os
+import re
 import stat
 import sys
 import unicodedata
@@ -16,6 +17,7 @@ from convlet.data.examples import DataFile, Examples
 from convlet.data.formats import Format
 from convlet.data.table import Split, Trained, Wanted, spelled
 from convlet.errors import SettingError
+from convlet.metrics.headline import shown
 from convlet.runtime.file import is_model
 from convlet.support.files import check_writable
 from convlet.support.messages import counted, say
@@ -128,8 +130,14 @@ def read_examples(file: DataFile, keep_empty_texts: bool) -> Examples:
 def held_out_score(record: dict[str, Any]) -> str:
     if not (score := record.get("held_out")):
         return "none, because no rows were held out"
-    value = format(score["value"], ".3f" if score["metric"].startswith("Pearson") else ".1%")
-    return f"{score['metric']} {value} on {counted(score['rows'], 'row')}"
+    return f"{score['metric']} {shown(score['metric'], score['value'])} on {counted(score['rows'], 'row')}"
+
+
+def parse_size(size: str) -> int:
+    """In bytes. A kB is 1,000 of them and a KiB 1,024."""
+    if not (found := re.fullmatch(r"(\d+\.?\d*|\.\d+)\s*(?:([kmg])(i?))?b?", size.strip().lower())):
+        raise SettingError(f"The size is {size!r}. Give one such as 1MB, 2.5MB or 500kB.")
+    return round(float(found[1]) * (1024 if found[3] else 1000) ** " kmg".index(found[2] or " "))
 
 
 def _status(path: Path | None, stream: IO[str]) -> os.stat_result | None:

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from convlet.cli.common import AsJson, ModelPath, held_out_score
 from convlet.networks import settings_of
 from convlet.runtime import Model
-from convlet.support.messages import first_few, printable
+from convlet.support.messages import as_typed, first_few, printable
 from convlet.tasks import Regression
 
 
@@ -32,19 +32,8 @@ def info(model: ModelPath, /, *, as_json: AsJson = False) -> None:
         "words": f"{len(loaded.words):,}",
         "trained": "on {rows:,} rows for {epochs} epochs, by convlet {convlet}".format_map(record),
         "held-out": held_out_score(record),
-        "settings": " ".join(f"{key}={_as_typed(value)}" for key, value in settings.items()),
+        "settings": " ".join(f"{key}={as_typed(value)}" for key, value in settings.items()),
         "file": f"{size / 1e6:.1f} MB, format {loaded.format}",
     }
     for name, value in lines.items():
         print(f"{name:<10}{printable(value)}")
-
-
-def _as_typed(value: object) -> str:
-    """As `--set` takes it."""
-    return (
-        ",".join(map(str, value))
-        if isinstance(value, list | tuple)
-        else str(value).lower()
-        if value is None or isinstance(value, bool)
-        else str(value)
-    )

@@ -1,13 +1,15 @@
 """From a labelled file and the options that shape a model to a job that is ready to run."""
 
 import json
+import shlex
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from convlet.cli.common import Reading, read_examples, spellings, trained_on, warn
+from convlet.cli.common import Reading, held_out_score, read_examples, spellings, trained_on, warn
 from convlet.data import spoilers
 from convlet.data.examples import DataFile, Examples
 from convlet.data.facts import label_by_facts, read_facts
@@ -21,6 +23,11 @@ from convlet.tasks import Regression
 from convlet.training import Job, Options
 from convlet.vectors.sources import files_of
 
+_EXAMPLES = {
+    "text": "echo 'a new text'",
+    "pair": "printf 'a text\\tanother\\n'",
+    "relation": "echo 'a <e1>head</e1> and a <e2>tail</e2>'",
+}
 _NOT_IN_RECIPE = "validation_fraction", "class_weight", "negative"
 
 
@@ -32,7 +39,7 @@ class Asked:
     Parameters
     ----------
     model
-        auto (the default), kim-rand, kim-static, kim-non-static, kim-multichannel, dcnn or rcnn, or a baseline: bow,
+        auto, kim-rand, kim-static, kim-non-static, kim-multichannel, dcnn or rcnn, or a baseline: bow,
         ngrams, nbow, deep-bow, tdnn, max-tdnn, lenet, rnn, gru, lstm, recursive or rntn. For relations: auto, zeng or
         pcnn.
     vectors
@@ -168,6 +175,13 @@ def _of_known_classes(job: Job, file: DataFile, held: Examples) -> tuple[list[An
         warn([f"left out {counted(len(lines), 'row')} of {file.name} whose labels are in no training row: {found}."])
     kept = [row for row, own in enumerate(unknown) if not own]
     return [held.texts[row] for row in kept], [labels[row] for row in kept]
+
+
+def save(model: Model, output: Path, started: float) -> None:
+    model.save(output)
+    say(f"Saved {output} ({output.stat().st_size / 1e6:.1f} MB) after {time.monotonic() - started:.1f} s.")
+    say(f"Held-out score: {held_out_score(model.header['training'])}.")
+    say(f"Next: {_EXAMPLES[model.inputs.kind]} | convlet predict {shlex.quote(str(output))}")
 
 
 def parse_setting(setting: str) -> tuple[str, Any]:

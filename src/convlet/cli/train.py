@@ -1,25 +1,20 @@
 """`convlet train`."""
 
-import shlex
 import time
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
-from convlet.cli.common import DataPath, Output, Reading, check_output, held_out_score
-from convlet.cli.jobs import Asked
+from convlet.cli.common import DataPath, Output, Reading, check_output, trained_on
+from convlet.cli.jobs import Asked, save
 from convlet.cli.progress import progress_bar
+from convlet.errors import SettingError
 from convlet.runtime import Model
-from convlet.support.files import cache_folder
+from convlet.support.cache import cache_folder
 from convlet.support.messages import say
+from convlet.teaching import distil
 from convlet.training import Checkpoint
-
-_EXAMPLES = {
-    "text": "echo 'a new text'",
-    "pair": "printf 'a text\\tanother\\n'",
-    "relation": "echo 'a <e1>head</e1> and a <e2>tail</e2>'",
-}
 
 
 def train(
@@ -29,6 +24,9 @@ def train(
     output: Output,
     asked: Asked = Asked(),
     older: Annotated[Path | None, Parameter(name="--from")] = None,
+    teacher: str | None = None,
+    unlabelled: Path | None = None,
+    copies: int | None = None,
     checkpoints: Path | None = None,
     reading: Reading = Reading(),
 ) -> None:
@@ -43,21 +41,27 @@ def train(
         Where to save the model.
     older
         A model to go on from. It keeps its words and labels, and learns the new rows and any new labels.
+    teacher
+        A Hugging Face model to learn from, by name or folder: a sentence encoder, a plain encoder or a classifier.
+    unlabelled
+        A file of more texts, for the teacher to label.
+    copies
+        How many altered copies of the texts the teacher labels. Default: 20 of each, up to 100,000 in all.
     checkpoints
         The folder that keeps a stopped run, which the same command then resumes. Default: in your cache folder.
     """
-    started = time.perf_counter()
-    check_output(output, data, older, *asked.files())
+    started = time.monotonic()
+    check_output(output, data, older, unlabelled, *asked.files())
+    if not teacher and (unlabelled or copies is not None):
+        raise SettingError("--unlabelled and --copies are for a teacher to label. Name one with --teacher.")
     job = asked.job(data, reading, Model.load(older, asked.threads) if older else None)
     checkpoint = Checkpoint(checkpoints or cache_folder("checkpoints"), say)
+    more = []
+    if unlabelled:
+        known = trained_on(job.task, job.options.kind, job.record)
+        more = [text for batch in reading.open(unlabelled, False, known).batches() for text in batch.texts]
     with progress_bar(f"Training {job.options.model}") as progress:
-        trained = job.run(progress, say, checkpoint)
+        how = progress, say, checkpoint
+        trained = distil(job, teacher, more, copies, *how) if teacher else job.run(*how)
     save(trained, output, started)
     checkpoint.discard()
-
-
-def save(model: Model, output: Path, started: float) -> None:
-    model.save(output)
-    say(f"Saved {output} ({output.stat().st_size / 1e6:.1f} MB) after {time.perf_counter() - started:.1f} s.")
-    say(f"Held-out score: {held_out_score(model.header['training'])}.")
-    say(f"Next: {_EXAMPLES[model.inputs.kind]} | convlet predict {shlex.quote(str(output))}")

@@ -1,8 +1,10 @@
 """What the estimators share: their parameters, `fit`, and what a fitted one can do whatever its task."""
 
+import logging
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -11,12 +13,13 @@ from sklearn import exceptions
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.utils import check_random_state
 
-from convlet.errors import ConvletError
+from convlet.errors import ConvletError, SettingError
 from convlet.networks.recipe import SETTINGS
 from convlet.runtime import Model
 from convlet.text.inputs import Kind
 
 if TYPE_CHECKING:
+    from convlet.training import Job
     from convlet.training.torch_module import TorchModule
 
 
@@ -40,7 +43,10 @@ class Estimator(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
     n_jobs: int | None = None
     device: str = "cpu"
     warm_start: bool = False
+    teacher: str | PathLike[str] | None = None
+    copies: int | None = None
     dimensions: int | None = None
+    vector_length: float | None = None
     max_words: int | None = None
     unknown: str | None = None
     tokens: str | None = None
@@ -78,21 +84,8 @@ class Estimator(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
         tags.transformer_tags.preserves_dtype = []
         return tags
 
-    def fit(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        *,
-        dev: tuple[Any, Any] | None = None,
-        checkpoints: str | PathLike[str] | None = None,
-    ) -> Self:
-        """Learn from the rows `X` and their labels `y`. Lists of labels, or a 0/1 matrix, mean several per row.
-
-        `dev` is (rows, labels) to hold out in place of a share of `X`. They are never trained on.
-        `checkpoints` is a folder in which the run keeps its state, so that the same call resumes after a stop.
-        """
-        from convlet.training import Checkpoint, Job, Options
+    def _job(self, X: Any, y: Any, sample_weight: Any, dev: tuple[Any, Any] | None) -> "Job":
+        from convlet.training import Job, Options
 
         seed: Any = self.random_state
         if seed is None or isinstance(seed, np.random.RandomState):
@@ -106,10 +99,63 @@ class Estimator(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
         job = Job(options, X, y, sample_weight, class_weight, self._regresses, negative)
         if dev is not None:
             job.hold_out(*dev)
+        return job
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        dev: tuple[Any, Any] | None = None,
+        unlabelled: Any = None,
+        checkpoints: str | PathLike[str] | None = None,
+    ) -> Self:
+        """Learn from the rows `X` and their labels `y`. Lists of labels, or a 0/1 matrix, mean several per row.
+
+        `dev` is (rows, labels) to hold out in place of a share of `X`. They are never trained on. `unlabelled` is more
+        rows, for the `teacher` to label. `checkpoints` is a folder in which the run keeps its state, so that the same
+        call resumes after a stop.
+        """
+        from convlet.teaching import distil
+        from convlet.training import Checkpoint
+
+        if self.teacher is None and (unlabelled is not None or self.copies is not None):
+            raise SettingError("unlabelled and copies are for a teacher to label. Set teacher too.")
+        job = self._job(X, y, sample_weight, dev)
         checkpoint = None if checkpoints is None else Checkpoint(Path(checkpoints).expanduser(), lambda line: None)
-        self._adopt(job.run(checkpoint=checkpoint))
+        if self.teacher is None:
+            self._adopt(job.run(checkpoint=checkpoint))
+        else:
+            more, say = () if unlabelled is None else unlabelled, logging.getLogger("convlet").info
+            self._adopt(distil(job, fspath(self.teacher), more, self.copies, say=say, checkpoint=checkpoint))
         if checkpoint:
             checkpoint.discard()
+        return self
+
+    def tune(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        minutes: float,
+        dev: tuple[Any, Any] | None = None,
+        max_size: float | None = None,
+        max_latency: float | None = None,
+    ) -> Self:
+        """As `fit`, but search for better settings first, all within `minutes`. Those that are set stay fixed.
+
+        `max_size` is in bytes, and `max_latency` in microseconds for one row. What was found is in `best_params_`.
+        """
+        from convlet.analysis.tuning import Bounds, tune
+
+        if self.teacher is not None:
+            raise SettingError("Tuning trains without a teacher. Tune first, and then fit with best_params_.")
+        started, bounds = time.monotonic(), Bounds(max_size, max_latency)
+        job = self._job(X, y, sample_weight, dev)
+        self._adopt(tune(job, minutes, bounds, started, logging.getLogger("convlet").info))
+        self.best_params_ = self.model_.header["training"]["tuning"]["settings"]
         return self
 
     def _adopt(self, model: Model) -> Self:

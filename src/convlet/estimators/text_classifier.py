@@ -32,8 +32,14 @@ class TextClassifier(Classifier):
     device : "cpu"
     warm_start : bool
         Whether `fit` goes on from the fitted or loaded model, keeping its words and labels and adding any new ones.
+    teacher : str or path
+        A Hugging Face model to learn from: a sentence encoder, a plain encoder, or a classifier for these labels.
+    copies : int
+        How many altered copies of the texts the teacher labels. By default 20 of each, up to 100,000 in all.
     dimensions : int
         The size of random word vectors, or what to reduce pretrained ones to.
+    vector_length : float
+        The length that pretrained vectors are scaled to.
     max_words : int
         How many of the commonest words get a vector of their own. The rest count as unseen.
     unknown : "random" or "zero"

@@ -19,6 +19,7 @@ class KimNonStatic(Encoder):
     @classmethod
     def defaults(cls, rows: int) -> Recipe:
         return Recipe(
+            vector_length=2.5,  # About word2vec's, which the other settings were chosen for.
             widths=(3, 4, 5),
             maps=100,
             activation="relu",

@@ -23,6 +23,7 @@ class Recipe:
 
     vectors: str = "default"
     dimensions: int = 300
+    vector_length: float = 5.0
     max_words: int = 100_000
     unknown: str = "random"
     tokens: str = "words"
@@ -126,6 +127,7 @@ _RULES: dict[str, Rule] = {
         lambda value: "+".join(map(fspath, value)) if isinstance(value, list | tuple) else fspath(value),
     ),
     "dimensions": _whole_rule(4096),
+    "vector_length": ("a number from 0.01 to 100", lambda value: _is_number(value) and 0.01 <= value <= 100, float),
     "max_words": _whole_rule(10_000_000),
     "unknown": _choice_rule("random", "zero"),
     "tokens": _choice_rule("words", "characters", "spaces"),

@@ -13,7 +13,7 @@ from convlet.errors import ModelFileError
 from convlet.support.arrays import Arrays
 from convlet.support.files import replacing
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _KEY = "convlet"  # safetensors writes several keys in any order, which would make two saves differ.
 _SIGNATURE = b'{"__metadata__":{"convlet"'
 _LFS_SIGNATURE = b"version https://git-lfs"
@@ -27,11 +27,15 @@ def _checksum(header: dict[str, Any], arrays: Arrays) -> str:
     return digest.hexdigest()
 
 
-def write(path: Path, header: dict[str, Any], arrays: Arrays) -> None:
+def contents(header: dict[str, Any], arrays: Arrays) -> bytes:
     # safetensors silently saves the wrong values of an array that is not contiguous.
     arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     envelope = {"format": FORMAT_VERSION, "checksum": _checksum(header, arrays), "header": header}
-    data = safetensors.numpy.save(arrays, {_KEY: json.dumps(envelope, sort_keys=True)})
+    return safetensors.numpy.save(arrays, {_KEY: json.dumps(envelope, sort_keys=True)})
+
+
+def write(path: Path, header: dict[str, Any], arrays: Arrays) -> None:
+    data = contents(header, arrays)
     with replacing(path) as stream:
         stream.write(data)
 
@@ -99,4 +103,6 @@ def migrated(
         arrays["ngram_keys"] = np.empty(0, np.uint64)
         if "pieces/names" in arrays:
             arrays["pieces/merges"] = np.ones(1, np.uint8)
+    if version < 3:
+        header["calibration"] = []
     return header, arrays

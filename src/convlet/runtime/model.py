@@ -97,6 +97,9 @@ class Model:
     def save(self, path: str | PathLike[str]) -> None:
         file.write(Path(path).expanduser(), self.header, self.arrays)
 
+    def file_size(self) -> int:
+        return len(file.contents(self.header, self.arrays))
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, (self.header, self.arrays)
 

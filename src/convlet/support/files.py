@@ -27,13 +27,6 @@ def unzipped(path: Path, name: str) -> Iterator[Any]:
         raise DataError(f"Cannot read {name}: {error.strerror}. Check the path.") from None
 
 
-def cache_folder(name: str) -> Path:
-    """It may not exist yet."""
-    from platformdirs import user_cache_path
-
-    return user_cache_path("convlet", appauthor=False) / name
-
-
 def check_writable(path: Path) -> None:
     """Refuse a destination that cannot work, so that callers can find out before a long job."""
     if path.is_dir():

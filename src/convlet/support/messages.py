@@ -18,6 +18,19 @@ def first_few(items: Iterable[Any], most: int = 5, show: Callable[[Any], str] = 
     return ", ".join(map(show, shown[:most])) + ", ..." * (len(shown) > most)
 
 
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return counted(max(1, round(seconds)), "second")
+    return counted(round(seconds / 60), "minute") if seconds < 5400 else f"{seconds / 3600:.1f} hours"
+
+
+def as_typed(value: object) -> str:
+    """A setting's value as `--set` takes it."""
+    if isinstance(value, list | tuple):
+        return ",".join(map(str, value))
+    return str(value).lower() if value is None or isinstance(value, bool) else str(value)
+
+
 def printable(text: str) -> str:
     """Users' text must not drive the terminal."""
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)

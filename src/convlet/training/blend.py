@@ -34,7 +34,7 @@ def fit_blend(
     network: np.ndarray, ngrams: np.ndarray, rows: np.ndarray, loss: Loss, usual: Blend
 ) -> tuple[Blend, np.ndarray]:
     """The blend with the least loss, and each row's loss under it. A few rows cannot pull it far from `usual`."""
-    spread = np.array([0.25, 0.7 * usual.ngrams, 1.0])
+    spread = np.array([0.25, 0.7 * usual.ngrams or 1, 1.0])
 
     def objective(values: np.ndarray) -> tuple[float, np.ndarray]:
         scores = torch.from_numpy(Blend(*values).scores(network, ngrams)).requires_grad_()

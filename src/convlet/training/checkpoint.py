@@ -3,7 +3,6 @@
 The run has a thread of its own. The caller's only waits, so it sees Ctrl-C at once, however long a kernel takes.
 """
 
-import hashlib
 import json
 import time
 from collections.abc import Callable, Iterable
@@ -16,6 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from convlet.support.cache import clear_stale, digest_of
 from convlet.support.files import replacing
 
 if TYPE_CHECKING:
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 
 _SECONDS_BETWEEN = 60
-_KEPT_SECONDS = 30 * 24 * 3600
 _SUFFIX = ".convlet-checkpoint"
 
 
@@ -56,13 +55,12 @@ class Checkpoint:
     def __init__(self, folder: Path, say: Callable[[str], None]) -> None:
         self._folder, self._say, self._stopped = folder, say, False
         self._followed: tuple[Schedule, Path] | None = None
+        self._paths: list[Path] = []
 
-    def follow(self, schedule: "Schedule", facts: Any, arrays: Iterable[np.ndarray]) -> None:
+    def follow(self, schedule: "Schedule", facts: Any, arrays: Iterable[np.ndarray | None]) -> None:
         """Called by the run, with all that its course depends on. The schedule gets the state that was kept, if any."""
-        digest = hashlib.sha256(json.dumps(facts).encode())
-        for array in arrays:
-            digest.update(np.ascontiguousarray(array).data)
-        path = self._folder / f"{digest.hexdigest()[:32]}{_SUFFIX}"
+        path = self._folder / f"{digest_of(facts, arrays)}{_SUFFIX}"
+        self._paths.append(path)
         try:
             counters, kept = _read(path)
         except (FileNotFoundError, NotADirectoryError, PermissionError):
@@ -117,8 +115,8 @@ class Checkpoint:
         return outcome.result()
 
     def discard(self) -> None:
-        """Delete this job's file, and those that nobody has come back to."""
-        with suppress(OSError):
-            for path in self._folder.glob(f"*{_SUFFIX}"):
-                if (self._followed and path == self._followed[1]) or time.time() - path.stat().st_mtime > _KEPT_SECONDS:
-                    path.unlink()
+        """Delete this job's files, and those that nobody has come back to."""
+        clear_stale(self._folder, f"*{_SUFFIX}")
+        for path in self._paths:
+            with suppress(OSError):
+                path.unlink()

@@ -8,12 +8,13 @@ import numpy as np
 
 import convlet
 from convlet.errors import DataError
-from convlet.metrics import evaluate, pearson, semeval_f1
+from convlet.metrics.headline import headline
 from convlet.networks import build, network_named
 from convlet.ops.tables import stored_weights
 from convlet.runtime import Model
 from convlet.support.arrays import pack_strings
 from convlet.tasks import MultiLabel, Regression
+from convlet.tasks.abstention import calibration_of, decisions
 from convlet.text.alphabet import Alphabet
 from convlet.text.corpus import Corpus
 from convlet.text.mentions import EDGES, last_words
@@ -27,9 +28,9 @@ from convlet.training.older_model import carry_weights, places_of
 from convlet.training.rows import Rows
 from convlet.training.schedule import Progress, Schedule
 from convlet.training.thresholds import best_thresholds
-from convlet.training.trainer import Trainer, single_threaded_libraries
+from convlet.training.trainer import Trainer, library_threads
 from convlet.vectors.coverage import coverage_of
-from convlet.vectors.reduction import reduced
+from convlet.vectors.reduction import at_length, reduced
 from convlet.vectors.sources import pieces_for
 from convlet.vectors.wordnet import hypernyms_for
 
@@ -38,7 +39,7 @@ if TYPE_CHECKING:
 
 
 def fit(job: "Job", progress: Progress, say: Callable[[str], None], checkpoint: Checkpoint | None) -> Model:
-    with single_threaded_libraries():
+    with library_threads(1):
         run = _Run(job, say)
         run.train(progress, checkpoint)
         model = run.model()
@@ -48,7 +49,7 @@ def fit(job: "Job", progress: Progress, say: Callable[[str], None], checkpoint: 
 
 class _Run:
     def __init__(self, job: "Job", say: Callable[[str], None]) -> None:
-        self._task, self._options, self._say = job.task, job.options, say
+        self._task, self._options, self._say, self._watch = job.task, job.options, say, job.watch
         options, classes, older = job.options, len(job.task.classes), job.options.older
         self._random = np.random.default_rng(options.seed)
         self._record: dict[str, Any] = {"convlet": convlet.__version__} | job.record
@@ -98,10 +99,10 @@ class _Run:
             carry_weights(older, places, self._network, self._corpus, self._trainer.weights)
             self._older_term = self._features and carried_term(older, self._features, self._words, places, classes)
         self._linear: LinearTerm | None = None
-        self._usual = (
-            Blend(**older.header["training"]["blend"]) if older and self._older_term else usual_blend(job.task)
-        )
-        self._blend = self._usual if self._features else NETWORK_ALONE
+        self._usual = usual_blend(job.task) if self._features else NETWORK_ALONE
+        if older and self._older_term:
+            self._usual = Blend(**older.header["training"]["blend"])
+        self._blend, self._calibration = self._usual, list[list[float]]()
 
     def _load_vectors(self, corpus: Corpus) -> Pieces:
         """Also settles the recipe's dimensions, and the names that the model keeps of the sources."""
@@ -113,7 +114,7 @@ class _Run:
         self._recipe = replace(self._recipe, vectors=names, dimensions=self._options.settings.get("dimensions", usual))
         if "vectors" in self._record["asked"]:
             self._record["asked"]["vectors"] = names
-        return reduced(pieces, self._recipe.dimensions)
+        return at_length(reduced(pieces, self._recipe.dimensions), self._recipe.vector_length)
 
     def _fit_linear_term(self, chosen: np.ndarray) -> None:
         if self._features:
@@ -122,40 +123,39 @@ class _Run:
                 self._features, self._rows.matrix, weights, threads, self._random, self._older_term, self._rows.lessons
             )
 
-    def _held_out_scores(self) -> tuple[np.ndarray, np.ndarray]:
-        network = self._trainer.scores(self._rows.held)
+    def _verdict(self) -> dict[str, Any]:
+        """What the held-out rows make of the present weights: the blend, thresholds, score and calibration."""
+        task, held, targets = self._task, self._rows.held, self._rows.targets.select(self._rows.held)
+        network = self._trainer.scores(held)
         if not np.isfinite(network).all():
             raise self._trainer.divergence()
-        return network, self._linear.scores(self._rows.held) if self._linear else np.zeros_like(network)
+        parts = network, self._linear.scores(held) if self._linear else np.zeros_like(network)
+        # The losses are measured after rescaling, because growing confidence raises them long before accuracy falls.
+        blend, losses = fit_blend(*parts, held, self._loss, self._usual)
+        if self._recipe.bags or isinstance(task, Regression):  # Rescaling would change their answers.
+            blend = NETWORK_ALONE
+        scores, truth = blend.scores(*parts), self._rows.matrix[held].toarray()
+        verdict: dict[str, Any] = {"blend": blend, "losses": losses.tolist(), "calibration": []}
+        if isinstance(task, MultiLabel):
+            task = replace(task, thresholds=best_thresholds(scores, truth))
+            verdict["thresholds"] = task.thresholds.tolist()
+        if not isinstance(task, Regression):
+            rows, places, confidences = decisions(task, scores)
+            verdict["calibration"] = calibration_of(confidences, truth[rows, places])
+        return verdict | {"held_out": headline(task, targets, scores, self._negative).to_json()}
 
-    def _held_out_losses(self) -> np.ndarray:
-        # Measured after rescaling, because growing confidence raises the raw loss long before accuracy falls.
-        return fit_blend(*self._held_out_scores(), self._rows.held, self._loss, self._usual)[1]
+    def _after_epoch(self, schedule: Schedule) -> dict[str, Any]:
+        verdict = schedule.remembered(self._verdict)
+        self._record.setdefault("curve", []).append([round(verdict["held_out"][key], 4) for key in ("value", "loss")])
+        self._watch(verdict["held_out"]["loss"])
+        return verdict
 
     def _settle(self, schedule: Schedule) -> None:
-        """Let the held-out rows choose the blend and the thresholds for the present weights."""
         verdict = schedule.remembered(self._verdict)
         self._blend, self._record["held_out"] = Blend(*verdict["blend"]), verdict["held_out"]
+        self._calibration = verdict["calibration"]
         if isinstance(self._task, MultiLabel):
             self._task = replace(self._task, thresholds=np.array(verdict["thresholds"]))
-
-    def _verdict(self) -> dict[str, Any]:
-        task, held, parts = self._task, self._rows.held, self._held_out_scores()
-        blend = fit_blend(*parts, held, self._loss, self._usual)[0] if self._linear else self._blend
-        scores, verdict = blend.scores(*parts), dict[str, Any](blend=blend)
-        if isinstance(task, MultiLabel):
-            task = replace(task, thresholds=best_thresholds(scores, self._rows.matrix[held].toarray()))
-            verdict["thresholds"] = task.thresholds.tolist()
-        if isinstance(task, Regression):
-            metric, value = "Pearson's r", pearson(self._rows.matrix[held] @ task.classes, task.answers(scores))
-        elif self._negative is not None:
-            true = task.classes[self._rows.targets.places[held]].tolist()
-            metric, value = "macro-F1", semeval_f1(true, task.answers(scores).tolist(), task.classes[self._negative])
-        else:
-            result = evaluate(self._rows.targets.select(held).lists(task.classes), task.label_lists(scores))
-            several = isinstance(task, MultiLabel)
-            metric, value = ("micro-F1", result.micro_f1) if several else ("accuracy", result.accuracy)
-        return verdict | {"held_out": {"metric": metric, "value": value, "rows": len(held)}}
 
     def _schedule(self, progress: Progress, checkpoint: Checkpoint | None) -> Schedule:
         def report(done: float) -> None:
@@ -169,20 +169,22 @@ class _Run:
             inputs = corpus.ids, corpus.offsets, corpus.depths, corpus.given, corpus.bags, pack_strings(corpus.words)
             targets = rows.soft.data, rows.soft.indices, rows.soft.indptr, rows.weights, rows.first, rows.own
             arrays = *inputs, *targets, *self._trainer.weights.values()
-            checkpoint.follow(schedule, facts, (array for array in arrays if array is not None))
+            checkpoint.follow(schedule, facts, arrays)
         return schedule
 
     def train(self, progress: Progress, checkpoint: Checkpoint | None) -> None:
         schedule, rows = self._schedule(progress, checkpoint), np.flatnonzero(self._rows.first)
+        # A teacher's lessons are too many to overfit, so a rise in the held-out loss is only noise.
+        may_stop = not self._rows.lessons or bool(self._options.older)
         progress(0.0)
         self._fit_linear_term(self._rows.first)
         if not len(self._rows.held):
             schedule.run_all(rows)
         elif self._recipe.stopping == "best":
-            schedule.keep_best(rows, lambda: self._verdict()["held_out"]["value"])
+            schedule.keep_best(rows, lambda: self._after_epoch(schedule)["held_out"]["value"])
             self._settle(schedule)
         elif self._rows.own.all():
-            schedule.probe(rows, self._held_out_losses)
+            schedule.probe(rows, lambda: np.array(self._after_epoch(schedule)["losses"]), may_stop)
             self._settle(schedule)
             # The held-out rows have done their work. They count twice now, having missed the earlier epochs.
             late = np.flatnonzero(~self._rows.first)
@@ -190,7 +192,7 @@ class _Run:
             self._fit_linear_term(self._rows.own)
             rows = np.flatnonzero(self._rows.own)
         else:
-            schedule.probe(rows, self._held_out_losses)
+            schedule.probe(rows, lambda: np.array(self._after_epoch(schedule)["losses"]), may_stop)
             schedule.finish(rows)
             self._settle(schedule)
         earlier = self._options.older.header["training"].get("rows", 0) if self._options.older else 0
@@ -221,6 +223,7 @@ class _Run:
         header = {
             "model": self._options.model,
             "recipe": asdict(self._recipe),
+            "calibration": self._calibration,
             "task": self._task.reordered(order).to_json(),
         }
         negative = None if self._negative is None else order.tolist().index(self._negative)

@@ -1,18 +1,24 @@
 """The rows to learn from, checked."""
 
+import copy
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from convlet.errors import DataError, SettingError
+from convlet.metrics.headline import Headline, headline
+from convlet.networks.recipe import checked_settings
 from convlet.runtime import Model
+from convlet.support.cache import digest_of
 from convlet.support.messages import first_few
-from convlet.tasks import Regression, SingleLabel, encode_labels
+from convlet.tasks import Regression, SingleLabel, Task, encode_labels
 from convlet.tasks.relations import negative_place
 from convlet.text.inputs import Inputs
 from convlet.text.mentions import bags_of, mention_rows
 from convlet.training.checkpoint import Checkpoint
+from convlet.training.holdout import held_out_rows
 from convlet.training.lessons import Lessons
 from convlet.training.older_model import encode_with_older, places_of
 from convlet.training.options import Options
@@ -23,6 +29,10 @@ class Job:
     """Texts, pairs or mentions with their labels and weights. The last `dev_rows` are the user's own held-out rows.
 
     With pairs, `texts` holds each row's two in turn. With `regress`, the labels are numbers on a scale.
+
+    Attributes:
+        record: for the model to keep.
+        watch: gets the held-out loss after each epoch.
     """
 
     def __init__(
@@ -36,8 +46,8 @@ class Job:
         negative: Any = None,
     ) -> None:
         self.options, self._tokens, older = options, options.recipe(rows=1).tokens, options.older
-        self.texts, self.groups = self._read(rows)
-        count = len(self.groups)
+        self.rows, self.texts, self.groups = self._read(rows)
+        count = len(self.rows)
         if older:
             self.task, self.targets = encode_with_older(older.task, labels, count)
             if negative is None and older.negative is not None:
@@ -45,7 +55,8 @@ class Job:
         else:
             self.task, self.targets = (Regression.encode if regress else encode_labels)(labels, count)
         self.lessons: Lessons | None = None
-        self.record: dict[str, Any] = {}  # For the model to keep.
+        self.record: dict[str, Any] = {}
+        self.watch: Callable[[float], None] = lambda loss: None
         self.negative, self.asked_negative = None, None
         if options.kind == "relation":
             if not isinstance(self.task, SingleLabel):
@@ -74,14 +85,15 @@ class Job:
         if isinstance(class_weight, Mapping):
             self.class_weight = [[label, float(class_weight.get(label, 1))] for label in self.task.classes.tolist()]
 
-    def _read(self, rows: Any) -> tuple[list[str], list[Any]]:
-        """The texts, and for each row what it shares with those that must be held out with it."""
+    def _read(self, rows: Any) -> tuple[list[Any], list[str], list[Any]]:
+        """The rows, their texts, and for each row what it shares with those that must be held out with it."""
         kind = self.options.kind
         rows = mention_rows(rows) if kind == "relation" else rows
         texts = Inputs.flat(rows, kind, self._tokens)
         if kind == "pair":
-            return texts, list(map(frozenset, zip(texts[::2], texts[1::2], strict=True)))
-        return texts, bags_of(rows) if kind == "relation" else texts
+            pairs = list(zip(texts[::2], texts[1::2], strict=True))
+            return pairs, texts, list(map(frozenset, pairs))
+        return (rows, texts, bags_of(rows)) if kind == "relation" else (texts, texts, texts)
 
     def _rehearse(self, older: Model) -> None:
         self.record["continued"] = True
@@ -110,12 +122,56 @@ class Job:
 
     def hold_out(self, rows: Any, labels: Any) -> None:
         """Use these rows, and never train on them, in place of a share of the training rows."""
-        texts, groups = self._read(rows)
+        rows, texts, groups = self._read(rows)
         count = len(groups)
         self.targets = self.targets.followed_by(self.task.targets_of(labels, count))
-        self.texts, self.groups = self.texts + texts, self.groups + groups
+        self.rows, self.texts, self.groups = self.rows + rows, self.texts + texts, self.groups + groups
         self.weights = np.append(self.weights, np.ones(count, np.float32))
         self.dev_rows += count
+
+    def split(self, random: np.random.Generator | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """The numbers of the rows that a run first trains on, and of those that it holds out."""
+        used, random = np.flatnonzero(self.weights), random or np.random.default_rng(self.options.seed)
+        held = used >= len(self.rows) - self.dev_rows
+        if not self.dev_rows:
+            groups = [self.groups[row] for row in used.tolist()]
+            held = held_out_rows(groups, self.targets.select(used), self.options.validation_fraction, random)
+        return used[~held], used[held]
+
+    def part(self, train: np.ndarray, dev: np.ndarray | None = None) -> "Job":
+        """The same job on these rows alone, with the same classes."""
+        part, chosen = copy.copy(self), train if dev is None else np.append(train, dev)
+        part.rows, part.texts, part.groups = self._read([self.rows[row] for row in chosen.tolist()])
+        part.targets, part.weights, part.dev_rows = (
+            self.targets.select(chosen),
+            self.weights[chosen],
+            len(chosen) - len(train),
+        )
+        return part
+
+    def with_options(self, **changes: Any) -> "Job":
+        changed = copy.copy(self)
+        changed.options = replace(self.options, **changes)
+        return changed
+
+    def with_settings(self, settings: Mapping[str, Any]) -> "Job":
+        return self.with_options(settings=self.options.settings | checked_settings(settings))
+
+    def digest(self) -> str:
+        """Of the rows, the labels and the weights."""
+        bags = list(map(str, self.groups)) if self.options.kind == "relation" else []
+        facts = self.texts, bags, self.task.classes.tolist(), self.negative, self.dev_rows
+        return digest_of(facts, (*self.targets, self.weights))
+
+    def scores_of(self, model: Model, rows: np.ndarray) -> tuple[Task, np.ndarray]:
+        """The task and the scores of a model that this job or a part of it made, in the order of the job's classes."""
+        order = self.task.classes.argsort().argsort()
+        scores = model.scores([self.rows[row] for row in rows.tolist()], self.options.threads)
+        return model.task.reordered(order), scores[:, order]
+
+    def headline(self, model: Model, rows: np.ndarray) -> Headline:
+        task, scores = self.scores_of(model, rows)
+        return headline(task, self.targets.select(rows), scores, self.negative)
 
     def run(
         self,

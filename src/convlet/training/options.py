@@ -13,7 +13,7 @@ from convlet.runtime import Model
 from convlet.support.threads import thread_count
 from convlet.text.inputs import Kind
 from convlet.training.older_model import inherited_settings
-from convlet.vectors.sources import sources_of
+from convlet.vectors.sources import files_of, sources_of
 from convlet.vectors.wordnet import wordnet_folder
 
 
@@ -64,6 +64,11 @@ class Options:
         if find_spec("torch") is None:
             raise TrainingError("Training needs PyTorch. Install convlet with its extra: pip install '.[train]'")
         return options
+
+    def facts(self) -> list[Any]:
+        """All that decides a new model, but for the rows and the threads. A file of vectors counts by its date."""
+        vectors = (path.stat().st_mtime for path in files_of(self.recipe(1).vectors) if path.exists())
+        return [self.model, self.kind, self.validation_fraction, self.seed, self.settings, *vectors]
 
     def recipe(self, rows: int) -> Recipe:
         inherited = inherited_settings(self.older, self.model, self.kind, self.settings) if self.older else {}

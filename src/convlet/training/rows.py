@@ -10,7 +10,6 @@ from convlet.tasks import SingleLabel, Targets
 from convlet.tasks.bags import number_bags
 from convlet.text.inputs import Inputs
 from convlet.text.trees import Tree, is_treebank
-from convlet.training.holdout import held_out_rows
 
 if TYPE_CHECKING:
     from convlet.training.job import Job
@@ -44,7 +43,7 @@ class Rows:
 
         self.own = np.arange(len(used)) < len(used) - job.dev_rows
         self.own_texts, same = step * int(self.own.sum()), [job.groups[row] for row in used.tolist()]
-        held = ~self.own if job.dev_rows else held_out_rows(same, self.targets, options.validation_fraction, random)
+        held = np.isin(used, job.split(random)[1])
         self.bags: np.ndarray | None = None
         if recipe.bags:
             held = held[self._gather_bags(same)]

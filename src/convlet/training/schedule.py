@@ -92,22 +92,22 @@ class Schedule:
         scores = []
 
         def is_best() -> bool:
-            scores.append(self.remembered(held_out_score))
+            scores.append(held_out_score())
             return scores[-1] >= max(scores)
 
         self._search(rows, self._recipe.epochs, self._recipe.epochs, is_best)
 
-    def probe(self, rows: np.ndarray, held_out_losses: Callable[[], np.ndarray]) -> None:
+    def probe(self, rows: np.ndarray, held_out_losses: Callable[[], np.ndarray], may_stop: bool) -> None:
         """Train until the held-out loss is clearly past its lowest, leaving some epochs for `finish`."""
         best = np.empty(0)
 
         def is_near_best() -> bool:
             nonlocal best
-            losses = np.array(self.remembered(lambda: held_out_losses().tolist()))
+            losses = held_out_losses()
             if not len(best) or losses.mean() < best.mean():
                 best = losses
             # Within one standard error: with few held-out rows, noise would otherwise stop training early.
-            return (losses - best).mean() <= (losses - best).std() / np.sqrt(len(losses))
+            return not may_stop or (losses - best).mean() <= (losses - best).std() / np.sqrt(len(losses))
 
         epochs = self._recipe.epochs
         self._search(rows, max(1, epochs - max(1, round(epochs * _FINISHING_SHARE))), _PATIENCE, is_near_best)

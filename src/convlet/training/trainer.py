@@ -44,14 +44,14 @@ _SCORING_TOKENS = 20_000
 
 
 @contextmanager
-def single_threaded_libraries() -> Iterator[None]:
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
+def library_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
     try:
-        with threadpool_limits(1, "blas"):
+        with threadpool_limits(count, "blas"):
             yield
     finally:
-        torch.set_num_threads(threads)
+        torch.set_num_threads(before)
 
 
 def _initial(parameter: Parameter, pretrained: np.ndarray | None, random: np.random.Generator) -> np.ndarray:

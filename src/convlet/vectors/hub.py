@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import partial
 from operator import itemgetter
 from pathlib import Path
@@ -42,6 +42,16 @@ def _piece(token: str, marks: str) -> tuple[str, bool]:
     return token.removeprefix("▁"), not token.startswith("▁")
 
 
+def _marks_of(tokens: Collection[str]) -> str:
+    return max(("##", "Ġ", "▁"), key=lambda mark: sum(token.startswith(mark) for token in tokens))
+
+
+def whole_words(tokens: Collection[str]) -> list[str]:
+    """The tokens of a vocabulary that can start a word, without their marks."""
+    marks = _marks_of(tokens)
+    return [text for text, continues in (_piece(token, marks) for token in tokens) if not continues]
+
+
 def hub_entries(name: str) -> Iterator[Entry]:
     """`name` is on the hub or is a folder. The model's layers are not run."""
     tokeniser_file, weights_file = _files(name)
@@ -53,7 +63,7 @@ def hub_entries(name: str) -> Iterator[Entry]:
         mean = table[list(rows.values())].mean(axis=0)
     except (OSError, ValueError, LookupError, TypeError, StopIteration, SafetensorError) as error:
         raise DataError(f"Found no token table in {' and '.join(_FILES)} of {name}: {error!r}.") from None
-    marks = max(("##", "Ġ", "▁"), key=lambda mark: sum(token.startswith(mark) for token in rows))
+    marks = _marks_of(rows)
     for token, row in sorted(rows.items(), key=itemgetter(1)):
         text, continues = _piece(token, marks)
         # What all tokens share says nothing about any of them.

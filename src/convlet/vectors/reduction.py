@@ -1,11 +1,11 @@
-"""Pretrained vectors in fewer dimensions."""
+"""Pretrained vectors in fewer dimensions, or at another length."""
 
 import numpy as np
 
 from convlet.errors import SettingError
 from convlet.text.piece_table import PieceTable
 from convlet.text.pieces import Pieces
-from convlet.vectors.table import table_of
+from convlet.vectors.table import WORD_NORM, table_of
 
 
 def _on_main_axes(table: PieceTable, dimensions: int) -> PieceTable:
@@ -26,3 +26,11 @@ def reduced(pieces: Pieces, dimensions: int) -> Pieces:
             f"Give from {fewest} to {pieces.dimensions}, leave it out, or use random vectors."
         )
     return Pieces([_on_main_axes(table, share) for table, share in zip(pieces.tables, shares, strict=True)])
+
+
+def at_length(pieces: Pieces, length: float) -> Pieces:
+    if length == WORD_NORM:
+        return pieces
+    factor = np.float32(length / WORD_NORM)
+    scaled = ({name: table.arrays[name] * factor for name in ("scales", "norm")} for table in pieces.tables)
+    return Pieces([PieceTable(table.arrays | own) for table, own in zip(pieces.tables, scaled, strict=True)])

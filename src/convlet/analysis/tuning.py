@@ -1,0 +1,218 @@
+"""Searching for settings within a budget of time."""
+
+import json
+import statistics
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+import convlet
+from convlet.analysis.search_space import Space
+from convlet.errors import DataError, SettingError, TrainingError
+from convlet.metrics.headline import shown
+from convlet.runtime import Model
+from convlet.support.cache import cache_file, digest_of
+from convlet.support.extras import needed
+from convlet.support.messages import as_typed, counted, duration
+from convlet.training import Job
+
+_VALIDATION_SHARE, _MOST_VALIDATION_ROWS, _MOST_SEARCH_ROWS = 0.2, 5000, 50_000
+_FINAL_MARGIN, _SAVING_SECONDS = 1.25, 0.7
+_TIMED_ROWS = 200
+_PENALTY = 10  # On the loss, for each doubling past a bound.
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """A model's greatest size in bytes, and the most microseconds that it may take for one text."""
+
+    size: float | None = None
+    latency: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if value is not None and not (isinstance(value, Real) and float(value) > 0):
+                raise SettingError(f"The greatest {name} is {value!r}. Give a number above 0.")
+
+    def excess(self, model: Model, rows: list[Any], growth: float = 1) -> float:
+        """The greatest multiple of a bound that the model takes. `growth` is that of its rows in the final run."""
+        multiples = [0.0]
+        if self.size:
+            growing = sum(array.nbytes for name, array in model.arrays.items() if name.startswith(("ngram", "words")))
+            multiples.append((model.file_size() + (growth - 1) * growing) / self.size)
+        if self.latency:
+            times = []
+            for row in rows[:_TIMED_ROWS]:
+                started = time.perf_counter()
+                model.predict([row], 1)
+                times.append(time.perf_counter() - started)
+            multiples.append(1e6 * statistics.median(times) / self.latency)
+        return max(multiples)
+
+
+class _OutOfTime(Exception):
+    pass
+
+
+class _Search:
+    """The job's own held-out rows take no part. A share of the others chooses among the trials."""
+
+    def __init__(self, job: Job, end: float, bounds: Bounds, say: Callable[[str], None]) -> None:
+        self._optuna, self._end, self._bounds, self._say = needed("optuna", "tune", "Tuning"), end, bounds, say
+        seen, unseen = job.split()
+        share = min(_VALIDATION_SHARE, _MOST_VALIDATION_ROWS / len(seen))
+        train, validation = (seen[part] for part in job.part(seen).with_options(validation_fraction=share).split())
+        if not len(unseen) or not len(validation):
+            raise DataError("Tuning needs rows to hold out: about 100 rows or more, and validation_fraction above 0.")
+        train = np.sort(np.random.default_rng(0).permutation(train)[:_MOST_SEARCH_ROWS])
+        self._job, self._validation = job.part(train, validation), len(train) + np.arange(len(validation))
+        self._rows, self._growth = len(train), (len(job.weights) - job.dev_rows) / len(train)
+        self.space = Space(job.options, self._rows, is_bound=bounds != Bounds())
+        self._study = self._open(digest_of([convlet.__version__, job.digest(), job.options.facts(), vars(bounds)]))
+
+    def _open(self, name: str) -> Any:
+        optuna, path = self._optuna, cache_file("tuning", f"{name}.log")
+        journal = path and optuna.storages.JournalStorage(optuna.storages.journal.JournalFileBackend(str(path)))
+        # Nothing is cut short in its first third, where a run that learns slowly and well looks bad.
+        pruner = optuna.pruners.PercentilePruner(60, n_startup_trials=4, n_warmup_steps=3)
+        study = optuna.create_study(storage=journal, pruner=pruner, study_name=name, load_if_exists=True)
+        seed = (self._job.options.seed + len(study.trials)) % 2**32
+        study.sampler = optuna.samplers.TPESampler(n_startup_trials=4, seed=seed, multivariate=True)
+        tried = [trial.params for trial in study.trials if trial.state.name in ("COMPLETE", "PRUNED")]
+        if tried:
+            self._say(f"Resuming after {counted(len(tried), 'trial')}.")
+        for guess in self.space.first_guesses():
+            if guess not in tried + [
+                trial.system_attrs.get("fixed_params") for trial in study.trials if trial.state.name == "WAITING"
+            ]:
+                study.enqueue_trial(guess)
+        return study
+
+    @property
+    def finished(self) -> list[Any]:
+        return [trial for trial in self._study.get_trials(deepcopy=False) if trial.state.name == "COMPLETE"]
+
+    def _final_seconds(self, seconds: float) -> float:
+        return seconds * self._growth * _FINAL_MARGIN + _SAVING_SECONDS
+
+    def best(self) -> Any:
+        """The trial with the least loss, if that is clearly less than with the usual settings and its score is no
+        lower. Otherwise theirs. None, if no trial keeps the bounds."""
+        left = self._end - time.monotonic()
+        fit = [trial for trial in self.finished if trial.user_attrs["excess"] <= 1]
+        usual = next((trial for trial in fit if trial.params == self.space.start), None)
+        in_time = [trial for trial in fit if self._final_seconds(trial.user_attrs["seconds"]) / _FINAL_MARGIN < left]
+        for trial in sorted(in_time or fit, key=lambda trial: trial.value):
+            if usual is None:
+                return trial
+            gains = np.subtract(usual.user_attrs["losses"], trial.user_attrs["losses"])
+            if (
+                gains.mean() > gains.std() / np.sqrt(len(gains))
+                and trial.user_attrs["value"] >= usual.user_attrs["value"]
+            ):
+                return trial
+        return usual
+
+    def _try(self, trial: Any, deadline: float) -> None:
+        job, started, reported = (
+            self._job.with_settings(self.space.settings(trial.params, self._rows)),
+            time.monotonic(),
+            [0.0],
+        )
+
+        def keep_time(done: float) -> None:
+            spent = time.monotonic() - started
+            reported[0], whole = done, spent / done if done > 0.3 else spent
+            # A trial is of use only if there is time left to train on all rows with its settings.
+            if started + spent > deadline or started + whole + self._final_seconds(whole) / _FINAL_MARGIN > self._end:
+                raise _OutOfTime
+
+        steps: set[int] = set()
+
+        def watch(loss: float) -> None:
+            if (step := round(10 * reported[0])) not in steps:
+                steps.add(step)
+                trial.report(loss, step)
+                if trial.should_prune() and self._bounds == Bounds():
+                    raise self._optuna.TrialPruned
+
+        job.watch = watch
+        model = job.run(keep_time)
+        seconds, found = time.monotonic() - started, job.headline(model, self._validation)
+        excess = self._bounds.excess(model, job.rows[self._rows :], self._growth)
+        facts = {"seconds": seconds, "excess": excess, "value": found.value, "losses": found.losses.round(3).tolist()}
+        for name, value in (facts | {"metric": found.metric}).items():
+            trial.set_user_attr(name, value)
+        self._study.tell(trial, float(found.losses.mean()) + _PENALTY * np.log2(max(excess, 1)) + (excess > 1))
+        bound = f", but {excess:.2f} times the bound" if excess > 1 else ""
+        self._say(f"Trial {trial.number + 1}: {self.describe(self.finished[-1])}{bound}.")
+
+    def describe(self, trial: Any) -> str:
+        facts = trial.user_attrs
+        return f"{facts['metric']} {shown(facts['metric'], facts['value'])}, loss {np.mean(facts['losses']):.3f}"
+
+    def run(self) -> None:
+        states = self._optuna.trial.TrialState
+        while self.space.ranges or not self.finished:
+            best, times = self.best(), [trial.user_attrs["seconds"] for trial in self.finished]
+            deadline = self._end - (self._final_seconds(best.user_attrs["seconds"]) if best else 0)
+            quickest = min(times, default=0)
+            if time.monotonic() + quickest > min(deadline, self._end - self._final_seconds(quickest)):
+                return
+            trial = self._study.ask(self.space.ranges)
+            try:
+                self._try(trial, deadline)
+            except self._optuna.TrialPruned:
+                self._study.tell(trial, state=states.PRUNED)
+            except (_OutOfTime, TrainingError, SettingError):
+                self._study.tell(trial, state=states.FAIL)
+                if trial.params == self.space.start:
+                    return
+
+    @property
+    def trials(self) -> int:
+        return sum(trial.state.name in ("COMPLETE", "PRUNED") for trial in self._study.get_trials(deepcopy=False))
+
+
+def tune(
+    job: Job, minutes: Any, bounds: Bounds, started: float | None = None, say: Callable[[str], None] = lambda line: None
+) -> Model:
+    """The model with the best settings found. `started` is when the budget began, by `time.monotonic`."""
+    if not (isinstance(minutes, Real) and 0 < float(minutes) < 1e6):
+        raise SettingError(f"minutes is {minutes!r}. Give a number above 0.")
+    if job.options.older:
+        raise SettingError("Tuning trains new models. Leave out warm_start.")
+    end, logging = (started or time.monotonic()) + 60 * float(minutes), needed("optuna", "tune", "Tuning").logging
+    level = logging.get_verbosity()
+    logging.set_verbosity(logging.ERROR)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="optuna")
+            warnings.filterwarnings("ignore", message=".*experimental")
+            search = _Search(job, end, bounds, say)
+            search.run()
+    finally:
+        logging.set_verbosity(level)
+    if (best := search.best()) is None and bounds != Bounds():
+        least = min((trial.user_attrs["excess"] for trial in search.finished), default=None)
+        found = f"the nearest took {least:.2f} times as much" if least else "there was no time for one"
+        raise TrainingError(f"No trial kept the bounds: {found}. Loosen them, or run the same again to go on.")
+    settings = search.space.settings(best.params, len(job.weights) - job.dev_rows) if best else {}
+    if best is None:
+        say(
+            f"{duration(60 * float(minutes))} is too short for a search on these rows, so the usual settings are taken."
+        )
+    else:
+        chosen = " ".join(f"--set {name}={as_typed(value)}" for name, value in settings.items())
+        outcome = f"the best is {chosen}" if settings else "none is clearly better than the usual settings"
+        say(f"Of {counted(search.trials, 'trial')}, {outcome}: {search.describe(best)}.")
+    model = job.with_settings(settings).run(say=say)
+    model.header["training"]["tuning"] = {"trials": search.trials, "settings": json.loads(json.dumps(settings))}
+    if (excess := Bounds(bounds.size).excess(model, [])) > 1:
+        raise TrainingError(f"On all rows the model takes {excess:.2f} times the size. Give a slightly smaller one.")
+    return model

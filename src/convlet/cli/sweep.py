@@ -1,0 +1,48 @@
+"""`convlet sweep`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from convlet.analysis.pages import write_page
+from convlet.analysis.sweep import FACTORS, Sweep
+from convlet.cli.common import DataPath, Reading, check_output
+from convlet.cli.jobs import Asked
+from convlet.cli.progress import progress_bar
+from convlet.support.messages import say
+
+Factor = Literal["vectors", "width", "widths", "maps", "activation", "pooling", "dropout", "norm"]
+
+
+def sweep(
+    data: DataPath,
+    /,
+    *,
+    report: Path,
+    seeds: int = 3,
+    only: Annotated[tuple[Factor, ...], Parameter(show_default=False, consume_multiple=True)] = (),
+    asked: Asked = Asked(),
+    reading: Reading = Reading(),
+) -> None:
+    """Plot what each setting does on your data, and how much of that is noise. The model is kim-non-static by default.
+
+    Parameters
+    ----------
+    data
+        A file of labelled texts. A fifth of them score the runs, unless --dev gives others.
+    report
+        The HTML page to write.
+    seeds
+        How often each run is repeated.
+    only
+        The settings to vary. Default: all.
+    """
+    check_output(report, data, *asked.files())
+    job = replace(asked, model=asked.model or "kim-non-static").job(data, reading)
+    runs = Sweep(job, only or list(FACTORS), seeds)
+    with progress_bar("Sweeping") as progress:
+        runs.run(progress, say)
+    write_page(report, runs.page(data.name))
+    say(f"Wrote {report}.")

@@ -1,0 +1,45 @@
+"""`convlet tune`."""
+
+import time
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from convlet.analysis import tuning
+from convlet.cli.common import DataPath, Output, Reading, check_output, parse_size
+from convlet.cli.jobs import Asked, save
+from convlet.support.messages import say
+
+_STARTING_SECONDS = 0.5  # What Python took before this command could look at a clock.
+
+
+def tune(
+    data: DataPath,
+    /,
+    *,
+    output: Output,
+    minutes: float,
+    max_size: str | None = None,
+    max_latency: Annotated[float | None, Parameter(name="--max-latency")] = None,
+    asked: Asked = Asked(),
+    reading: Reading = Reading(),
+) -> None:
+    """Search for better settings, and train a model with them. Settings that you give stay fixed.
+
+    Parameters
+    ----------
+    data
+        A file of labelled texts, in any format that `convlet train` reads.
+    output
+        Where to save the model.
+    minutes
+        The time for all of it. The same command later goes on with the search.
+    max_size
+        The model file's greatest size, such as 5MB.
+    max_latency
+        The most microseconds that predicting one text may take, on this machine.
+    """
+    started = time.monotonic() - _STARTING_SECONDS
+    check_output(output, data, *asked.files())
+    bounds = tuning.Bounds(parse_size(max_size) if max_size else None, max_latency)
+    save(tuning.tune(asked.job(data, reading), minutes, bounds, started, say), output, started)
