@@ -31,8 +31,8 @@ def main():
     bench = Reproduction(__doc__, SETS, run)
 
     def cell(variant, name, figure):
-        in_full = variant == "non-static" and name in CROSS_VALIDATED
-        return Cell((variant, bench.sst(name)), FOLDS if in_full else bench.runs, str(figure))
+        folds = FOLDS if variant == "non-static" else min(FOLDS, max(3, bench.runs))
+        return Cell((variant, bench.sst(name)), folds if name in CROSS_VALIDATED else bench.runs, str(figure))
 
     rows = {variant: [cell(variant, *own) for own in zip(SETS, row, strict=True)] for variant, row in PUBLISHED.items()}
     means = bench.table("Accuracy, %: ours ± the standard deviation (Kim's)", ["CNN", *SETS], rows)

@@ -8,8 +8,10 @@ from pathlib import Path
 
 import fasttext
 import numpy as np
+from scipy.special import softmax
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import precision_recall_curve
+from sklearn.model_selection import cross_val_predict
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import MultiLabelBinarizer
@@ -26,7 +28,7 @@ def split(text):
 class FastText:
     """`seconds` covers only fastText's own training call. Autotune chooses on a tenth of the rows."""
 
-    def __init__(self, texts, labels, tuning_seconds=0, threads=1):
+    def __init__(self, texts, labels, tuning_seconds=0, threads=1, size=None):
         lines = [f"__label__{label} {split(text)}\n" for text, label in zip(texts, labels, strict=True)]
         random.Random(0).shuffle(lines)
         with tempfile.TemporaryDirectory() as folder:
@@ -39,6 +41,9 @@ class FastText:
             started = time.perf_counter()
             self.model = fasttext.train_supervised(str(train), thread=threads, verbose=0, **settings)
             self.seconds = time.perf_counter() - started
+            if size:  # A row that is kept takes about 61 bytes: 50 codes, its length and its place in the dictionary.
+                rows = (size - 110_000 - 400 * len(set(labels))) // 61
+                self.model.quantize(str(train), cutoff=rows, retrain=True, qnorm=True, thread=threads, verbose=0)
 
     def predict(self, texts):
         answers, _ = self.model.predict([split(text) for text in texts])
@@ -53,6 +58,15 @@ def _tf_idf():
 
 def svm(texts, labels):
     return make_pipeline(_tf_idf(), LinearSVC(C=0.5, random_state=0)).fit(texts, labels)
+
+
+def out_of_fold_probabilities(texts, labels):
+    """Of each row's own label, from the SVM's scores in five folds."""
+    classes, places = np.unique(labels, return_inverse=True)
+    scores = cross_val_predict(
+        LinearSVC(C=0.5, random_state=0), _tf_idf().fit_transform(texts), places, method="decision_function"
+    )
+    return softmax(np.log(len(classes)) * scores, axis=1)[np.arange(len(places)), places]
 
 
 def with_markers(mention):

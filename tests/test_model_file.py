@@ -82,7 +82,7 @@ def test_any_changed_byte_is_noticed(saved):
 
 @pytest.mark.parametrize("name", ["auto", "dcnn", "rcnn", "ngrams", "zeng", "pcnn"])
 def test_arrays_that_do_not_fit_are_refused_despite_a_valid_checksum(saved, name):
-    _, header, arrays = file.read(FIXTURES / f"format-2-{name}.convlet")
+    header, arrays = file.migrated(*file.read(FIXTURES / f"format-2-{name}.convlet"))
     for own, array in arrays.items():
         faults = [None, array.astype(np.int16), array[None]]
         if array.dtype.kind == "f":
@@ -108,10 +108,11 @@ def test_arrays_that_do_not_fit_are_refused_despite_a_valid_checksum(saved, name
         lambda header: header.update(model=[]),
         lambda header: header.update(training=None),
         lambda header: header.pop("task"),
+        lambda header: header.update(calibration=[[0.5]]),
     ],
 )
 def test_a_header_that_does_not_fit_is_refused(saved, change):
-    _, header, arrays = file.read(saved)
+    header, arrays = file.migrated(*file.read(saved))
     change(header)
     file.write(saved, header, arrays)
     with pytest.raises(ModelFileError, match="damaged"):

@@ -9,7 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from convlet import DataError, load
-from convlet.runtime.explain import MAX_SPANS
 from convlet.text.strings import MAX_TEXT_LENGTH
 
 
@@ -78,16 +77,3 @@ def test_bad_texts_are_named(auto, texts, message):
 )
 def test_any_column_is_read_by_position(auto, container):
     assert auto.predict(container(["the film was good", "the film was bad"])).tolist() == ["pos", "neg"]
-
-
-def test_explanations_cut_words_from_the_original(auto):
-    text = "İİ Straße ﬁne… ＧＯＯＤ 👍🏽 bad"
-    wide, plain, empty = auto.explain([text, text.replace("ＧＯＯＤ", "good"), ""])
-    assert [text[span.start : span.end] for span in wide] == ["İİ", "Straße", "ﬁne", "…", "ＧＯＯＤ", "👍🏽", "bad"]
-    assert wide == plain
-    assert empty == []
-
-
-def test_a_long_text_is_explained_in_runs_that_cover_it(auto):
-    spans = auto.explain(["good " * 5000])[0]
-    assert (len(spans), spans[0].start, spans[-1].end) == (MAX_SPANS, 0, 24_999)

@@ -14,7 +14,20 @@ from convlet import __version__
 from convlet.errors import ConvletError, ConvletWarning
 from convlet.support.messages import say
 
-_COMMANDS = "train", "predict", "evaluate", "embed", "info", "tune", "sweep", "vectors"
+_COMMANDS = (
+    "train",
+    "predict",
+    "evaluate",
+    "embed",
+    "info",
+    "audit",
+    "tune",
+    "sweep",
+    "compress",
+    "export",
+    "serve",
+    "vectors",
+)
 _REFUSED, _BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED, _TERMINATED = 1, 2, 130, 141, 143
 
 

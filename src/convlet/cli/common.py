@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Annotated, Any
 
-from cyclopts import Parameter
+from cyclopts import Parameter, validators
 
 from convlet.data.examples import DataFile, Examples
 from convlet.data.formats import Format
@@ -33,6 +33,7 @@ OptionalDataPath = Annotated[Path | None, _DATA]
 Output = Annotated[Path, _OUTPUT]
 OptionalOutput = Annotated[Path | None, _OUTPUT]
 Threads = Annotated[int | None, Parameter(help="The most threads to use. Default: all cores.")]
+Count = Annotated[int, Parameter(validator=validators.Number(gte=1, lte=100_000))]
 AsJson = Annotated[bool, Parameter(name="--json", help="Print one JSON object.")]
 
 
@@ -82,6 +83,23 @@ class Reading:
         return data
 
 
+@Parameter(name="*")
+@dataclass(kw_only=True, frozen=True)
+class Sureness:
+    """When to give a label.
+
+    Parameters
+    ----------
+    precision
+        Give a label only where the model is sure enough for this share of those given to be right, such as 0.95.
+    parents
+        The separator in labels such as LOC:city. With --precision, give LOC where only that is sure.
+    """
+
+    precision: float | None = None
+    parents: str | None = None
+
+
 def trained_on(task: Task, kind: str, record: dict[str, Any]) -> Trained:
     """What helps to read another file for a model."""
     classes = {} if isinstance(task, Regression) else spellings(task.classes.tolist())
@@ -125,6 +143,19 @@ def read_examples(file: DataFile, keep_empty_texts: bool) -> Examples:
         rows = counted(len(examples.skipped), "row")
         say(f"Skipped {rows} with no {lacking} ({file.table.places(examples.skipped)}).")
     return examples
+
+
+def labelled_for(model: "Model", reading: Reading, path: Path) -> tuple[DataFile, Examples, list[list[Any]]]:
+    """Also each row's labels as the model has them, or its score."""
+    file = open_for(model, reading, path, labelled=True)
+    examples = read_examples(file, keep_empty_texts=True)
+    if isinstance(model.task, Regression):
+        return file, examples, [[score] for score in file.scores(examples)]
+    ways, lists = (
+        spellings(model.task.classes.tolist()),
+        (own if isinstance(own, list) else [own] for own in examples.labels),
+    )
+    return file, examples, [[ways.get(label, label) for label in map(spelled, own)] for own in lists]
 
 
 def held_out_score(record: dict[str, Any]) -> str:

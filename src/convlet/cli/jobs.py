@@ -80,11 +80,16 @@ class Asked:
     def files(self) -> list[Path | None]:
         return [self.dev, self.facts, *files_of(checked_settings(self._chosen()[0]).get("vectors", "random"))]
 
-    def job(self, data: Path, reading: Reading, older: Model | None = None) -> Job:
-        """Also says what it understood, and warns of what would spoil the model."""
-        chosen, (fraction, class_weight, negative) = self._chosen()
+    def open(self, data: Path, reading: Reading, older: Model | None = None) -> DataFile:
         trained = trained_on(older.task, older.inputs.kind, older.header["training"]) if older else None
-        file = reading.open(data, not self.facts, Trained() if self.facts else trained, entities=self.task is None)
+        return reading.open(data, not self.facts, Trained() if self.facts else trained, entities=self.task is None)
+
+    def job(self, data: Path, reading: Reading, older: Model | None = None) -> Job:
+        return self.job_of(self.open(data, reading, older), reading, older)[0]
+
+    def job_of(self, file: DataFile, reading: Reading, older: Model | None = None) -> tuple[Job, list[int]]:
+        """The job, and its rows' lines. It says what it understood, and warns of what would spoil the model."""
+        chosen, (fraction, class_weight, negative) = self._chosen()
         model, kind = (
             self.model or (older.header["model"] if older else "auto"),
             "relation" if self.facts else file.kind,
@@ -113,7 +118,7 @@ class Asked:
             held = read_examples(dev_file, keep_empty_texts=True)
             warn(spoilers.leaks(dev_file, held, file, examples))
             job.hold_out(*((held.texts, dev_file.scores(held)) if regress else _of_known_classes(job, dev_file, held)))
-        return job
+        return job, examples.lines
 
 
 def _labelled_by(facts: Path, file: DataFile, reading: Reading, seed: int) -> Examples:

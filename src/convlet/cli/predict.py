@@ -1,15 +1,18 @@
 """`convlet predict`."""
 
+import sys
 from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 
+from convlet import explaining
 from convlet.cli.answers import Answers
 from convlet.cli.common import (
     ModelPath,
     OptionalDataPath,
     OptionalOutput,
     Reading,
+    Sureness,
     Threads,
     check_output,
     open_for,
@@ -17,11 +20,12 @@ from convlet.cli.common import (
 )
 from convlet.data.examples import Batch
 from convlet.data.standard_input import arriving_lines
-from convlet.data.table import Columns
+from convlet.data.table import Columns, spelled
 from convlet.data.writing import free_names, write_rows
-from convlet.errors import DataError, SettingError
+from convlet.errors import DataError
 from convlet.runtime import Model
-from convlet.support.messages import counted, say
+from convlet.runtime.answers import Answerer
+from convlet.support.messages import counted, printable, say
 from convlet.support.threads import thread_count
 
 
@@ -32,6 +36,8 @@ def predict(
     *,
     output: OptionalOutput = None,
     top: int = 1,
+    explain: bool = False,
+    sureness: Sureness = Sureness(),
     raw_cells: bool = False,
     semeval: bool = False,
     threads: Threads = None,
@@ -47,17 +53,19 @@ def predict(
         A .csv, .tsv, .jsonl, .json, .parquet or .xlsx file. Default: CSV on standard output.
     top
         How many labels to give for each row, the likeliest first.
+    explain
+        Add the phrases that speak for and against each label. A terminal shows them in colour.
     raw_cells
         Do not put an apostrophe before cells that a spreadsheet would run as formulas.
     semeval
         Write SemEval's answer format: each row's id or number, a tab and its label.
     """
-    if top < 1:
-        raise SettingError(f"--top is {top}. Give 1 or more.")
     check_output(output, data or Path("-"), model)
     threads = thread_count(threads)
     loaded = Model.load(model, threads)
-    file = None
+    answerer, file = Answerer(loaded, 1 if semeval else top, **vars(sureness)), None
+    if answerer.threshold is not None and not loaded.calibration:
+        say("The model has no held-out figures, so each label has to claim that precision by its own confidence.")
     if data is None and not reading.text and reading.format in (None, "lines"):
         columns = ["text_1", "text_2"] if loaded.inputs.kind == "pair" else ["text"]
         batches = _typed_rows(loaded, reading.encoding)
@@ -66,12 +74,15 @@ def predict(
         columns, batches = file.table.columns, file.batches()
     if loaded.network.recipe.bags:  # A bag's rows may be anywhere in the file.
         batches = _as_one(list(batches))
+    if explain and not output and sys.stdout.isatty():
+        _show(loaded, answerer, batches, threads)
+        return
     id_column = next((place for place, column in enumerate(columns) if column.strip().lower() == "id"), None)
 
     # With several batches at hand, each thread takes one of its own. Otherwise they share each batch.
     first = list(islice(batches, 2 if file else 0))
     own_threads, shared = (threads, 1) if len(first) > 1 else (1, threads)
-    answer, written = Answers(loaded, 1 if semeval else top, shared), 0
+    answer, written = Answers(loaded, answerer, explain, shared), 0
 
     def numbered() -> Iterator[tuple[int, Batch]]:
         nonlocal written
@@ -98,6 +109,20 @@ def predict(
         say(f"Left the prediction empty in {rows} with no text, or without both names in it.")
     if output:
         say(f"Wrote {counted(written, 'row')} to {output}.")
+
+
+def _show(model: Model, answerer: Answerer, batches: Iterator[Batch], threads: int) -> None:
+    from rich.console import Console
+    from rich.text import Text
+
+    console = Console(highlight=False)
+    for batch in batches:
+        rows = [row for row in batch.texts if row is not None]
+        answers = answerer.answers(rows, model.scores(rows, threads))
+        for label, confidence, own in zip(*answers, explaining.explain(model, rows, n_jobs=threads), strict=True):
+            sides = Text(" | ").join(side.highlighted() for side in (own if isinstance(own, tuple) else [own]))
+            name = "unsure" if label is None else printable(spelled(label))
+            console.print(Text.assemble((name, "bold"), f" {spelled(confidence)}  ", sides))
 
 
 def _as_one(batches: list[Batch]) -> Iterator[Batch]:

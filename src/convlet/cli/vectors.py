@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from cyclopts import App, Parameter, validators
 
-from convlet.cli.common import AsJson, DataPath, Output, Reading, Threads, check_output
+from convlet.cli.common import AsJson, Count, DataPath, Output, Reading, Threads, check_output
 from convlet.data.table import Trained
 from convlet.networks.recipe import checked_settings
 from convlet.runtime import Model, file
@@ -19,7 +19,6 @@ from convlet.vectors.neighbours import neighbours_in_model, neighbours_in_source
 vectors = App(
     name="vectors", help="Learn word vectors from raw text, or look at a word's neighbours.", help_epilogue=""
 )
-Count = Annotated[int, Parameter(validator=validators.Number(gte=1, lte=100_000))]
 
 
 @vectors.command

@@ -11,11 +11,11 @@ _MOST_LOOK_ALIKES = 10
 _FEWEST_FOR_IDS, _ID_SHARE = 10, 0.8
 
 
-def _as_read(row: Any) -> Hashable:
+def as_read(row: Any) -> Hashable:
     """A model sees neither letter case nor spacing."""
     if isinstance(row, str):
         return " ".join(row.casefold().split())
-    return row[:3] if len(row) > 2 else tuple(map(_as_read, row))
+    return (as_read(row[0]), *map(tuple, row[1:3])) if len(row) > 2 else tuple(map(as_read, row))
 
 
 def _label_set(label: Any) -> frozenset[Any]:
@@ -24,7 +24,7 @@ def _label_set(label: Any) -> frozenset[Any]:
 
 def conflicts(file: DataFile, examples: Examples) -> Iterator[str]:
     firsts, found, labels = dict[Hashable, int](), dict[int, int](), examples.labels
-    for row, text in enumerate(map(_as_read, examples.texts)):
+    for row, text in enumerate(map(as_read, examples.texts)):
         if (first := firsts.setdefault(text, row)) != row and _label_set(labels[first]) != _label_set(labels[row]):
             found.setdefault(first, row)
 
@@ -58,12 +58,12 @@ def label_faults(file: DataFile, examples: Examples) -> Iterator[str]:
 
 
 def leaks(dev_file: DataFile, dev: Examples, file: DataFile, examples: Examples) -> Iterator[str]:
-    held = dict.fromkeys(map(_as_read, dev.texts), -1)
-    for text, line in zip(map(_as_read, examples.texts), examples.lines, strict=False):
+    held = dict.fromkeys(map(as_read, dev.texts), -1)
+    for text, line in zip(map(as_read, examples.texts), examples.lines, strict=False):
         if held.get(text) == -1:
             held[text] = line
     found = [
-        (line, held[text]) for text, line in zip(map(_as_read, dev.texts), dev.lines, strict=True) if held[text] >= 0
+        (line, held[text]) for text, line in zip(map(as_read, dev.texts), dev.lines, strict=True) if held[text] >= 0
     ]
     if found:
         shown = first_few(found, 3, lambda lines: f"{dev_file.table.place(lines[0])} is {file.table.place(lines[1])}")

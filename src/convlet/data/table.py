@@ -111,6 +111,12 @@ class Table:
     def rows(self) -> Iterator[Row]:
         return chain.from_iterable(self.blocks)
 
+    def keep(self) -> list[Row]:
+        """All rows, which can then be read once more."""
+        kept = list(self.blocks)
+        self.blocks = iter(kept)
+        return list(chain.from_iterable(kept))
+
     def places(self, numbers: Sequence[int], most: int = 5) -> str:
         return first_few(numbers, most, self.place)
 

@@ -1,5 +1,6 @@
 """What the estimators share: their parameters, `fit`, and what a fitted one can do whatever its task."""
 
+import copy
 import logging
 import time
 from collections.abc import Mapping, Sequence
@@ -14,11 +15,17 @@ from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.utils import check_random_state
 
 from convlet.errors import ConvletError, SettingError
+from convlet.explaining import Explanations, explain
+from convlet.explaining.overview import Filter, filters_of, typical_phrases
 from convlet.networks.recipe import SETTINGS
 from convlet.runtime import Model
-from convlet.text.inputs import Kind
+from convlet.runtime.answers import Answerer
+from convlet.tasks import MultiLabel
+from convlet.text.inputs import Kind, rows_of
 
 if TYPE_CHECKING:
+    from convlet.analysis.audit import Finding
+    from convlet.analysis.report import Report
     from convlet.training import Job
     from convlet.training.torch_module import TorchModule
 
@@ -174,6 +181,42 @@ class Estimator(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
         """An answer for each row, of the type that `fit` was given. With several labels, lists or a 0/1 matrix."""
         return self._fitted().predict(X, self.n_jobs)
 
+    def explain(self, X: Any, label: Any = None, phrases: bool = True) -> Explanations:
+        """For each text, its phrases as (start, end, weight): what each adds to the log-odds of the likeliest label, or
+        of `label`. A pair gets two such lists. Without `phrases`, each word is a span of its own."""
+        return explain(self._fitted(), X, label, phrases, self.n_jobs)
+
+    def _rows(self, X: Any) -> list[Any]:
+        return rows_of(X, self._kind, self._fitted().inputs.tokens)
+
+    def report(self, X: Any, y: Any, train: Any = None) -> "Report":
+        """A page on how the model does on these rows. With the `train` rows, it shows which are in both."""
+        from convlet.analysis.assessment import Assessment
+        from convlet.analysis.report import report_of
+
+        model, rows = self._fitted(), self._rows(X)
+        found = Assessment(model, rows, model.task.lists_of(y, len(rows)), self.n_jobs)
+        return report_of(found, "the given rows", "position {}".format, None if train is None else self._rows(train))
+
+    def audit(self, X: Any, y: Any, folds: int = 5) -> "list[Finding]":
+        """For each row, the most suspect first: its position, its label's probability under a model that did not see
+        it, the suggested label, and whether the given one looks wrong. The estimator itself is left as it is."""
+        from convlet.analysis.audit import audit
+
+        return audit(self._job(X, y, None, None), folds)
+
+    def compress(self, size: float) -> Self:
+        """A copy whose file takes at most `size` bytes."""
+        from convlet.deploy.compression import compressed
+
+        return copy.copy(self)._adopt(compressed(self._fitted(), size))
+
+    def export(self, path: str | PathLike[str]) -> None:
+        """Write the model as ONNX, with its labels and its tokeniser's tables."""
+        from convlet.deploy.onnx_export import export
+
+        export(self._fitted(), Path(path).expanduser())
+
     def transform(self, X: Any) -> np.ndarray:
         """For each row, the vector that the output layer sees."""
         return self._fitted().embed(X, self.n_jobs)
@@ -201,6 +244,27 @@ class Classifier(ClassifierMixin, Estimator):
     def _adopt(self, model: Model) -> Self:
         self.classes_ = model.task.classes
         return super()._adopt(model)
+
+    def predict(self, X: Any, precision: float | None = None, parents: str | None = None) -> Any:
+        """A label for each row, of the type that `fit` was given. With several labels, lists or a 0/1 matrix.
+
+        With a `precision`, only the labels that are sure enough for that share of them to be right, and otherwise None.
+        Several labels then always come as lists. `parents` is the separator in labels such as "LOC:city", of which the
+        start is given where only that is sure.
+        """
+        if precision is None and parents is None:
+            return self._fitted().predict(X, self.n_jobs)
+        model, rows = self._fitted(), self._rows(X)
+        answers = Answerer(model, 1, precision, parents).answers(rows, model.scores(rows, self.n_jobs))[0]
+        return answers if isinstance(model.task, MultiLabel) else np.array(answers, object)
+
+    def typical_phrases(self, X: Any, top: int = 5) -> dict[Any, list[str]]:
+        """For each label, the phrases of these rows that speak for it most."""
+        return typical_phrases(self._fitted(), self._rows(X), top, self.n_jobs)
+
+    def filters(self, X: Any, top: int = 5) -> list[Filter]:
+        """For `auto` and Kim's models: each filter with the phrases of these rows that it responds to most."""
+        return filters_of(self._fitted(), self._rows(X), top)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Shape (rows, classes). A text with no tokens gets the classes' shares of the training rows."""

@@ -1,9 +1,6 @@
 """`TextClassifier`."""
 
-from typing import Any
-
 from convlet.estimators.base import Classifier
-from convlet.runtime.explain import Span, explain
 
 
 class TextClassifier(Classifier):
@@ -99,7 +96,3 @@ class TextClassifier(Classifier):
     n_iter_ : int
         The epochs behind the kept weights.
     """
-
-    def explain(self, X: Any) -> list[list[Span]]:
-        """For each text, its words as (start, end, weight): how far the top label's log-odds fall without that word."""
-        return explain(self._fitted(), X, self.n_jobs)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from convlet.ops.tree_order import rounds_of
+from convlet.text.hypernyms import PER_NOUN
 
 
 def activated(library: Any, x: Any, kind: str) -> Any:
@@ -61,7 +62,11 @@ class DenseOps(ABC):
 
     def hypernyms(self, name: str) -> Any:
         numbers = self._given_numbers(slice(4, None))
-        return self._weights[name][numbers.reshape(len(numbers), 2, -1)].sum(axis=2).reshape(len(numbers), -1)
+        return (
+            self._weights[name][numbers.reshape(-1, 2, PER_NOUN)]
+            .sum(axis=2)
+            .reshape(-1, 2 * self._weights[name].shape[1])
+        )
 
     def _roots(self, leaves: Any, depths: np.ndarray, offsets: np.ndarray, compose: Callable[[Any], Any]) -> Any:
         rounds, roots = rounds_of(depths, offsets)

@@ -127,18 +127,23 @@ class PaddedOps(DenseOps):
     def project(self, name: str, *parts: Padded) -> Padded:
         return Padded(self._product(torch.cat([part.values for part in parts], dim=2), name), parts[0].lengths)
 
+    def _states(self, vectors: Tensor, name: str) -> Tensor:
+        """A recurrent layer's first state, and that after each token."""
+        weights, biases, start = (self._weights[f"{name}.{part}"] for part in SCAN_WEIGHTS)
+        states = [start.expand(len(vectors), -1)]
+        memory = torch.zeros_like(states[0])
+        for own in self._product(vectors, f"{name}.input").unbind(dim=1):
+            hidden, memory = _step(own, functional.linear(states[-1], weights, biases), states[-1], memory)
+            states.append(hidden)
+        return torch.stack(states, dim=1)
+
     def scan(self, words: Padded, name: str, reverse: bool = False, shifted: bool = False) -> Padded:
         def turned(sequence: Padded) -> Padded:
             backwards = (sequence.lengths - 1 - sequence.positions)[:, :, None]
             return sequence._replace(values=sequence.at(backwards)) if reverse else sequence
 
-        weights, biases, start = (self._weights[f"{name}.{part}"] for part in SCAN_WEIGHTS)
-        states = [start.expand(len(words.values), -1)]
-        memory = torch.zeros_like(states[0])
-        for own in self._product(turned(words).values, f"{name}.input").unbind(dim=1):
-            hidden, memory = _step(own, functional.linear(states[-1], weights, biases), states[-1], memory)
-            states.append(hidden)
-        return turned(Padded(torch.stack(states[:-1] if shifted else states[1:], dim=1), words.lengths))
+        states = self._states(turned(words).values, name)
+        return turned(Padded(states[:, :-1] if shifted else states[:, 1:], words.lengths))
 
     def kmax(self, maps: Padded, top: int, layer: int = 1, layers: int = 1) -> Padded:
         kept = torch.minimum(dynamic_k(self._lengths, top, layer, layers), maps.lengths)

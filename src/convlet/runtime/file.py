@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from lzma import LZMAError
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
 from convlet.errors import ModelFileError
+from convlet.runtime.packing import packed, unpacked
 from convlet.support.arrays import Arrays
 from convlet.support.files import replacing
 
@@ -30,6 +32,7 @@ def _checksum(header: dict[str, Any], arrays: Arrays) -> str:
 def contents(header: dict[str, Any], arrays: Arrays) -> bytes:
     # safetensors silently saves the wrong values of an array that is not contiguous.
     arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    arrays = packed(arrays) if header.get("packed") else arrays
     envelope = {"format": FORMAT_VERSION, "checksum": _checksum(header, arrays), "header": header}
     return safetensors.numpy.save(arrays, {_KEY: json.dumps(envelope, sort_keys=True)})
 
@@ -76,7 +79,8 @@ def read(path: Path) -> tuple[int, dict[str, Any], dict[str, np.ndarray]]:
             too_new = envelope["format"] > FORMAT_VERSION
             arrays = {} if too_new else {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         intact = too_new or (envelope["format"] > 0 and envelope["checksum"] == _checksum(envelope["header"], arrays))
-    except (SafetensorError, ValueError, TypeError, KeyError, RecursionError) as error:
+        arrays = unpacked(arrays) if intact and not too_new and envelope["header"].get("packed") else arrays
+    except (SafetensorError, LZMAError, ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
         raise damaged(path, f"it is cut short or altered ({error})") from None
     if too_new:
         raise ModelFileError(

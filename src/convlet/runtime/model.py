@@ -19,6 +19,7 @@ from convlet.runtime.runner import Finish, Runner
 from convlet.support.arrays import checked, require, unpack_strings
 from convlet.support.threads import thread_count
 from convlet.tasks import task_from_json
+from convlet.tasks.abstention import Calibration
 from convlet.tasks.bags import Verdicts, judge, number_bags
 from convlet.text.alphabet import Alphabet
 from convlet.text.hypernyms import Hypernyms
@@ -48,7 +49,7 @@ class Model:
     """Built from the header and arrays of a model file, whether they were just trained (`fresh`) or read.
 
     Attributes:
-        header: `model`, `recipe`, `task` and `inputs`, which prediction needs, and `training`, which is only a record.
+        header: `model`, `recipe`, `task`, `inputs` and `calibration`, and `training`, which is only a record.
         negative: the place of the class that means no relation, if there is one.
         format: the version of the file that it came from.
     """
@@ -59,6 +60,7 @@ class Model:
         self.header, self.arrays, self.format = header, arrays, file.FORMAT_VERSION
         require(isinstance(header["training"], dict), "its training record is not an object")
         self.task = task_from_json(header["task"])
+        self.calibration: Calibration = np.array(header["calibration"], np.float64).reshape(-1, 2).tolist()
         self.alphabet = Alphabet.from_arrays(arrays)
         self.words, ngram_keys = unpack_strings(arrays, "vocabulary"), checked(arrays, "ngram_keys", np.uint64, None)
         require(self.words and all(self.words), "it has no words, or an empty one")
@@ -72,13 +74,13 @@ class Model:
         self.pieces = Pieces.from_arrays(arrays) if recipe.vectors != "random" else None
         hypernyms = Hypernyms(arrays) if network.layout.hypernyms else None
         self.reader = Reader(self.alphabet, self.words, ngram_keys, self.pieces, network.layout, hypernyms)
-        ngrams = NgramTerm(arrays, classes) if recipe.ngrams else None
+        self.ngrams = NgramTerm(arrays, classes) if recipe.ngrams else None
         empty_scores = self.task.scores_for(checked(arrays, "class_shares", np.float64, classes))
         ops = PiecewiseTableOps(network.parameters(), arrays, self.pieces, fresh, thread_count(n_jobs))
         sentence = _sentence(network, ops)
         self._embedder = Runner(self.reader, sentence, network.is_fused)
         scores = network.classify(ops, sentence)  # type: ignore[arg-type]
-        self._scorer = Runner(self.reader, scores, network.is_fused, ngrams, empty_scores)
+        self._scorer = Runner(self.reader, scores, network.is_fused, self.ngrams, empty_scores)
         self._attention = _with_attention(ops) if recipe.bags == "attention" else None
 
     @staticmethod
@@ -128,6 +130,10 @@ class Model:
     def scores(self, texts: Any, n_jobs: int | None = None) -> np.ndarray:
         """Logits, shape (texts, classes)."""
         return self._answer(texts, np.ndarray.copy, n_jobs)
+
+    def own_scores(self, texts: list[str], n_jobs: int | None = None) -> np.ndarray:
+        """For texts as `inputs.texts_of` gives them. A mention's are its own, and not its bag's."""
+        return self._scorer.run(texts, np.ndarray.copy, n_jobs)
 
     def probabilities(self, texts: Any, n_jobs: int | None = None) -> np.ndarray:
         return self._answer(texts, self.task.probabilities, n_jobs)

@@ -7,10 +7,11 @@ squared length. The rows are the commonest words, with their runs of letters fol
 
 import numpy as np
 
-from convlet.support.arrays import Arrays, add_scaled, aligned_empty, checked, require, round_up
+from convlet.support.arrays import Arrays, add_scaled, aligned_empty, checked, require, round_up, runs_from
 from convlet.support.jit import Step, bind, kernel, prefetch_row
-from convlet.text.keys import expect, find, key_table
-from convlet.text.terms import RUNS_PER_LETTER, count_terms, damped, run_keys
+from convlet.text.keys import expect, find, find_all, key_table
+from convlet.text.sequences import ngram_keys
+from convlet.text.terms import RUNS_PER_LETTER, count_terms, damped, run_keys, runs_of
 from convlet.text.tokeniser import MAX_LETTERS, Tokens
 
 _LANES = 8
@@ -110,3 +111,35 @@ class NgramTerm:
         runs, total = np.empty(MAX_LETTERS * RUNS_PER_LETTER, np.uint64), aligned_empty((self._width,), np.float32)
         scratch = np.empty(20 * tokens.most_characters + 1, np.int32)
         return bind(_add_scores, *found, *self._constants, runs, total, scratch, scores)
+
+    def entries(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The weights of these rows: for each, its row's place in `rows`, its class and its value."""
+        _, _, own, (weights, classes, offsets), biases = self._constants
+        if not len(offsets):
+            values = own[rows, _FACTOR_BYTES : _FACTOR_BYTES + len(biases)]
+            return *np.divmod(np.arange(values.size), len(biases)), values.ravel()
+        places, sizes = runs_from(offsets[rows], (offsets[rows + 1] - offsets[rows]).clip(0))
+        return np.arange(len(rows)).repeat(np.diff(sizes)), classes[places], weights[places]
+
+    def shares(self, tokens: Tokens, directions: np.ndarray) -> np.ndarray:
+        """What each token adds to its text's scores times that text's row of `directions`. A pair's two share it."""
+        (table, words, own, _, _), offsets = self._constants, tokens.offsets[: len(directions) + 1]
+        ids, owners = tokens.ids[: offsets[-1]], np.arange(len(directions)).repeat(np.diff(offsets))
+        pairs = find_all(table, next(ngram_keys(tokens.keys[: len(ids)], offsets, [2])))
+        known, paired, unseen = map(np.flatnonzero, ((ids >= 0) & (ids < words), pairs >= 0, ids < 0))
+        places, rows = np.append(known, paired), np.append(ids[known], words + pairs[paired])
+        _, which, counts = np.unique(owners[places] * len(own) + rows, return_inverse=True, return_counts=True)
+        keys, sizes = runs_of(tokens.spell(~ids[unseen]))
+        runs = find_all(table, keys)
+        places, rows = (
+            np.append(places, unseen.repeat(np.diff(sizes))[runs >= 0]),
+            np.append(rows, words + runs[runs >= 0]),
+        )
+        counts = np.append(counts[which], np.ones(len(places) - len(which)))
+        amounts, (scales, masses) = 1 + np.log(counts), own[rows, :_FACTOR_BYTES].view(np.float32).T
+        lengths = np.sqrt(np.bincount(owners[places], amounts**2 * masses / counts, len(directions)) + 1e-12)
+        which, classes, weights = self.entries(rows)
+        pulls = np.bincount(which, weights * directions[owners[places[which]], classes], len(rows))
+        values, partners = pulls * scales * amounts / counts / lengths[owners[places]], places.copy()
+        partners[len(known) : len(known) + len(paired)] = np.maximum(paired - 1, offsets[owners[paired]])
+        return (np.bincount(places, values, len(ids)) + np.bincount(partners, values, len(ids))) / 2

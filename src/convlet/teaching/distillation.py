@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from convlet.data.spoilers import as_read
 from convlet.errors import SettingError
 from convlet.metrics.headline import headline, shown
 from convlet.runtime import Model
@@ -35,10 +36,6 @@ def _rows(texts: list[str], width: int) -> list[Row]:
     if is_treebank(texts):
         texts = [" ".join(tree.text.split()) for tree in read_trees(texts, (), strict=False)]
     return list(zip(*(texts[side::width] for side in range(width)), strict=True))
-
-
-def _as_read(row: Row) -> Row:
-    return tuple("".join(text.casefold().split()) for text in row)
 
 
 def _seconds_per_row(teacher: "Classifier", rows: Sequence[Row]) -> float:
@@ -100,15 +97,19 @@ def _teach(
     with library_threads(options.threads), torch.random.fork_rng([]), torch.enable_grad():
         teacher = teacher_for(name, job.task, train, test, options.seed)
         say(f"The teacher {name} is {teacher.description}.")
-        seen = set(map(_as_read, rows))
-        fresh = {key: row for row in _rows(unlabelled, width) if (key := _as_read(row)) not in seen and all(key)}
+        seen = set(map(as_read, rows))
+        fresh = {
+            key: row
+            for row in _rows(unlabelled, width)
+            if (key := as_read(row)) not in seen and all(map(str.strip, row))
+        }
         sources = [*map(tuple, train.rows), *fresh.values()]
         length = sum(len(text) for row in sources for text in row) / len(sources) + 1
         usual = min(_COPIES_OF_EACH * len(sources), _MOST_COPIES, round(_MOST_COPIED_CHARACTERS / length))
         count = usual if copies is None else copies
         made = altered_copies(sources, count, teacher.transformer.words, options.seed) if count else []
         seen |= fresh.keys()
-        altered = {key: row for row in made if (key := _as_read(row)) not in seen and all(key)}
+        altered = {key: row for row in made if (key := as_read(row)) not in seen and all(map(str.strip, row))}
         if not (lessons := [*fresh.values(), *altered.values()]):
             raise SettingError("The teacher has nothing to label. Give it unlabelled texts, or copies above 0.")
         say(f"It labels {counted(len(fresh), 'unlabelled text')} and {len(altered):,} altered copies.")

@@ -73,3 +73,11 @@ class Inputs(NamedTuple):
         """The texts as the tokeniser is to see them."""
         texts = self.flat(rows, self.kind, self.tokens)
         return [tree.text for tree in self.trees_of(texts)] if self.treebank or self.reads_trees else texts
+
+
+def rows_of(rows: Any, kind: Kind, tokens: str) -> list[Any]:
+    """As a list of texts, of pairs or of mentions."""
+    if kind == "relation":
+        return mention_rows(rows)
+    texts = Inputs.flat(rows, kind, tokens)
+    return list(zip(texts[::2], texts[1::2], strict=True)) if kind == "pair" else texts

@@ -34,7 +34,7 @@ def _sum_mixtures(mixtures: Flat, words: np.ndarray, vectors: np.ndarray, scales
             add_scaled(out[index], vectors[pieces[place]], weights[place] * scales[pieces[place]])
 
 
-def _prefix(table: int) -> str:
+def prefix_of(table: int) -> str:
     return f"pieces{table + 1}/" if table else "pieces/"
 
 
@@ -56,12 +56,12 @@ class Pieces:
 
     @staticmethod
     def from_arrays(arrays: Arrays) -> "Pieces":
-        others = takewhile(lambda table: f"{_prefix(table)}names" in arrays, count(1))
-        return Pieces([PieceTable(arrays, _prefix(table)) for table in (0, *others)])
+        others = takewhile(lambda table: f"{prefix_of(table)}names" in arrays, count(1))
+        return Pieces([PieceTable(arrays, prefix_of(table)) for table in (0, *others)])
 
     def to_arrays(self) -> Arrays:
         numbered = enumerate(self.tables)
-        return {_prefix(index) + name: array for index, table in numbered for name, array in table.arrays.items()}
+        return {prefix_of(index) + name: array for index, table in numbered for name, array in table.arrays.items()}
 
     def room(self, words: int, letters: int) -> Mixtures:
         return Mixtures.with_room(words * len(self.tables), letters * len(self.tables))

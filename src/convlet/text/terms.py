@@ -1,9 +1,12 @@
 """The terms of the n-gram model: words, pairs of words, and the runs of letters inside a word."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from convlet.support.jit import kernel
 from convlet.text.keys import expect, extend_key, find, first_slot, pair_key
+from convlet.text.strings import code_points, lengths_of
 
 # Runs of letters start from a key of their own, so that "ion" in a word and "ion" the word differ.
 _RUN_KEY = np.uint64(0x13198A2E03707344)
@@ -26,6 +29,22 @@ def run_keys(word: np.ndarray, keys: np.ndarray) -> int:
                     keys[count] = key
                     count += 1
     return count
+
+
+@kernel
+def _all_run_keys(letters: np.ndarray, lengths: np.ndarray, keys: np.ndarray, offsets: np.ndarray) -> None:
+    start = offsets[0] = 0
+    for word, length in enumerate(lengths):
+        offsets[word + 1] = offsets[word] + run_keys(letters[start : start + length], keys[offsets[word] :])
+        start += length
+
+
+def runs_of(words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """The keys of each word's runs, end to end, and their offsets."""
+    letters = code_points(words)
+    keys, offsets = np.empty(len(letters) * RUNS_PER_LETTER, np.uint64), np.empty(len(words) + 1, np.int64)
+    _all_run_keys(letters, lengths_of(words), keys, offsets)
+    return keys[: offsets[-1]], offsets
 
 
 @kernel

@@ -15,8 +15,8 @@ from convlet.support.cache import digest_of
 from convlet.support.messages import first_few
 from convlet.tasks import Regression, SingleLabel, Task, encode_labels
 from convlet.tasks.relations import negative_place
-from convlet.text.inputs import Inputs
-from convlet.text.mentions import bags_of, mention_rows
+from convlet.text.inputs import Inputs, rows_of
+from convlet.text.mentions import bags_of
 from convlet.training.checkpoint import Checkpoint
 from convlet.training.holdout import held_out_rows
 from convlet.training.lessons import Lessons
@@ -88,12 +88,14 @@ class Job:
     def _read(self, rows: Any) -> tuple[list[Any], list[str], list[Any]]:
         """The rows, their texts, and for each row what it shares with those that must be held out with it."""
         kind = self.options.kind
-        rows = mention_rows(rows) if kind == "relation" else rows
-        texts = Inputs.flat(rows, kind, self._tokens)
-        if kind == "pair":
-            pairs = list(zip(texts[::2], texts[1::2], strict=True))
-            return pairs, texts, list(map(frozenset, pairs))
-        return (rows, texts, bags_of(rows)) if kind == "relation" else (texts, texts, texts)
+        rows = rows_of(rows, kind, self._tokens)
+        if kind == "text":
+            return rows, rows, rows
+        return (
+            rows,
+            Inputs.flat(rows, kind, self._tokens),
+            list(map(frozenset, rows)) if kind == "pair" else bags_of(rows),
+        )
 
     def _rehearse(self, older: Model) -> None:
         self.record["continued"] = True

@@ -13,16 +13,7 @@ from convlet.support.jit import kernel
 from convlet.text.corpus import Corpus
 from convlet.text.keys import key_table, keys_of
 from convlet.text.sequences import ngram_keys
-from convlet.text.strings import code_points, lengths_of
-from convlet.text.terms import RUNS_PER_LETTER, count_terms, damped, run_keys
-
-
-@kernel
-def _all_run_keys(letters: np.ndarray, lengths: np.ndarray, keys: np.ndarray, offsets: np.ndarray) -> None:
-    start = offsets[0] = 0
-    for word, length in enumerate(lengths):
-        offsets[word + 1] = offsets[word] + run_keys(letters[start : start + length], keys[offsets[word] :])
-        start += length
+from convlet.text.terms import count_terms, damped, runs_of
 
 
 @kernel
@@ -71,10 +62,8 @@ class NgramFeatures(NamedTuple):
         shape = len(offsets) - 1, words + len(pairs)
         texts = sparse.csr_array((values[: offsets[-1]], terms[: offsets[-1]], _narrow(offsets)), shape)
 
-        letters, lengths = code_points(corpus.words[:words]), lengths_of(corpus.words[:words])
-        keys, offsets = np.empty(len(letters) * RUNS_PER_LETTER, np.uint64), np.empty(words + 1, np.int64)
-        _all_run_keys(letters, lengths, keys, offsets)
-        keys, columns = np.unique(keys[: offsets[-1]], return_inverse=True)
+        keys, offsets = runs_of(corpus.words[:words])
+        keys, columns = np.unique(keys, return_inverse=True)
         offsets = np.pad(offsets, (0, len(pairs)), "edge")  # A pair has no runs.
         runs = sparse.csr_array((np.ones(len(columns), np.float32), columns, offsets), (shape[1], len(keys)))
         kept = commonest(runs.T @ texts.sum(axis=0), most)

@@ -22,7 +22,7 @@ _SHARPNESS = 0.7
 _KEPT_RANK, _MOST_KEPT = 30, 0.7  # The commonest words are the likeliest to stay.
 
 
-def _made_up_texts(older: Model, texts: Sequence[str], random: np.random.Generator, threads: int) -> list[str]:
+def made_up_texts(older: Model, texts: Sequence[str], random: np.random.Generator, threads: int) -> list[str]:
     """Each is one of `texts` with its rarer words replaced. From bare lists of words, a network would learn that
     whatever reads well belongs to the new rows' classes."""
     classes = len(older.task.classes)
@@ -46,7 +46,7 @@ def _made_up_texts(older: Model, texts: Sequence[str], random: np.random.Generat
 
 def rehearsal(older: Model, texts: Sequence[str], places: np.ndarray, seed: int, threads: int) -> Lessons:
     """The network is to go on answering as it did alone, and the n-gram term as the whole model did."""
-    made = _made_up_texts(older, older.inputs.texts_of(texts), np.random.default_rng(seed), threads)
+    made = made_up_texts(older, older.inputs.texts_of(texts), np.random.default_rng(seed), threads)
     weight, bias = output_layer(older).values()
     alone = Lessons.of(made, older.task, older.embed(made, threads) @ weight.T + bias, places)
     return Lessons.of(made, older.task, older.scores(made, threads), places)._replace(shares=alone.shares)

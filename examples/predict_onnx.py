@@ -1,0 +1,136 @@
+"""Predicting from an exported model without convlet: a pattern for a port to another language.
+
+python predict_onnx.py model.onnx "Where is my parcel?"
+"""
+
+import json
+import re
+import sys
+from bisect import bisect_right
+from collections import Counter
+
+import numpy as np
+import onnxruntime
+
+SPACE, SINGLE, LETTER, MARK = range(4)
+WORD_KEY, RUN_KEY, START_KEY = 0x243F6A8885A308D3, 0x13198A2E03707344, 0xA4093822299F31D0
+LONGEST_TOKEN = 40
+EDGES = {"<e1>": "\x01", "</e1>": "\x02", "<e2>": "\x03", "</e2>": "\x04"}
+
+
+def extended(key: int, *numbers: int) -> int:
+    for number in numbers:
+        key = (key ^ number) * 0x9E3779B97F4A7C15 % 2**64
+    return key
+
+
+def ngram_keys(keys: list[int], size: int) -> list[int]:
+    """For each token, the key of the n-gram that ends there."""
+    if size == 1:
+        return keys
+    earlier = [START_KEY, *ngram_keys(keys, size - 1)]
+    return [extended(first, first >> 32, key) for first, key in zip(earlier, keys, strict=False)]
+
+
+def padded(rows: list) -> np.ndarray:
+    """Lists of lists as an array with -1 in the gaps, and at least one place on each axis."""
+    parts = [padded(row) if row and isinstance(row[0], list) else np.array(row, np.int64) for row in rows]
+    axes = max(part.ndim for part in parts)
+    parts = [part.reshape(part.shape + (0,) * (axes - part.ndim)) for part in parts]
+    shape = np.max([*(part.shape for part in parts), (1,) * axes], axis=0)
+    return np.stack([np.pad(part, [(0, gap) for gap in shape - part.shape], constant_values=-1) for part in parts])
+
+
+class Exported:
+    def __init__(self, path: str) -> None:
+        self.session = onnxruntime.InferenceSession(path)
+        facts = {name: json.loads(value) for name, value in self.session.get_modelmeta().custom_metadata_map.items()}
+        self.labels, self.rules = facts["labels"], facts["tokeniser"]
+        words, self.inputs = self.rules["words"], [given.name for given in self.session.get_inputs()]
+        self.ids = {extended(WORD_KEY, *map(ord, word)): number for number, word in enumerate(words)}
+        self.ids |= {int(key, 16): number for number, key in enumerate(self.rules["ngrams"], len(words))}
+        self.terms = {int(key, 16): number for number, key in enumerate(self.rules["terms"], self.rules["term_words"])}
+        self.ranks = [{name: rank for rank, name in enumerate(table["names"])} for table in self.rules["pieces"]]
+
+    def kind(self, character: str) -> int:
+        return self.rules["run_kinds"][bisect_right(self.rules["run_starts"], ord(character)) - 1]
+
+    def composed(self, base: str, mark: str) -> str:
+        """The one character that the two make, or both."""
+        first, second = ord(base or " "), ord(mark)
+        if 0x1100 <= first < 0x1113 and 0x1161 <= second < 0x1176:
+            return chr(0xAC00 + ((first - 0x1100) * 21 + second - 0x1161) * 28)
+        if 0xAC00 <= first < 0xD7A4 and (first - 0xAC00) % 28 == 0 and 0x11A8 <= second < 0x11C3:
+            return chr(first + second - 0x11A7)
+        return self.rules["compositions"].get(base + mark, base + mark)
+
+    def tokens(self, text: str) -> list[tuple[str, int]]:
+        """Each token, folded, and where it starts. Letters run on, and a mark joins whatever is before it."""
+        found, end = [], 0
+        while end < len(text):
+            start, end, kind, word = end, end + 1, self.kind(text[end]), ""
+            if kind in (SPACE, MARK):
+                continue
+            joining = (LETTER, MARK) if kind == LETTER else (MARK,)
+            while end < min(len(text), start + LONGEST_TOKEN) and self.kind(text[end]) in joining:
+                end += 1
+            for character in text[start:end]:
+                folded = self.rules["folds"].get(character, character)
+                word = word[:-1] + self.composed(word[-1:], folded) if len(folded) == 1 else word + folded
+            found.append((word, start))
+        return found
+
+    def pieces(self, word: str) -> list[int]:
+        """An unseen word's pieces from each table, numbered through all tables."""
+        found, first = [], 0
+        for table, ranks in zip(self.rules["pieces"], self.ranks, strict=True):
+            rest, own = "▁" + word, []
+            if table["merges"]:  # Byte-pair encoding. The first 256 pieces are bytes, for letters without a piece.
+                parts = [rest] if rest in ranks else list(rest)
+                while merges := [
+                    (ranks[both], at) for at in range(len(parts) - 1) if (both := parts[at] + parts[at + 1]) in ranks
+                ]:
+                    at = min(merges)[1]
+                    parts[at : at + 2] = [parts[at] + parts[at + 1]]
+                own = [piece for part in parts for piece in ([ranks[part]] if part in ranks else part.encode())]
+            while rest and not table["merges"]:  # The longest first. A word that cannot be finished has none.
+                size = next((size for size in range(len(rest), 0, -1) if rest[:size] in ranks), 0)
+                own, rest = ([*own, ranks[rest[:size]]], rest[size:]) if size else ([], "")
+            found, first = found + [first + piece for piece in own], first + len(table["names"])
+        return found
+
+    def row(self, text: str) -> dict[str, list]:
+        if "entities" in self.inputs:
+            text = re.sub("</?e[12]>", lambda tag: EDGES[tag[0]], text)
+        tokens = self.tokens(text)
+        keys = [extended(WORD_KEY, *map(ord, word)) for word, _ in tokens]
+        ids = [self.ids.get(key, -1) for key in keys]
+        unseen = [word if number < 0 else "" for (word, _), number in zip(tokens, ids, strict=True)]
+        counts = Counter(number for number in ids if 0 <= number < self.rules["term_words"])
+        counts.update(self.terms[key] for key in ngram_keys(keys, 2) if key in self.terms)
+        words = [f" {word} " for word in unseen if len(word) > 1]
+        runs = (word[at : at + size] for word in words for size in (3, 4, 5) for at in range(len(word) - size + 1))
+        runs = [self.terms[key] for run in runs if (key := extended(RUN_KEY, *map(ord, run))) in self.terms]
+        if sizes := self.rules["ngram_sizes"]:
+            ids = [self.ids[key] for size in sizes for key in ngram_keys(keys, size) if key in self.ids]
+        row = {"ids": ids, "lengths": len(ids) if tokens else -1, "terms": [*counts, *runs]}
+        row["counts"] = [*counts.values(), *[1] * len(runs)]
+        row["pieces"] = [self.pieces(word) if word else [] for word in unseen] or [[]]
+        if "entities" in self.inputs:  # How many tokens come before each edge, and the hypernyms of the last words.
+            edges = [sum(start < text.index(edge) + ord(edge) % 2 for _, start in tokens) for edge in EDGES.values()]
+            nouns = [f"{keys[end - 1]:x}" for end in edges[1::2]] if self.rules["hypernyms"] else []
+            row["entities"] = edges + [
+                number for noun in nouns for number in self.rules["hypernyms"].get(noun, [0] * 8)
+            ]
+        return row
+
+    def probabilities(self, texts: list[str]) -> np.ndarray:
+        rows = list(map(self.row, texts))
+        feed = {name: (np.array if name == "lengths" else padded)([row[name] for row in rows]) for name in self.inputs}
+        return self.session.run(["probabilities"], feed)[0]
+
+
+if __name__ == "__main__":
+    model = Exported(sys.argv[1])
+    for shares in model.probabilities(sys.argv[2:]):
+        print(model.labels[shares.argmax()], round(float(shares.max()), 4))

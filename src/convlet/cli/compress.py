@@ -1,0 +1,57 @@
+"""`convlet compress`."""
+
+from convlet.analysis.assessment import Assessment
+from convlet.cli.common import (
+    ModelPath,
+    OptionalDataPath,
+    Output,
+    Reading,
+    Threads,
+    check_output,
+    labelled_for,
+    parse_size,
+)
+from convlet.deploy.compression import compressed, estimated_loss
+from convlet.metrics.headline import shown
+from convlet.runtime import Model
+from convlet.support.messages import say
+
+
+def compress(
+    model: ModelPath,
+    data: OptionalDataPath = None,
+    /,
+    *,
+    output: Output,
+    size: str,
+    threads: Threads = None,
+    reading: Reading = Reading(),
+) -> None:
+    """Make a model smaller, and say what that costs.
+
+    Parameters
+    ----------
+    data
+        Labelled texts to measure the loss on. They change nothing in the result. Without them, the loss is estimated.
+    output
+        Where to save the small model.
+    size
+        The most that it may take, such as 1MB or 300kB.
+    """
+    check_output(output, model, data)
+    most, whole = parse_size(size), Model.load(model, threads)
+    labelled = labelled_for(whole, reading, data) if data else None
+    small = compressed(whole, most)
+    small.save(output)
+    after, before = (f"{path.expanduser().stat().st_size / 1e6:.2f} MB" for path in (output, model))
+    kept = f"{len(small.words):,} words of {small.network.recipe.dimensions} dimensions"
+    say(f"Saved {output} ({after}, from {before}), with {kept}.")
+    if labelled:
+        _, examples, true = labelled
+        (metric, was), (_, now) = (Assessment(own, examples.texts, true, threads).headline() for own in (whole, small))
+        change = f"from {shown(metric, was)} to {shown(metric, now)}"
+        say(f"On {data}, the {metric} goes {change}: {100 * (was - now):.1f} points lost.")
+    elif (loss := estimated_loss(whole, small)) is not None:
+        say(f"Accuracy lost: about {100 * loss:.1f} points, judging by made-up texts. Give DATA to measure it.")
+    else:
+        say("Give labelled DATA to measure the accuracy lost.")

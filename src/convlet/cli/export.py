@@ -1,0 +1,19 @@
+"""`convlet export`."""
+
+from convlet.cli.common import ModelPath, Output, check_output
+from convlet.deploy import onnx_export
+from convlet.runtime import Model
+from convlet.support.messages import say
+
+
+def export(model: ModelPath, /, *, output: Output) -> None:
+    """Write a model as ONNX, with its labels and its tokeniser's tables.
+
+    Parameters
+    ----------
+    output
+        An .onnx file.
+    """
+    check_output(output, model)
+    onnx_export.export(Model.load(model), output)
+    say(f"Saved {output} ({output.stat().st_size / 1e6:.1f} MB).")

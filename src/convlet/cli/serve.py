@@ -1,0 +1,48 @@
+"""`convlet serve`."""
+
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from convlet.cli.common import ModelPath, Sureness, Threads
+from convlet.deploy.server import address_of, run
+from convlet.errors import SettingError
+from convlet.runtime import Model
+from convlet.support.extras import needed
+from convlet.support.messages import say
+from convlet.support.threads import thread_count
+
+
+def serve(
+    model: ModelPath,
+    /,
+    *,
+    port: int = 8000,
+    host: str = "127.0.0.1",
+    token: Annotated[str | None, Parameter(env_var="CONVLET_TOKEN")] = None,
+    sureness: Sureness = Sureness(),
+    threads: Threads = None,
+) -> None:
+    """Answer POST /predict over HTTP, with a page for trying the model.
+
+    Parameters
+    ----------
+    port
+        The port to listen on, or 0 for any that is free.
+    host
+        The address to listen on. Any but loopback needs a token.
+    token
+        A secret that requests have to send as `Authorization: Bearer TOKEN`. Other users can read a command line, so
+        prefer the variable.
+    """
+    for module in "fastapi", "granian", "prometheus_client":
+        needed(module, "serve", "Serving")
+    from convlet.deploy.app import App
+
+    address, port, is_loopback = address_of(host, port)
+    if not (is_loopback or token):
+        raise SettingError(f"Other machines can reach {host}, so it needs a token. Set CONVLET_TOKEN to a long secret.")
+    shown = f"[{address}]" if ":" in address else address
+    app = App(Model.load(model, threads), shown, token, thread_count(threads), **vars(sureness))
+    run(app, address, port, lambda: say(f"Serving {model} at http://{shown}:{port}/"))
+    say("Stopped.")

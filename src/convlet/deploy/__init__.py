@@ -1,0 +1,1 @@
+"""Shipping a model: smaller, as ONNX, or behind a server."""

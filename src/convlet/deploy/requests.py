@@ -1,0 +1,130 @@
+"""From the body of a request to that of its answer."""
+
+import json
+from functools import lru_cache
+from typing import Any
+
+from convlet.errors import DataError
+from convlet.explaining import explain
+from convlet.runtime import Model
+from convlet.runtime.answers import Answerer
+from convlet.tasks import SingleLabel
+from convlet.text.mentions import Mention
+
+MAX_TEXTS, MAX_EXPLAINED_CHARACTERS, MAX_TOP = 10_000, 200_000, 100
+_OPTIONS = {"top": int, "explain": bool, "precision": float, "parents": str}
+_SHOWN_PHRASES = 20
+_EXAMPLES: dict[str, list[Any]] = {
+    "text": ["Where is my parcel?"],
+    "pair": [["A man sings", "Someone is singing"]],
+    "relation": ["The <e1>fire</e1> was caused by <e2>fuel</e2>."],
+}
+
+
+class TooLarge(DataError):
+    """A request is past one of the limits."""
+
+
+def schema_of(kind: str) -> dict[str, Any]:
+    """OpenAPI's description of `POST /predict`."""
+    asked = {
+        "texts": {
+            "type": "array",
+            "maxItems": MAX_TEXTS,
+            "items": {"type": "array", "items": {"type": "string"}} if kind == "pair" else {"type": "string"},
+        },
+        "top": {
+            "type": "integer",
+            "minimum": 1,
+            "maximum": MAX_TOP,
+            "description": "Also give this many likeliest labels.",
+        },
+        "explain": {"type": "boolean", "description": "Also give the phrases for and against the label."},
+        "precision": {"type": "number", "description": "Give null where the model is too unsure for this precision."},
+        "parents": {"type": "string", "description": "Back off to the start of a label, up to this separator."},
+    }
+    answer = {
+        "type": "object",
+        "properties": {"label": {}, "confidence": {}, "top": {"type": "array"}, "explanation": {"type": "array"}},
+    }
+
+    def body(properties: dict[str, Any], **more: Any) -> dict[str, Any]:
+        schema = {"type": "object", "properties": properties, "required": list(properties)[:1]}
+        return {"content": {"application/json": {"schema": schema, **more}}}
+
+    faults = {
+        "400": "The body is not JSON",
+        "401": "The token is wrong",
+        "413": "Too large",
+        "422": "The texts cannot be used",
+    }
+    return {
+        "summary": "Label some texts",
+        "requestBody": {"required": True, **body(asked, example={"texts": _EXAMPLES[kind]})},
+        "responses": {
+            "200": {
+                "description": "One for each text, in order",
+                **body({"predictions": {"type": "array", "items": answer}}),
+            }
+        }
+        | {status: {"description": fault, **body({"detail": {"type": "string"}})} for status, fault in faults.items()},
+    }
+
+
+def _mention(row: Any) -> Any:
+    if not (isinstance(row, dict) and row.keys() <= set(Mention._fields)):
+        return row
+    return Mention(row.get("text"), row.get("head"), row.get("tail"), row.get("bag"))  # type: ignore[arg-type]
+
+
+class Responder:
+    """`defaults` stand for the options that a request leaves out."""
+
+    def __init__(self, model: Model, n_jobs: int | None, **defaults: Any) -> None:
+        self._model, self._n_jobs, self._defaults = model, n_jobs, defaults
+        self._answerer = lru_cache(64)(lambda top, precision, parents: Answerer(model, top, precision, parents))
+        self._usual = self._answerer(1, defaults.get("precision"), defaults.get("parents"))
+        # Most of a usual answer's bytes are known beforehand.
+        self._starts = [b'{"label":%s,"confidence":' % json.dumps(label).encode() for label in self._usual.labels]
+        self._ends = [b"%r}" % (step / 10_000) for step in range(10_001)]
+        self({"texts": _EXAMPLES[model.inputs.kind], "explain": True})  # So that no request waits for the compiler.
+
+    def _checked(self, request: Any) -> list[Any]:
+        if type(request) is not dict or type(texts := request.get("texts")) is not list:
+            example = json.dumps({"texts": _EXAMPLES[self._model.inputs.kind]})
+            raise DataError(f'The body must be an object whose "texts" is a list, such as {example}.')
+        if len(texts) > MAX_TEXTS:
+            raise TooLarge(f"There are {len(texts):,} texts, and the limit is {MAX_TEXTS:,}. Send them in parts.")
+        for name, value in request.items() if len(request) > 1 else ():
+            if name != "texts" and (name not in _OPTIONS or not (value is None or type(value) is _OPTIONS[name])):
+                allowed = ", ".join(f"{option} ({kind.__name__})" for option, kind in _OPTIONS.items())
+                raise DataError(f"{name[:40]!r} is no option, or has the wrong type. The options are: {allowed}.")
+        return list(map(_mention, texts)) if self._model.inputs.kind == "relation" else texts
+
+    def __call__(self, request: Any) -> tuple[bytes, int]:
+        """The answer, and the number of texts."""
+        rows, is_single = self._checked(request), isinstance(self._model.task, SingleLabel)
+        scores = self._model.scores(rows, self._n_jobs)
+        if len(request) == 1 and is_single:
+            (places, shares), starts, ends = self._usual.ranks(rows, scores)[0], self._starts, self._ends
+            pairs = zip(places.tolist(), shares.tolist(), strict=True)
+            return b'{"predictions":[%s]}' % b",".join(
+                [starts[at] + ends[round(share * 10_000)] for at, share in pairs]
+            ), len(rows)
+        options = self._defaults | request
+        top = 1 if options.get("top") is None else min(options["top"], MAX_TOP)
+        labels, confidences = self._answerer(1, options.get("precision"), options.get("parents")).answers(rows, scores)
+        answers = [
+            {"label": label, "confidence": confidence} for label, confidence in zip(labels, confidences, strict=True)
+        ]
+        if top != 1:
+            for answer, own in zip(answers, self._answerer(top, None, None).likeliest(scores), strict=True):
+                answer["top"] = [{"label": label, "confidence": confidence} for label, confidence in own]
+        if options.get("explain"):
+            if sum(map(len, self._model.inputs.texts_of(rows))) > MAX_EXPLAINED_CHARACTERS:
+                raise TooLarge(f"At most {MAX_EXPLAINED_CHARACTERS:,} characters are explained at once. Send fewer.")
+            for answer, own in zip(
+                answers, explain(self._model, rows, n_jobs=self._n_jobs).to_json(_SHOWN_PHRASES), strict=True
+            ):
+                answer["explanation"] = own
+        return json.dumps({"predictions": answers}, separators=(",", ":")).encode(), len(rows)

@@ -1,0 +1,158 @@
+import io
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from conftest import ROOT, quick, reviews, table, tickets, trained
+from rich.console import Console
+
+from convlet import Mention, SettingError, TextClassifier, load
+from convlet.explaining import Span
+from convlet.explaining.exact import Trace
+from convlet.explaining.occlusion import MAX_SPANS
+from convlet.explaining.reasons import _as_phrases
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+def phrases(explanation):
+    return [explanation.text[start:end] for start, end, _ in explanation]
+
+
+@pytest.mark.parametrize("name", ["auto", "kim-multichannel", "kim-rand", "sparse", "tanh"])
+def test_the_exact_shares_and_the_biases_add_up_to_the_scores(name, monkeypatch):
+    monkeypatch.setattr("convlet.training.linear._MOST_DENSE_CLASSES", 1)
+    own = {"sparse": {}, "tanh": {"activation": "tanh"}}
+    model = (
+        TextClassifier(random_state=0, **own[name]).fit(*tickets("train")) if name in own else trained(name)
+    ).model_
+    texts = ["the film was not good good, not good", "", "my pasword is unrememberable", "bad"]
+    trace, arrays, count = Trace(model, texts), model.arrays, len(model.task.classes)
+    gains = trace.winners.activations / trace._sums
+    biases = (gains * arrays["conv.bias"]) @ arrays["output.weight"][:, : gains.shape[1]].T + arrays["output.bias"]
+    shares = [trace.shares(np.eye(count, dtype=np.float32)[[label] * 4]) for label in range(count)]
+    totals = np.add.reduceat(np.transpose(shares), trace.offsets[:-1]) + biases + arrays.get("ngrams/biases", 0)
+    np.testing.assert_allclose(totals[[0, 2, 3]], model.scores(texts)[[0, 2, 3]], atol=0.06)
+
+
+def test_every_networks_phrases_cover_the_text(any_model):
+    texts = [f"honestly , my {thing} was {word}" for thing in ("trip", "meal") for word in ("superb", "awful")]
+    for text, explanation in zip(texts, any_model.explain(texts), strict=True):
+        assert " ".join(phrases(explanation)) == text
+        assert all(np.isfinite(weight) and weight for _, _, weight in explanation)
+
+
+@pytest.mark.parametrize("name", ["auto", "kim-non-static", "rcnn", "lstm"])
+def test_the_strongest_phrase_holds_the_word_that_decides(name):
+    for word in "superb", "awful":
+        assert word in trained(name).explain([f"honestly , my trip was {word}"]).to_json(1)[0][0]["text"]
+
+
+@pytest.mark.parametrize(
+    ("weights", "expected"),
+    [
+        ([0.1, 1, 2, -1, -0.5], [(0, 1, 0.1), (1, 3, 3), (3, 5, -1.5)]),
+        ([1, 2, 2, 2, 2], [(0, 1, 1), (1, 5, 8)]),
+        ([0, 0], [(0, 1, 0), (1, 2, 0)]),
+    ],
+)
+def test_words_that_pull_together_are_one_phrase(weights, expected):
+    assert _as_phrases([Span(place, place + 1, weight) for place, weight in enumerate(weights)]) == expected
+
+
+@pytest.mark.parametrize("name", ["auto", "gru"])
+def test_the_other_of_two_labels_gets_the_opposite_weights(name):
+    (ours,), (theirs,) = (trained(name).explain(["the film was good"], label, False) for label in ("pos", "neg"))
+    assert [span.weight for span in ours] == pytest.approx([-span.weight for span in theirs], abs=1e-5)
+    with pytest.raises(SettingError, match="no label 'other'"):
+        trained(name).explain(["good"], "other")
+
+
+def test_occlusion_gives_the_fall_in_log_odds():
+    model, (explanation,) = trained("gru"), trained("gru").explain(["not good"], phrases=False)
+    whole, *parts = np.diff(model.model_.scores(["not good", "good", "not"]))[:, 0] * (
+        1 if explanation.label == "pos" else -1
+    )
+    assert [span.weight for span in explanation] == pytest.approx([whole - part for part in parts], abs=1e-5)
+
+
+@pytest.mark.parametrize("name", ["auto", "gru"])
+def test_spans_cut_words_from_the_original(name):
+    text = "İİ Straße ﬁne… ＧＯＯＤ 👍🏽 bad"
+    wide, plain, empty = trained(name).explain([text, text.replace("ＧＯＯＤ", "good"), ""], phrases=False)
+    assert phrases(wide) == ["İİ", "Straße", "ﬁne", "…", "ＧＯＯＤ", "👍🏽", "bad"]
+    np.testing.assert_allclose(wide, plain, atol=1e-5)
+    assert (empty, trained(name).explain([])) == ([], [])
+
+
+def test_a_very_long_text_is_explained_in_runs_that_cover_it(auto):
+    short, spans = auto.explain(["good", "good " * 50_000])
+    assert (len(short), len(spans), spans[0].start, spans[-1].end) == (1, MAX_SPANS, 0, 249_999)
+
+
+@pytest.mark.parametrize("name", ["pcnn", "zeng"])
+def test_a_mentions_spans_are_those_of_what_was_given(name):
+    rows = ["the <e2>fire</e2> caused<e1>big cart</e1>s", Mention("the fire causedbig carts", (15, 23), (4, 8))]
+    tagged, mention = load(FIXTURES / f"format-2-{name}.convlet").explain(rows, phrases=False)
+    assert phrases(tagged) == phrases(mention) == ["the", "fire", "caused", "big", "cart", "s"]
+    assert [span.weight for span in tagged] == [span.weight for span in mention] != [0] * 6
+
+
+def test_a_pair_gets_an_explanation_for_each_text():
+    model = load(FIXTURES / "format-2-pairs.convlet")
+    ((first, second),) = model.explain([("a late parcel", "no parcel")], phrases=False)
+    whole, without = model.predict([("a late parcel", "no parcel"), ("a late parcel", "parcel")])
+    assert (phrases(first), phrases(second)) == (["a", "late", "parcel"], ["no", "parcel"])
+    assert second[0].weight == pytest.approx(whole - without, abs=1e-5)
+
+
+def test_one_of_several_labels_can_be_asked_for():
+    texts, labels = reviews(400)
+    model = quick().fit(
+        texts, [[label] + ["film"] * ("film" in text) for text, label in zip(texts, labels, strict=True)]
+    )
+    assert model.explain(["the film was good"], "film", False).to_json(1)[0][0]["text"] == "film"
+
+
+def test_texts_stay_text_in_a_notebook_and_in_a_terminal(auto):
+    explanations = auto.explain(["<script>alert(1)</script> [red]\x1b[2J was awful"])
+    html = explanations._repr_html_()
+    assert ("<script>" in html, "awful</mark>" in html) == (False, True)
+    Console(file=(out := io.StringIO()), force_terminal=True, width=200).print(explanations)
+    assert ("\x1b[2J" in out.getvalue(), "awful\x1b[0m" in out.getvalue()) == (False, True)
+
+
+def test_predict_explains_in_a_column_or_in_colour(convlet, ticket_model, monkeypatch):
+    Path("a.txt").write_text("Hello, I was charged twice\n\n")
+    header, row, empty = table(convlet("predict", ticket_model, "a.txt", "--explain")[1])
+    strongest = json.loads(row[3])[0]
+    assert (header[3], empty[3], row[0][strongest["start"] : strongest["end"]]) == (
+        "explanation",
+        "[]",
+        strongest["text"],
+    )
+    assert "charged" in strongest["text"]
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    assert "billing" in convlet("predict", ticket_model, "a.txt", "--explain")[1].splitlines()[0].split()[0]
+
+
+def test_info_shows_typical_phrases_and_filters(convlet, ticket_model):
+    data = ROOT / "examples/tickets-train.csv"
+    facts = json.loads(convlet("info", ticket_model, data, "--json")[1])
+    assert any("parcel" in phrase for phrase in facts["phrases"]["delivery"])
+    assert sorted(each["number"] for each in facts["filters"]) == list(range(384))
+    assert facts["phrases"] == load(ticket_model).typical_phrases(tickets("train")[0])
+    assert (
+        f"for {facts['filters'][0]['label']}: {facts['filters'][0]['phrases'][0]}"
+        in convlet("info", ticket_model, data)[1]
+    )
+
+
+def test_a_filters_first_phrase_is_the_window_that_it_responds_to_most(auto):
+    texts = reviews(300)[0]
+    for each in auto.filters(texts)[:30]:
+        assert len(each.phrases[0].split()) <= each.width
+        best = auto.transform(texts)[:, each.number].max()
+        assert auto.transform(each.phrases[:1])[0, each.number] >= 0.97 * best
+    assert trained("gru").filters(texts) == []

@@ -1,0 +1,154 @@
+import json
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from conftest import quick, reviews
+from servers import serving
+
+from convlet import DataError, load
+from convlet.deploy.requests import Responder
+from convlet.runtime import Model
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+@pytest.fixture(scope="module")
+def numbered(tmp_path_factory):
+    texts, labels = reviews(600)
+    quick(maps=32).fit(texts, [7 if label == "pos" else -1 for label in labels]).save(
+        path := tmp_path_factory.mktemp("m") / "m"
+    )
+    return path
+
+
+@pytest.fixture(scope="module")
+def server(numbered):
+    with serving(numbered) as served:
+        yield served
+
+
+@pytest.mark.parametrize("texts", [[], ["", "a\nb", "\ud83d"], reviews(3000)[0]], ids=len)
+def test_the_answers_are_the_librarys(server, numbered, texts):
+    model = load(numbered)
+    for more in {}, {"explain": False}:
+        status, reply = server.ask({"texts": texts} | more)
+        assert (status, [(type(own["label"]), own["label"]) for own in reply["predictions"]]) == (
+            200,
+            [(int, label) for label in model.predict(texts).tolist()],
+        )
+        expected = model.predict_proba(texts).max(axis=1, initial=0)
+        assert [own["confidence"] for own in reply["predictions"]] == pytest.approx(expected, abs=1e-4)
+
+
+def test_options(server):
+    asked = {"texts": ["the film was good", "zxq"], "top": 5, "explain": True, "precision": 0.8}
+    sure, unsure = server.ask(asked)[1]["predictions"]
+    assert (sure["label"], unsure["label"], [own["label"] for own in sure["top"]]) == (7, None, [7, -1])
+    assert "good" in sure["explanation"][0]["text"]
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "message"),
+    [
+        ({"texts": "hi"}, 422, '"texts" is a list'),
+        ({"texts": [None]}, 422, "position 0 is missing"),
+        ({"texts": ["a", {"a": 1}]}, 422, "position 1 is a dict"),
+        ({"text": ["hi"]}, 422, '"texts" is a list'),
+        ({"texts": ["hi"], "precison": 0.9}, 422, "'precison' is no option"),
+        ({"texts": ["hi"], "precision": 9.5}, 422, "between 0 and 1"),
+        ({"texts": ["hi"], "top": 0}, 422, "1 or more"),
+        ({"texts": ["a"] * 10_001}, 413, "limit is 10,000"),
+        ({"texts": ["a " * 200_000], "explain": True}, 413, "explained at once"),
+        (b"{", 400, "not valid JSON"),
+        (b"[" * 100_000, 400, "not valid JSON"),
+        (b'{"texts": ["d\xe9\xe7u"]}', 400, "not UTF-8"),
+        (None, 405, "POST"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_request_is_named_and_the_next_one_works(server, body, status, message):
+    found, reply = server.ask(body)
+    assert (found, message in reply["detail"], server.ask({"texts": ["good"]})[0]) == (status, True, 200)
+
+
+def test_a_body_of_100_mb_is_refused_whether_or_not_it_says_so(server):
+    assert server.ask(b" " * 10**8)[0] == server.ask(iter([b" " * 10**6] * 100))[0] == 413
+
+
+def test_fifty_clients_and_one_that_leaves_early(server, numbered):
+    with closing(server.connect()) as leaving:
+        leaving.request("POST", "/predict", b'{"texts": [', {"Content-Length": "1000"})
+    batches, model = [reviews(1 + 60 * client, seed=client)[0] for client in range(50)], load(numbered)
+    with ThreadPoolExecutor(50) as pool:
+        replies = pool.map(lambda texts: server.ask({"texts": texts})[1]["predictions"], batches)
+        assert server.ask(path="/health") == (200, {"status": "ok"})
+        assert [[own["label"] for own in reply] for reply in replies] == [
+            model.predict(own).tolist() for own in batches
+        ]
+
+
+def test_another_sites_name_is_refused(server):
+    hosts = "example.test", f"localhost.example.test:{server.port}", f"LOCALHOST:{server.port}", "[::1]"
+    assert [server.ask(path="/health", Host=host)[0] for host in hosts] == [400, 400, 200, 200]
+
+
+def test_the_openapi_page_and_the_metrics(server):
+    def counted():
+        line = next(
+            line for line in server.ask(path="/metrics")[1].splitlines() if line.startswith("convlet_texts_total")
+        )
+        return float(line.split()[1])
+
+    before, operation = counted(), server.ask(path="/openapi.json")[1]["paths"]["/predict"]["post"]
+    assert server.ask(operation["requestBody"]["content"]["application/json"]["example"])[0] == 200
+    assert (counted(), server.ask(path="/docs")[0]) == (before + 1, 200)
+
+
+def test_a_token_guards_predictions_and_metrics_and_sigterm_lets_a_request_finish(numbered):
+    with serving(numbered, "--token", "sesame", "--precision", "0.9") as served:
+        body, right = {"texts": ["a private text"]}, {"Authorization": "Bearer sesame"}
+        statuses = [served.ask(body, **headers)[0] for headers in ({}, {"Authorization": "Bearer other"}, right)]
+        assert (statuses, served.ask(path="/metrics")[0], served.ask(path="/health")[0]) == ([401, 401, 200], 401, 200)
+        assert served.ask({"texts": [""]}, **right)[1]["predictions"][0]["label"] is None
+        with closing(served.connect()) as slow:
+            data = json.dumps(body).encode()
+            slow.request("POST", "/predict", data[:5], right | {"Content-Length": str(len(data))})
+            served.ask(path="/health")
+            served.process.send_signal(signal.SIGTERM)
+            time.sleep(1)
+            slow.send(data[5:])
+            assert slow.getresponse().status == 200
+        assert (served.process.communicate(timeout=20), served.process.returncode) == (("", "Stopped.\n"), 0)
+
+
+def test_what_cannot_be_served_is_an_error_first(convlet, server, numbered, monkeypatch):
+    monkeypatch.setattr("convlet.cli.serve.run", pytest.fail)
+    assert "Cannot listen" in convlet("serve", numbered, "--port", server.port)[2]
+    assert "Cannot open the model" in convlet("serve", "gone", "--port", 0)[2]
+    monkeypatch.setattr("convlet.cli.serve.address_of", lambda host, port: (host, port, False))
+    status, _, messages = convlet("serve", numbered, "--host", "192.0.2.1")
+    assert (status, "needs a token" in messages) == (2, True)
+
+
+@pytest.mark.parametrize("name", ["dcnn", "pairs", "pcnn", "zeng"])
+def test_every_task_is_answered(name):
+    model = Model.load(FIXTURES / f"format-2-{name}.convlet")
+    texts = json.loads((FIXTURES / f"format-2-{name}.json").read_bytes())["texts"]
+    texts += [{"text": "fire and fuel", "head": [0, 4], "tail": [9, 13]}] * (model.inputs.kind == "relation")
+    respond = Responder(model, 1)
+    plain, full = (
+        json.loads(respond({"texts": texts} | more)[0])["predictions"] for more in ({}, {"top": 2, "explain": True})
+    )
+    assert [own["label"] for own in plain] == [own["label"] for own in full]
+    assert (len(full), any(own["explanation"] for own in full), json.loads(respond({"texts": []})[0])) == (
+        len(texts),
+        True,
+        {"predictions": []},
+    )
+    for wrong in [{"text": 5}], [[None, 1]], [7]:
+        with pytest.raises(DataError):
+            respond({"texts": wrong})

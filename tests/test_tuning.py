@@ -1,0 +1,79 @@
+"""Tuning runs on a clock that each batch moves on, so that no test depends on this machine's speed."""
+
+import json
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from conftest import SMALL, delimited, quick, reviews
+from containers import put
+
+from convlet import DataError, SettingError, TextClassifier, TrainingError, load
+from convlet.analysis import tuning
+from convlet.training import Job
+from convlet.training.trainer import Trainer
+
+TEXTS, LABELS = reviews(400)
+
+
+@pytest.fixture(autouse=True)
+def clock(monkeypatch):
+    """A second passes for each thousand rows that are learnt."""
+    now, step = [tuning.time.monotonic()], Trainer.step
+    start = now[0]
+
+    def timed_step(trainer, rows, rate):
+        now[0] += len(rows) / 1000
+        step(trainer, rows, rate)
+
+    monkeypatch.setattr(Trainer, "step", timed_step)
+    fake = SimpleNamespace(monotonic=lambda: now[0], perf_counter=tuning.time.perf_counter)
+    for module in "convlet.analysis.tuning", "convlet.cli.tune", "convlet.estimators.base":
+        monkeypatch.setattr(f"{module}.time", fake)
+    return lambda: now[0] - start
+
+
+def test_it_keeps_its_budget_beats_poor_settings_and_never_sees_the_rows_that_it_reports(clock, monkeypatch):
+    jobs, run = [], Job.run
+    monkeypatch.setattr(Job, "run", lambda job, *given, **named: jobs.append(job) or run(job, *given, **named))
+    model = quick(epochs=4, ngrams=False).tune(TEXTS, LABELS, minutes=0.4)
+    assert 15 < clock() <= 24
+    *trials, final = jobs
+    unseen = {final.rows[row] for row in final.split()[1]}
+    assert (len(trials) > 5, all(unseen.isdisjoint(job.rows) for job in trials)) == (True, True)
+    assert model.model_.header["training"]["held_out"]["rows"] == len(final.split()[1])
+    assert model.best_params_.keys().isdisjoint({"epochs", "maps"})
+    plain = quick(epochs=4, ngrams=False).fit(TEXTS, LABELS)
+    assert model.score(*reviews(500, 1)) > plain.score(*reviews(500, 1)) + 0.03
+
+
+def test_the_command_resumes_and_keeps_the_usual_settings_on_noise(convlet):
+    put(Path("a.csv"), delimited([("text", "label"), *zip(TEXTS, sorted(LABELS), strict=True)]))
+    command = "tune", "a.csv", "-o", "m", "--minutes", "0.15", *SMALL, "--set", "epochs=4"
+    first, second = convlet(*command)[2], convlet(*command)[2]
+    assert ("Resuming" in first, "Resuming" in second, "Trial 1:" in second) == (False, True, False)
+    assert "none is clearly better" in first
+    assert json.loads(convlet("info", "m", "--json")[1])["training"]["tuning"]["trials"] > first.count("Trial ")
+
+
+def test_a_bound_on_size_is_kept_or_is_an_error(tmp_path):
+    TextClassifier(random_state=0, epochs=3).tune(TEXTS, LABELS, minutes=0.1, max_size=200_000).save(tmp_path / "m")
+    assert (tmp_path / "m").stat().st_size <= 200_000
+    assert load(tmp_path / "m").classes_.tolist() == ["neg", "pos"]
+    with pytest.raises(TrainingError, match="No trial kept the bounds"):
+        quick(epochs=2).tune(TEXTS, LABELS, minutes=0.05, max_latency=0.001)
+
+
+def test_too_little_time_gives_the_usual_model():
+    model = quick().tune(TEXTS, LABELS, minutes=0.01)
+    assert (model.best_params_, model.predict_proba(TEXTS).tolist()) == (
+        {},
+        quick().fit(TEXTS, LABELS).predict_proba(TEXTS).tolist(),
+    )
+
+
+def test_what_cannot_be_tuned_is_refused():
+    with pytest.raises(DataError, match="needs rows to hold out"):
+        quick().tune(TEXTS[:20], LABELS[:20], minutes=1)
+    with pytest.raises(SettingError, match="minutes"):
+        quick().tune(TEXTS, LABELS, minutes=0)
