@@ -1,4 +1,4 @@
-"""The server's rate under a load from this machine, beside an empty endpoint and the library. It needs Linux and wrk."""
+"""The server's rate under a local load, beside an empty endpoint and the library. It needs Linux and wrk."""
 
 import json
 import re

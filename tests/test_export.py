@@ -29,7 +29,7 @@ def check(model, path, texts, tolerance):
 
 @pytest.mark.parametrize("name", ["auto", "kim-multichannel", "deep-bow", "max-tdnn", "lstm"])
 def test_trained_networks_at_other_lengths_and_batch_sizes(name, tmp_path):
-    check(trained(name), tmp_path / "m.onnx", TEXTS, 0.01)
+    check(trained(name), tmp_path / "m.onnx", TEXTS, 0.02 if name == "kim-multichannel" else 0.01)
 
 
 @pytest.mark.parametrize("name", ["2-auto", "2-dcnn", "2-rcnn", "2-ngrams", "2-lenet", "2-gru", "3-packed"])

@@ -1,14 +1,18 @@
 """A whole model as a torch module that exports: from token numbers to probabilities."""
 
+from functools import reduce
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
-from convlet.ops.interface import GATES
+from convlet.ops.interface import GATES, Filters, windows_of
 from convlet.ops.padded import Padded, PaddedOps
 from convlet.runtime import Model
+from convlet.support.arrays import quantise
 from convlet.tasks import MultiLabel
 
 # By the number of gates: ONNX's operator, and where it wants each of PyTorch's gates.
@@ -16,7 +20,7 @@ _CELLS = {GATES["rnn"]: ("RNN", [0]), GATES["gru"]: ("GRU", [1, 0, 2]), GATES["l
 
 
 class _ExportedOps(PaddedOps):
-    """Where the padded form has a loop over the tokens, or keeps float copies of int8 tables."""
+    """Where the padded form does not export, or would differ from the model by its int8 tables."""
 
     unseen: Tensor | None = None
 
@@ -28,6 +32,22 @@ class _ExportedOps(PaddedOps):
         return Padded(
             torch.where(is_known, known, 0 if self.unseen is None else len(names) * self.unseen), self._lengths
         )
+
+    def conv_max(self, words: Padded, name: str, filters: Filters) -> Tensor:
+        """Each word's responses are rounded as those in the model's tables are."""
+        steps, starts = self._weights[f"{name}.steps"], filters.lag_starts.tolist()
+        responses, sums = words.filled(0) @ self._weights[f"{name}.weight"].T, []
+        for lag, (first, last) in enumerate(pairwise(starts)):
+            rounded = (responses[:, :, first:last] / steps[: last - first]).round()
+            sums.append(functional.pad(rounded, (0, filters.count - last + first, lag, len(starts) - 2 - lag)))
+        banks = zip(
+            reduce(torch.add, sums).split(filters.maps, dim=2), sorted(filters.widths, reverse=True), strict=True
+        )
+        peaks = (self.pool(Padded(bank, windows_of(words.lengths, width, "wide")[1]), "max") for bank, width in banks)
+        return self.concat(*peaks) * steps + self._weights[f"{name}.bias"]
+
+    def _ranked(self, values: Tensor) -> Tensor:
+        return values.sort(dim=1, descending=True).indices  # In ONNX a tie always goes to the earlier.
 
     def _states(self, vectors: Tensor, name: str) -> Tensor:
         start, texts = self._weights[f"{name}.start"], vectors.shape[0]
@@ -65,6 +85,9 @@ class Graph(nn.Module):
         ]
         arrays = {name: model.arrays[name] for name in names}
         arrays["empty"] = model.task.scores_for(model.arrays["class_shares"]).astype(np.float32)
+        if "conv.steps" in model.arrays and not layout.entities:
+            values, scales = quantise(arrays["conv.weight"])
+            arrays |= {"conv.weight": values * scales[:, None], "conv.steps": model.arrays["conv.steps"]}
         self.inputs = ["ids", "lengths"]
         if pieces := model.pieces:
             strengths = np.concatenate([table.strengths for table in pieces.tables])
@@ -90,7 +113,7 @@ class Graph(nn.Module):
         for table, total in zip(
             self._model.pieces.tables, totals.split(np.diff(self._model.pieces.columns).tolist(), dim=2), strict=True
         ):
-            length = (total.square().sum(dim=2, keepdim=True) + 1e-12).sqrt() / float(table.arrays["norm"][0])
+            length = total.square().sum(dim=2, keepdim=True).clamp(min=1e-12).sqrt() / float(table.arrays["norm"][0])
             parts.append(total * length.clamp(max=1).sqrt() / length)
         return torch.cat(parts, dim=2)
 
@@ -109,7 +132,7 @@ class Graph(nn.Module):
             totals = (arrays["terms"][terms].float() * (amounts * scales)[..., None]).sum(dim=1)
             scores = (
                 scores
-                + totals / ((amounts.square() * masses).sum(dim=1, keepdim=True) + 1e-12).sqrt()
+                + totals / (amounts.square() * masses).sum(dim=1, keepdim=True).clamp(min=1e-12).sqrt()
                 + arrays["biases"]
             )
         # The model `ngrams` drops unknown tokens, so a length of 0 need not mean an empty text there.

@@ -30,7 +30,8 @@ class Padded(NamedTuple):
     def at(self, positions: Tensor) -> Tensor:
         """The tokens at positions of shape (texts, count, 1 or dimensions), with zeros outside a text."""
         inside = (positions >= 0) & (positions < self.lengths[:, :, None])
-        return self.values.take_along_dim(positions * inside, dim=1).masked_fill(~inside, 0)
+        places = (positions * inside).expand(-1, -1, self.values.shape[2])
+        return self.values.gather(1, places).masked_fill(~inside, 0)
 
 
 def _reduced(values: Tensor, real: Tensor, kind: Pool) -> Tensor:
@@ -145,10 +146,14 @@ class PaddedOps(DenseOps):
         states = self._states(turned(words).values, name)
         return turned(Padded(states[:, :-1] if shifted else states[:, 1:], words.lengths))
 
+    def _ranked(self, values: Tensor) -> Tensor:
+        """The positions from the largest value down. Ties go to the earlier."""
+        return values.argsort(dim=1, descending=True, stable=True)
+
     def kmax(self, maps: Padded, top: int, layer: int = 1, layers: int = 1) -> Padded:
         kept = torch.minimum(dynamic_k(self._lengths, top, layer, layers), maps.lengths)
-        ranked = maps.filled(-torch.inf).argsort(dim=1, descending=True, stable=True)
-        return Padded(maps.at(Padded(ranked, kept).filled(ranked.shape[1]).sort(dim=1).values), kept)
+        ranked = self._ranked(maps.filled(-torch.inf))
+        return Padded(maps.at(Padded(ranked, kept).filled(2**40).sort(dim=1).values), kept)
 
     def local(self, maps: Padded, kind: Pool, size: int) -> Padded:
         maps = self._each(maps, lambda x: functional.pad(x, (0, 0, 0, -x.shape[1] % size)))

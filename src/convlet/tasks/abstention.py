@@ -13,7 +13,7 @@ _MOST_POINTS = 200
 _PRIOR_ROWS = 20  # A few held-out rows cannot show a high precision, so the model's own confidence counts as these.
 _LEAST_LEAD = 0.25  # Of the way from chance to certainty.
 
-Calibration = list[list[float]]  # Falling thresholds, each with the held-out precision at or above it.
+Calibration = list[list[float]]  # Falling thresholds, each with the precision to expect at or above it.
 
 
 def decisions(task: Task, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -27,6 +27,8 @@ def decisions(task: Task, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, n
 def calibration_of(confidences: np.ndarray, correct: np.ndarray) -> Calibration:
     order, counts = np.argsort(-confidences, kind="stable"), np.arange(1, len(correct) + 1)
     precisions = (correct[order].cumsum() + _PRIOR_ROWS * confidences[order].cumsum() / counts) / (counts + _PRIOR_ROWS)
+    # One standard error less, or the precision would be missed half of the time.
+    precisions -= np.sqrt(precisions * (1 - precisions).clip(0) / (counts + _PRIOR_ROWS))
     kept = np.unique(np.linspace(0, len(order) - 1, min(len(order), _MOST_POINTS)).round().astype(int))
     return np.stack([confidences[order], precisions], axis=1)[kept].round(6).tolist()
 

@@ -13,7 +13,7 @@ from convlet.networks import build, network_named
 from convlet.ops.tables import stored_weights
 from convlet.runtime import Model
 from convlet.support.arrays import pack_strings
-from convlet.tasks import MultiLabel, Regression
+from convlet.tasks import MultiLabel, Regression, SingleLabel
 from convlet.tasks.abstention import calibration_of, decisions
 from convlet.text.alphabet import Alphabet
 from convlet.text.corpus import Corpus
@@ -36,6 +36,8 @@ from convlet.vectors.wordnet import hypernyms_for
 
 if TYPE_CHECKING:
     from convlet.training.job import Job
+
+_AFTER_FINISHING = 0.95  # The last epochs make a model that much surer than the held-out rows found right.
 
 
 def fit(job: "Job", progress: Progress, say: Callable[[str], None], checkpoint: Checkpoint | None) -> Model:
@@ -191,6 +193,8 @@ class _Run:
             schedule.finish(np.concatenate([rows, late, late]))
             self._fit_linear_term(self._rows.own)
             rows = np.flatnonzero(self._rows.own)
+            if isinstance(self._task, SingleLabel) and not self._recipe.bags:
+                self._blend = Blend(*(_AFTER_FINISHING * part for part in self._blend))
         else:
             schedule.probe(rows, lambda: np.array(self._after_epoch(schedule)["losses"]), may_stop)
             schedule.finish(rows)
