@@ -50,7 +50,7 @@ def test_empty_and_nonsensical_texts_never_pass(ticket_model):
     skewed = quick().fit(["good"] * 99 + ["bad"], ["p"] * 99 + ["n"])
     for model in skewed, load(ticket_model), load(FIXTURES / "format-1.convlet"):
         assert model.predict(["", "   ", "zxqv wkjh?", "🙂"], precision=0.5).tolist() == [None] * 4
-    assert load(ticket_model).predict(["Who is the king of Spain?", "I was charged twice"], 0.9).tolist() == [
+    assert load(ticket_model).predict(["Who is the king of Spain?", "I was charged twice"], 0.95).tolist() == [
         None,
         "billing",
     ]

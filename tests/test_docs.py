@@ -16,7 +16,7 @@ def test_the_python_example_runs(page, tmp_path, monkeypatch):
     assert names["model"].predict(["My parcel is late"])[0] == "delivery"
 
 
-@pytest.mark.parametrize(("page", "result"), [("tasks", "similarity"), ("relations", "triple")])
+@pytest.mark.parametrize(("page", "result"), [("tasks", "similarity"), ("relations", "triple"), ("trust", "reasons")])
 def test_the_examples_that_check_themselves_run(page, result):
     names = {}
     exec(re.search(r"```python\n(.*?)```", (ROOT / f"docs/{page}.md").read_text("utf-8"), re.DOTALL)[1], names)

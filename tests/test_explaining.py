@@ -61,6 +61,11 @@ def test_words_that_pull_together_are_one_phrase(weights, expected):
     assert _as_phrases([Span(place, place + 1, weight) for place, weight in enumerate(weights)]) == expected
 
 
+def test_no_phrase_starts_inside_a_word_with_an_apostrophe(auto):
+    text = "didn't 'good' isn’t bad"
+    assert {"didn't", "isn’t"} <= {word for phrase in phrases(auto.explain([text])[0]) for word in phrase.split()}
+
+
 @pytest.mark.parametrize("name", ["auto", "gru"])
 def test_the_other_of_two_labels_gets_the_opposite_weights(name):
     (ours,), (theirs,) = (trained(name).explain(["the film was good"], label, False) for label in ("pos", "neg"))

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import signal
 import time
@@ -10,6 +11,7 @@ from conftest import quick, reviews
 from servers import serving
 
 from convlet import DataError, load
+from convlet.deploy.app import App
 from convlet.deploy.requests import Responder
 from convlet.runtime import Model
 
@@ -77,6 +79,28 @@ def test_a_bad_request_is_named_and_the_next_one_works(server, body, status, mes
 
 def test_a_body_of_100_mb_is_refused_whether_or_not_it_says_so(server):
     assert server.ask(b" " * 10**8)[0] == server.ask(iter([b" " * 10**6] * 100))[0] == 413
+
+
+def test_large_bodies_wait_outside_while_the_server_holds_too_many(numbered, monkeypatch):
+    monkeypatch.setattr("convlet.deploy.app.MAX_HELD_BYTES", 50_000)
+    app, statuses = App(Model.load(numbered), "127.0.0.1", None, 1), []
+    scope = {"path": "/predict", "method": "POST", "headers": [(b"host", b"localhost")]}
+
+    async def post(texts):
+        async def receive():
+            return {"type": "http.request", "body": json.dumps({"texts": texts}).encode()}
+
+        async def send(message):
+            statuses.append(message.get("status"))
+
+        await app(scope, receive, send)
+
+    async def crowd():
+        await asyncio.gather(post(["good " * 20_000]), post(["bad " * 20_000]), post(["good"]))
+        await post(["bad " * 20_000])
+
+    asyncio.run(crowd())
+    assert statuses[::2] == [503, 200, 200, 200]
 
 
 def test_fifty_clients_and_one_that_leaves_early(server, numbered):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 WIDTH, HEIGHT = 440, 260
-_LEFT, _RIGHT, _TOP, _BOTTOM = 56, 426, 12, 216
+_LEFT, _RIGHT, _TOP, _BOTTOM = 66, 424, 12, 214
 
 Point = tuple[float, float]
 

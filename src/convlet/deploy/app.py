@@ -27,7 +27,7 @@ from convlet.deploy.requests import Responder, TooLarge, schema_of
 from convlet.errors import ConvletError
 from convlet.runtime import Model
 
-MAX_BODY_BYTES = 20_000_000
+MAX_BODY_BYTES, MAX_HELD_BYTES = 20_000_000, 200_000_000
 _DRAINED_BYTES = 2**28  # A client that is still sending would not see a refusal, but a broken connection.
 _QUICK_BYTES = 30_000  # A larger body goes to a thread, so that /health keeps answering.
 _LOOPBACK_HOSTS = b"localhost", b"127.0.0.1", b"[::1]"
@@ -82,7 +82,7 @@ class App:
             0,
         )
         self._hosts, self._token = {*_LOOPBACK_HOSTS, host.encode()}, token and f"Bearer {token}".encode()
-        registry = CollectorRegistry()
+        self._held_bytes, registry = 0, CollectorRegistry()
         ProcessCollector(registry=registry)
         self._texts = Counter("convlet_texts", "Texts that were labelled", registry=registry)
         self._seconds = Histogram(
@@ -104,7 +104,7 @@ class App:
             )
         return None
 
-    def _answer(self, body: bytes) -> Reply:
+    def _answer(self, body: bytearray) -> Reply:
         try:
             request = json.loads(body.decode("utf-8-sig"))
         except UnicodeError:
@@ -122,22 +122,30 @@ class App:
 
     async def _predict(self, headers: dict[bytes, bytes], receive: Any) -> Reply | None:
         """None, if the client has left."""
-        parts, size, more = list[bytes](), 0, True
+        body, size, more = bytearray(), 0, True
         stated = int(length) if (length := headers.get(b"content-length", b"")).isdigit() else 0
-        while (
-            more and size <= _DRAINED_BYTES and stated <= (MAX_BODY_BYTES if b"expect" in headers else _DRAINED_BYTES)
-        ):
-            if (message := await receive())["type"] != "http.request":
-                return None
-            size, more = size + len(part := message.get("body", b"")), message.get("more_body", False)
-            if max(size, stated) <= MAX_BODY_BYTES:
-                parts.append(part)
-        if max(size, stated) > MAX_BODY_BYTES:
-            return _refusal(413, f"The body is over {MAX_BODY_BYTES:,} bytes. Send the texts in parts.")
-        body = b"".join(parts)
-        if size <= _QUICK_BYTES and b'"explain"' not in body:
-            return self._answer(body)
-        return await asyncio.get_running_loop().run_in_executor(self._pool, self._answer, body)
+        try:
+            while (
+                more
+                and size <= _DRAINED_BYTES
+                and stated <= (MAX_BODY_BYTES if b"expect" in headers else _DRAINED_BYTES)
+            ):
+                if (message := await receive())["type"] != "http.request":
+                    return None
+                size, more = size + len(part := message.get("body", b"")), message.get("more_body", False)
+                has_room = size <= _QUICK_BYTES or self._held_bytes < MAX_HELD_BYTES
+                if has_room and max(size, stated) <= MAX_BODY_BYTES and len(body) + len(part) == size:
+                    body += part
+                    self._held_bytes += len(part)
+            if max(size, stated) > MAX_BODY_BYTES:
+                return _refusal(413, f"The body is over {MAX_BODY_BYTES:,} bytes. Send the texts in parts.")
+            if len(body) < size:
+                return _refusal(503, "The server is busy with other large requests. Try again in a moment.")
+            if size <= _QUICK_BYTES and b'"explain"' not in body:
+                return self._answer(body)
+            return await asyncio.get_running_loop().run_in_executor(self._pool, self._answer, body)
+        finally:
+            self._held_bytes -= len(body)
 
     async def __call__(self, scope: dict[str, Any], receive: Any, send: Any) -> None:
         started, path, headers = time.perf_counter(), scope["path"], dict(scope["headers"])

@@ -24,6 +24,7 @@ MAX_EXACT_LENGTH = 200_000  # The exact way keeps a few kilobytes for each disti
 CHUNK_CHARACTERS = 20_000
 _PHRASE_TOKENS = 4
 _JOINING_SHARE = 0.25  # Of the weight of a phrase's strongest word.
+_INNER_APOSTROPHE = re.compile(r"(?<=\w)['’]\w")
 _EDGE = re.compile(f"[{EDGES}]")
 
 
@@ -39,6 +40,20 @@ def _measure(task: Task, place: int, scores: np.ndarray) -> np.ndarray:
         return task.answers(scores)
     rivals = 0 if isinstance(task, MultiLabel) else np.logaddexp.reduce(np.delete(scores, place, axis=1), axis=1)
     return scores[:, place] - rivals
+
+
+def _whole_words(tokens: list[Span], text: str) -> list[Span]:
+    """The three tokens of "didn't" are one word."""
+    words: list[Span] = []
+    for token in tokens:
+        if (
+            words
+            and words[-1].end == token.start
+            and any(_INNER_APOSTROPHE.match(text, token.start - back) for back in (0, 1))
+        ):
+            token = Span(words[-1].start, token.end, words.pop().weight + token.weight)
+        words.append(token)
+    return words
 
 
 def _as_phrases(words: list[Span]) -> list[Span]:
@@ -120,8 +135,7 @@ def explain(
         spans = _in_original(spans, texts[place], row) if kind == "relation" else spans
         words = list(map(Span, *spans.T.tolist(), weights.tolist()))
         are_runs = len(words) == MAX_SPANS and not (is_exact(model) and len(row) <= MAX_EXACT_LENGTH)
-        own = _as_phrases(words) if phrases and not are_runs else words
-        found.append(
-            Explanation(own, row.text if isinstance(row, Mention) else row, labels[place * len(labels) // len(texts)])
-        )
+        text = row.text if isinstance(row, Mention) else row
+        own = _as_phrases(_whole_words(words, text)) if phrases and not are_runs else words
+        found.append(Explanation(own, text, labels[place * len(labels) // len(texts)]))
     return Explanations(zip(found[::2], found[1::2], strict=True) if kind == "pair" else found)
