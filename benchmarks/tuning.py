@@ -1,5 +1,6 @@
 """Test accuracy of `tune` beside untuned `auto` and fastText's autotune, with the same time and threads."""
 
+import logging
 import os
 import tempfile
 import time
@@ -9,17 +10,20 @@ from peers import FastText
 from report import arguments, print_row, spread, start_table
 
 from convlet import TextClassifier
+from convlet.support.messages import as_typed
 
 SETS = ["mr", "trec", "cr", "banking77", "waimai_10k"]
 
 
 def main():
     parser = arguments(__doc__, SETS)
-    parser.add_argument("--minutes", type=float, default=1.5)
+    parser.add_argument("--minutes", type=float, default=1)
     parser.add_argument("--threads", type=int, default=1)
     options = parser.parse_args()
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("convlet").setLevel(logging.INFO)
     start_table(
-        "Accuracy, %", "Set", "fastText's autotune", "`auto`, three seeds", "`tune`", "trials", "seconds", "kept"
+        "Accuracy, %", "Set", "fastText's autotune", "`auto`, three seeds", "`tune`", "trials", "seconds", "settings"
     )
     for name in options.only:
         split = load(name, options.data)
@@ -32,7 +36,8 @@ def main():
             seconds = time.perf_counter() - started
         answers = FastText(*train, tuning_seconds=round(60 * options.minutes), threads=options.threads).predict(test[0])
         theirs = 100 * sum(map(str.__eq__, answers, test[1])) / len(answers)
-        trials, kept = model.model_.header["training"]["tuning"]["trials"], "tuned" if model.best_params_ else "usual"
+        trials = model.model_.header["training"]["tuning"]["trials"]
+        kept = " ".join(f"`{name}={as_typed(value)}`" for name, value in model.best_params_.items()) or "the usual"
         print_row(
             name, f"{theirs:.1f}", spread(plain), f"{100 * model.score(*test):.1f}", trials, f"{seconds:.0f}", kept
         )

@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from conftest import CONVLET, ROOT, SMALL, reviews
+from conftest import CONVLET, ROOT, SMALL, reviews, table
 
 from convlet import load
 from convlet.support.threads import map_in_threads, stream_in_threads
@@ -100,6 +100,16 @@ def test_each_line_of_standard_input_is_answered_at_once(ticket_model):
         assert process.stdout.readline().startswith("où is my parcel,delivery,".encode())
         rest, _ = process.communicate(b"\nI forgot my password")
     assert [line.split(b",")[0] for line in rest.splitlines()] == [b"", b"I forgot my password"]
+
+
+def test_a_chinese_file_is_read_and_written_in_the_c_locale(ticket_model, tmp_path):
+    (tmp_path / "a.csv").write_bytes("text,label\n很好,1\n太差,0".encode("gbk"))
+    plain = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    done = subprocess.run([*CONVLET, "predict", ticket_model, tmp_path / "a.csv"], env=plain, capture_output=True)
+    assert ([row[0] for row in table(done.stdout.decode())], b"gb18030" in done.stderr) == (
+        ["text", "很好", "太差"],
+        True,
+    )
 
 
 def test_a_closed_pipe_ends_predict_quietly(ticket_model, tmp_path):

@@ -27,7 +27,7 @@ def clock(monkeypatch):
         step(trainer, rows, rate)
 
     monkeypatch.setattr(Trainer, "step", timed_step)
-    fake = SimpleNamespace(monotonic=lambda: now[0], perf_counter=tuning.time.perf_counter)
+    fake = SimpleNamespace(monotonic=lambda: now[0])
     for module in "convlet.analysis.tuning", "convlet.cli.tune", "convlet.estimators.base":
         monkeypatch.setattr(f"{module}.time", fake)
     return lambda: now[0] - start

@@ -1,17 +1,16 @@
 """Searching for settings within a budget of time."""
 
 import json
-import statistics
 import time
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
 import convlet
+from convlet.analysis.bounds import Bounds
 from convlet.analysis.search_space import Space
 from convlet.errors import DataError, SettingError, TrainingError
 from convlet.metrics.headline import shown
@@ -23,36 +22,7 @@ from convlet.training import Job
 
 _VALIDATION_SHARE, _MOST_VALIDATION_ROWS, _MOST_SEARCH_ROWS = 0.2, 5000, 50_000
 _FINAL_MARGIN, _SAVING_SECONDS = 1.25, 0.7
-_TIMED_ROWS = 200
 _PENALTY = 10  # On the loss, for each doubling past a bound.
-
-
-@dataclass(frozen=True)
-class Bounds:
-    """A model's greatest size in bytes, and the most microseconds that it may take for one text."""
-
-    size: float | None = None
-    latency: float | None = None
-
-    def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            if value is not None and not (isinstance(value, Real) and float(value) > 0):
-                raise SettingError(f"The greatest {name} is {value!r}. Give a number above 0.")
-
-    def excess(self, model: Model, rows: list[Any], growth: float = 1) -> float:
-        """The greatest multiple of a bound that the model takes. `growth` is that of its rows in the final run."""
-        multiples = [0.0]
-        if self.size:
-            growing = sum(array.nbytes for name, array in model.arrays.items() if name.startswith(("ngram", "words")))
-            multiples.append((model.file_size() + (growth - 1) * growing) / self.size)
-        if self.latency:
-            times = []
-            for row in rows[:_TIMED_ROWS]:
-                started = time.perf_counter()
-                model.predict([row], 1)
-                times.append(time.perf_counter() - started)
-            multiples.append(1e6 * statistics.median(times) / self.latency)
-        return max(multiples)
 
 
 class _OutOfTime(Exception):

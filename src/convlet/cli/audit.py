@@ -1,8 +1,9 @@
 """`convlet audit`."""
 
 from convlet.analysis import audit as auditing
-from convlet.cli.common import DataPath, Output, Reading, check_output
+from convlet.cli.common import DataPath, Output, Reading
 from convlet.cli.jobs import Asked
+from convlet.cli.outputs import check_output
 from convlet.cli.progress import progress_bar
 from convlet.data.writing import check_table_name, free_names, write_rows
 from convlet.errors import SettingError

@@ -1,15 +1,11 @@
 """The options and messages that several commands share."""
 
-import os
 import re
-import stat
-import sys
 import unicodedata
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter, validators
 
@@ -18,8 +14,6 @@ from convlet.data.formats import Format
 from convlet.data.table import Split, Trained, Wanted, spelled
 from convlet.errors import SettingError
 from convlet.metrics.headline import shown
-from convlet.runtime.file import is_model
-from convlet.support.files import check_writable
 from convlet.support.messages import counted, say
 from convlet.tasks import MultiLabel, Regression, Task
 
@@ -169,26 +163,3 @@ def parse_size(size: str) -> int:
     if not (found := re.fullmatch(r"(\d+\.?\d*|\.\d+)\s*(?:([kmg])(i?))?b?", size.strip().lower())):
         raise SettingError(f"The size is {size!r}. Give one such as 1MB, 2.5MB or 500kB.")
     return round(float(found[1]) * (1024 if found[3] else 1000) ** " kmg".index(found[2] or " "))
-
-
-def _status(path: Path | None, stream: IO[str]) -> os.stat_result | None:
-    """Of a regular file. No path, or "-", stands for `stream`."""
-    with suppress(OSError, ValueError):
-        status = os.fstat(stream.fileno()) if path is None or str(path) == "-" else path.expanduser().stat()
-        return status if stat.S_ISREG(status.st_mode) else None
-    return None
-
-
-def check_output(output: Path | None, *inputs: Path | None) -> None:
-    """No `output` means standard output, which a shell may have pointed at an input."""
-    if output:
-        check_writable(output)
-    if not (written := _status(output, sys.stdout)):
-        return
-    for path in filter(None, inputs):
-        is_inside = (
-            output and path.is_dir() and output.resolve().is_relative_to(path.resolve()) and not is_model(output)
-        )
-        if is_inside or ((read := _status(path, sys.stdin)) and os.path.samestat(read, written)):
-            name = f"-o {output}" if output else "The file on standard output"
-            raise SettingError(f"{name} is also an input, and would be overwritten. Choose another name.")

@@ -1,16 +1,8 @@
 """`convlet compress`."""
 
 from convlet.analysis.assessment import Assessment
-from convlet.cli.common import (
-    ModelPath,
-    OptionalDataPath,
-    Output,
-    Reading,
-    Threads,
-    check_output,
-    labelled_for,
-    parse_size,
-)
+from convlet.cli.common import ModelPath, OptionalDataPath, Output, Reading, Threads, labelled_for, parse_size
+from convlet.cli.outputs import check_output
 from convlet.deploy.compression import compressed, estimated_loss
 from convlet.metrics.headline import shown
 from convlet.runtime import Model

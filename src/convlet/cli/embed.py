@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from convlet.cli.common import DataPath, ModelPath, Output, Reading, Threads, check_output, open_for
+from convlet.cli.common import DataPath, ModelPath, Output, Reading, Threads, open_for
+from convlet.cli.outputs import check_output
 from convlet.data.writing import write_matrix
 from convlet.errors import SettingError
 from convlet.runtime import Model

@@ -9,17 +9,8 @@ import numpy as np
 
 from convlet.analysis.assessment import USUAL_PRECISION, Assessment
 from convlet.analysis.report import report_of
-from convlet.cli.common import (
-    AsJson,
-    DataPath,
-    ModelPath,
-    Reading,
-    Sureness,
-    Threads,
-    check_output,
-    labelled_for,
-    trained_on,
-)
+from convlet.cli.common import AsJson, DataPath, ModelPath, Reading, Sureness, Threads, labelled_for, trained_on
+from convlet.cli.outputs import check_output
 from convlet.data.table import spelled
 from convlet.data.writing import write_rows
 from convlet.errors import SettingError

@@ -1,6 +1,7 @@
 """`convlet export`."""
 
-from convlet.cli.common import ModelPath, Output, check_output
+from convlet.cli.common import ModelPath, Output
+from convlet.cli.outputs import check_output
 from convlet.deploy import onnx_export
 from convlet.runtime import Model
 from convlet.support.messages import say

@@ -14,10 +14,10 @@ from convlet.cli.common import (
     Reading,
     Sureness,
     Threads,
-    check_output,
     open_for,
     report_ambiguous,
 )
+from convlet.cli.outputs import check_output
 from convlet.data.examples import Batch
 from convlet.data.standard_input import arriving_lines
 from convlet.data.table import Columns, spelled

@@ -8,8 +8,9 @@ from cyclopts import Parameter
 
 from convlet.analysis.pages import write_page
 from convlet.analysis.sweep import FACTORS, Sweep
-from convlet.cli.common import DataPath, Reading, check_output
+from convlet.cli.common import DataPath, Reading
 from convlet.cli.jobs import Asked
+from convlet.cli.outputs import check_output
 from convlet.cli.progress import progress_bar
 from convlet.support.messages import say
 

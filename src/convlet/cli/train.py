@@ -6,8 +6,9 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from convlet.cli.common import DataPath, Output, Reading, check_output, trained_on
+from convlet.cli.common import DataPath, Output, Reading, trained_on
 from convlet.cli.jobs import Asked, save
+from convlet.cli.outputs import check_output
 from convlet.cli.progress import progress_bar
 from convlet.errors import SettingError
 from convlet.runtime import Model

@@ -1,13 +1,12 @@
 """`convlet tune`."""
 
 import time
-from typing import Annotated
-
-from cyclopts import Parameter
 
 from convlet.analysis import tuning
-from convlet.cli.common import DataPath, Output, Reading, check_output, parse_size
+from convlet.analysis.bounds import Bounds
+from convlet.cli.common import DataPath, Output, Reading, parse_size
 from convlet.cli.jobs import Asked, save
+from convlet.cli.outputs import check_output
 from convlet.support.messages import say
 
 _STARTING_SECONDS = 0.5  # What Python took before this command could look at a clock.
@@ -20,7 +19,7 @@ def tune(
     output: Output,
     minutes: float,
     max_size: str | None = None,
-    max_latency: Annotated[float | None, Parameter(name="--max-latency")] = None,
+    max_latency: float | None = None,
     asked: Asked = Asked(),
     reading: Reading = Reading(),
 ) -> None:
@@ -41,5 +40,5 @@ def tune(
     """
     started = time.monotonic() - _STARTING_SECONDS
     check_output(output, data, *asked.files())
-    bounds = tuning.Bounds(parse_size(max_size) if max_size else None, max_latency)
+    bounds = Bounds(parse_size(max_size) if max_size else None, max_latency)
     save(tuning.tune(asked.job(data, reading), minutes, bounds, started, say), output, started)

@@ -7,7 +7,8 @@ from typing import Annotated, Literal
 
 from cyclopts import App, Parameter, validators
 
-from convlet.cli.common import AsJson, Count, DataPath, Output, Reading, Threads, check_output
+from convlet.cli.common import AsJson, Count, DataPath, Output, Reading, Threads
+from convlet.cli.outputs import check_output
 from convlet.data.table import Trained
 from convlet.networks.recipe import checked_settings
 from convlet.runtime import Model, file

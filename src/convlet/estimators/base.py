@@ -3,7 +3,7 @@
 import copy
 import logging
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from os import PathLike, fspath
 from pathlib import Path
@@ -11,16 +11,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from sklearn import exceptions
-from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import check_random_state
 
 from convlet.errors import ConvletError, SettingError
 from convlet.explaining import Explanations, explain
-from convlet.explaining.overview import Filter, filters_of, typical_phrases
 from convlet.networks.recipe import SETTINGS
 from convlet.runtime import Model
-from convlet.runtime.answers import Answerer
-from convlet.tasks import MultiLabel
 from convlet.text.inputs import Kind, rows_of
 
 if TYPE_CHECKING:
@@ -155,7 +152,8 @@ class Estimator(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
 
         `max_size` is in bytes, and `max_latency` in microseconds for one row. What was found is in `best_params_`.
         """
-        from convlet.analysis.tuning import Bounds, tune
+        from convlet.analysis.bounds import Bounds
+        from convlet.analysis.tuning import tune
 
         if self.teacher is not None:
             raise SettingError("Tuning trains without a teacher. Tune first, and then fit with best_params_.")
@@ -230,49 +228,3 @@ class Estimator(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
         from convlet.training.torch_module import TorchModule
 
         return TorchModule(self._fitted())
-
-
-@dataclass(eq=False, repr=False, kw_only=True)
-class Classifier(ClassifierMixin, Estimator):
-    class_weight: str | Mapping[Any, float] | None = None
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = self._kind != "relation"
-        return tags
-
-    def _adopt(self, model: Model) -> Self:
-        self.classes_ = model.task.classes
-        return super()._adopt(model)
-
-    def predict(self, X: Any, precision: float | None = None, parents: str | None = None) -> Any:
-        """A label for each row, of the type that `fit` was given. With several labels, lists or a 0/1 matrix.
-
-        With a `precision`, only the labels that are sure enough for that share of them to be right, and otherwise None.
-        Several labels then always come as lists. `parents` is the separator in labels such as "LOC:city", of which the
-        start is given where only that is sure.
-        """
-        if precision is None and parents is None:
-            return self._fitted().predict(X, self.n_jobs)
-        model, rows = self._fitted(), self._rows(X)
-        answers = Answerer(model, 1, precision, parents).answers(rows, model.scores(rows, self.n_jobs))[0]
-        return answers if isinstance(model.task, MultiLabel) else np.array(answers, object)
-
-    def typical_phrases(self, X: Any, top: int = 5) -> dict[Any, list[str]]:
-        """For each label, the phrases of these rows that speak for it most."""
-        return typical_phrases(self._fitted(), self._rows(X), top, self.n_jobs)
-
-    def filters(self, X: Any, top: int = 5) -> list[Filter]:
-        """For `auto` and Kim's models: each filter with the phrases of these rows that it responds to most."""
-        return filters_of(self._fitted(), self._rows(X), top)
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Shape (rows, classes). A text with no tokens gets the classes' shares of the training rows."""
-        return self._fitted().probabilities(X, self.n_jobs)
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows whose labels are exactly right. A label that training never saw counts as wrong."""
-        model = self._fitted()
-        predicted = model.label_lists(X, self.n_jobs)
-        pairs = zip(model.task.lists_of(y, len(predicted)), predicted, strict=True)
-        return float(np.average([set(truth) == set(answer) for truth, answer in pairs], weights=sample_weight))

@@ -2,7 +2,8 @@
 
 from sklearn.base import RegressorMixin
 
-from convlet.estimators.base import Classifier, Estimator
+from convlet.estimators.base import Estimator
+from convlet.estimators.classifier import Classifier
 
 
 class PairClassifier(Classifier):

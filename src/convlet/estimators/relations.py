@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from convlet.estimators.base import Classifier
+from convlet.estimators.classifier import Classifier
 from convlet.runtime.triples import Triple, triples_in
 
 

@@ -1,6 +1,6 @@
 """`TextClassifier`."""
 
-from convlet.estimators.base import Classifier
+from convlet.estimators.classifier import Classifier
 
 
 class TextClassifier(Classifier):

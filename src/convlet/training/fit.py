@@ -8,27 +8,25 @@ import numpy as np
 
 import convlet
 from convlet.errors import DataError
-from convlet.metrics.headline import headline
 from convlet.networks import build, network_named
 from convlet.ops.tables import stored_weights
 from convlet.runtime import Model
 from convlet.support.arrays import pack_strings
-from convlet.tasks import MultiLabel, Regression, SingleLabel
-from convlet.tasks.abstention import calibration_of, decisions
+from convlet.tasks import MultiLabel, SingleLabel
 from convlet.text.alphabet import Alphabet
 from convlet.text.corpus import Corpus
 from convlet.text.mentions import EDGES, last_words
 from convlet.text.pieces import Pieces
 from convlet.training.bags import Selector
-from convlet.training.blend import NETWORK_ALONE, Blend, fit_blend, usual_blend
+from convlet.training.blend import NETWORK_ALONE, Blend, usual_blend
 from convlet.training.checkpoint import Checkpoint
 from convlet.training.linear import LinearTerm, carried_term, features_for, fit_linear_term
 from convlet.training.losses import loss_for
 from convlet.training.older_model import carry_weights, places_of
 from convlet.training.rows import Rows
 from convlet.training.schedule import Progress, Schedule
-from convlet.training.thresholds import best_thresholds
 from convlet.training.trainer import Trainer, library_threads
+from convlet.training.verdict import verdict_on
 from convlet.vectors.coverage import coverage_of
 from convlet.vectors.reduction import at_length, reduced
 from convlet.vectors.sources import pieces_for
@@ -126,25 +124,11 @@ class _Run:
             )
 
     def _verdict(self) -> dict[str, Any]:
-        """What the held-out rows make of the present weights: the blend, thresholds, score and calibration."""
-        task, held, targets = self._task, self._rows.held, self._rows.targets.select(self._rows.held)
-        network = self._trainer.scores(held)
+        network = self._trainer.scores(self._rows.held)
         if not np.isfinite(network).all():
             raise self._trainer.divergence()
-        parts = network, self._linear.scores(held) if self._linear else np.zeros_like(network)
-        # The losses are measured after rescaling, because growing confidence raises them long before accuracy falls.
-        blend, losses = fit_blend(*parts, held, self._loss, self._usual)
-        if self._recipe.bags or isinstance(task, Regression):  # Rescaling would change their answers.
-            blend = NETWORK_ALONE
-        scores, truth = blend.scores(*parts), self._rows.matrix[held].toarray()
-        verdict: dict[str, Any] = {"blend": blend, "losses": losses.tolist(), "calibration": []}
-        if isinstance(task, MultiLabel):
-            task = replace(task, thresholds=best_thresholds(scores, truth))
-            verdict["thresholds"] = task.thresholds.tolist()
-        if not isinstance(task, Regression):
-            rows, places, confidences = decisions(task, scores)
-            verdict["calibration"] = calibration_of(confidences, truth[rows, places])
-        return verdict | {"held_out": headline(task, targets, scores, self._negative).to_json()}
+        ngrams = self._linear.scores(self._rows.held) if self._linear else np.zeros_like(network)
+        return verdict_on(self._task, self._rows, network, ngrams, self._loss, self._usual, self._negative)
 
     def _after_epoch(self, schedule: Schedule) -> dict[str, Any]:
         verdict = schedule.remembered(self._verdict)

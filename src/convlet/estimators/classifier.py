@@ -1,0 +1,60 @@
+"""What the estimators that give labels share."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+
+from convlet.estimators.base import Estimator
+from convlet.explaining.overview import Filter, filters_of, typical_phrases
+from convlet.runtime import Model
+from convlet.runtime.answers import Answerer
+from convlet.tasks import MultiLabel
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Classifier(ClassifierMixin, Estimator):
+    class_weight: str | Mapping[Any, float] | None = None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = self._kind != "relation"
+        return tags
+
+    def _adopt(self, model: Model) -> Self:
+        self.classes_ = model.task.classes
+        return super()._adopt(model)
+
+    def predict(self, X: Any, precision: float | None = None, parents: str | None = None) -> Any:
+        """A label for each row, of the type that `fit` was given. With several labels, lists or a 0/1 matrix.
+
+        With a `precision`, only the labels that are sure enough for that share of them to be right, and otherwise None.
+        Several labels then always come as lists. `parents` is the separator in labels such as "LOC:city", of which the
+        start is given where only that is sure.
+        """
+        if precision is None and parents is None:
+            return self._fitted().predict(X, self.n_jobs)
+        model, rows = self._fitted(), self._rows(X)
+        answers = Answerer(model, 1, precision, parents).answers(rows, model.scores(rows, self.n_jobs))[0]
+        return answers if isinstance(model.task, MultiLabel) else np.array(answers, object)
+
+    def typical_phrases(self, X: Any, top: int = 5) -> dict[Any, list[str]]:
+        """For each label, the phrases of these rows that speak for it most."""
+        return typical_phrases(self._fitted(), self._rows(X), top, self.n_jobs)
+
+    def filters(self, X: Any, top: int = 5) -> list[Filter]:
+        """For `auto` and Kim's models: each filter with the phrases of these rows that it responds to most."""
+        return filters_of(self._fitted(), self._rows(X), top)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Shape (rows, classes). A text with no tokens gets the classes' shares of the training rows."""
+        return self._fitted().probabilities(X, self.n_jobs)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows whose labels are exactly right. A label that training never saw counts as wrong."""
+        model = self._fitted()
+        predicted = model.label_lists(X, self.n_jobs)
+        pairs = zip(model.task.lists_of(y, len(predicted)), predicted, strict=True)
+        return float(np.average([set(truth) == set(answer) for truth, answer in pairs], weights=sample_weight))
