@@ -65,7 +65,7 @@ def test_kernels_match_the_torch_form(any_model):
 
 def test_the_deciding_word_outweighs_the_filler(any_model):
     text = "i think that the hotel was dreadful"
-    weights = {text[start:end]: weight for start, end, weight in any_model.explain([text])[0]}
+    weights = {text[start:end]: weight for start, end, weight in any_model.explain([text], phrases=False)[0]}
     assert weights["dreadful"] > 2 * max(abs(weights[word]) for word in ("i", "think", "that", "the"))
 
 
