@@ -40,9 +40,9 @@ class Bench:
         split, trec, runs = self.split("banking77"), self.split("trec"), []
         for seed in range(self.options.seeds):
             model = self.model("banking77", seed)
-            found = Assessment(model.model_, split.test_texts, [[label] for label in split.test_labels], 1)
+            found = Assessment(model.model_, split.test_texts, [[label] for label in split.test_labels], 1).tally
             own, other = (model.predict_proba(texts).max(axis=1) for texts in (split.test_texts, trec.test_texts))
-            (_, automated, precision), passing = found.automation(0.95), model.predict(trec.test_texts, 0.95)
+            (_, automated, precision), passing = found.automation(), model.predict(trec.test_texts, 0.95)
             area = roc_auc_score([1] * len(own) + [0] * len(other), [*own, *other])
             runs.append((found.calibration_error(), automated, precision, area, np.not_equal(passing, None).mean()))
         start_table("Confidence on Banking77", "", "`auto`")

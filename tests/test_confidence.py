@@ -43,7 +43,7 @@ def test_the_precision_that_is_asked_for_holds_on_new_rows(name):
         assert precision - 0.03 < np.mean(answers[given] == np.array(labels)[given])
         shares.append(given.mean())
     assert 0.2 < shares[1] < shares[0] - 0.1 < 0.9
-    assert Assessment(model.model_, texts, [[label] for label in labels], 1).calibration_error() < 0.05
+    assert Assessment(model.model_, texts, [[label] for label in labels], 1).tally.calibration_error() < 0.05
 
 
 def test_empty_and_nonsensical_texts_never_pass(ticket_model):

@@ -151,7 +151,7 @@ def test_the_filters_gradient_is_the_same_with_frozen_words(case):
 
 @pytest.mark.parametrize("rate", [0.1, 0.5])
 def test_dropout_keeps_the_mean_and_draws_anew(rate):
-    ops = AutogradOps({}, None, None, None, None, np.random.default_rng(0))
+    ops = AutogradOps({}, None, None, None, None, 0)
     first, second = (ops.dropout(torch.ones(400, 500), rate).numpy() for _ in range(2))
     assert first.mean() == pytest.approx(1, abs=0.01)
     assert (first == 0).mean() == pytest.approx(rate, abs=0.005)

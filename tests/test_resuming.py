@@ -43,7 +43,7 @@ def kept_after(steps, folder, **settings):
     ids=["auto", "several labels", "kim", "sgd"],
 )
 def test_a_run_resumed_at_any_step_ends_as_the_whole_one(tmp_path, monkeypatch, settings):
-    monkeypatch.setattr("convlet.training.trainer._SHARD_TOKENS", 10)
+    monkeypatch.setattr("convlet.training.kernel_trainer._SHARD_TOKENS", 10)
     steps, step = [], Trainer.step
     monkeypatch.setattr(Trainer, "step", lambda *arguments: steps.append(step(*arguments)))
     whole, total = job(**settings).run(), len(steps)

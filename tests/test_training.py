@@ -14,7 +14,7 @@ from convlet.support.arrays import quantise
 from convlet.tasks import encode_labels
 from convlet.text.alphabet import Alphabet
 from convlet.text.corpus import Corpus
-from convlet.training import trainer
+from convlet.training import kernel_trainer, trainer
 from convlet.training.holdout import held_out_rows
 from convlet.training.optimisers import RowOptimiser
 from convlet.training.shards import Sharder
@@ -59,7 +59,7 @@ def test_max_norm_is_a_cap_and_leaves_short_rows_alone():
 
 def test_the_adversarial_step_moves_each_word_a_fixed_distance():
     vectors, directions = np.ones((3, 2), np.float32), np.array([[3, 4], [0, -1e-9], [0, 0]], np.float32)
-    trainer._step_along(vectors, directions, 0.5)
+    kernel_trainer._step_along(vectors, directions, 0.5)
     np.testing.assert_allclose(vectors, [[1.3, 1.4], [1, 0.5], [1, 1]], rtol=1e-5)
 
 
@@ -80,7 +80,7 @@ def test_shards_hold_every_row_once_with_its_own_words():
 
 
 def test_sharding_does_not_change_what_is_learnt(monkeypatch):
-    monkeypatch.setattr(trainer, "_SHARD_TOKENS", 1)
+    monkeypatch.setattr(kernel_trainer, "_SHARD_TOKENS", 1)
     monkeypatch.setattr("convlet.ops.autograd.processor_has", lambda feature: False)
     monkeypatch.setattr("convlet.training.options.thread_count", int)
     # 101 rows leave a last batch of one, and so some empty shards.
@@ -207,7 +207,7 @@ def test_fit_leaves_torchs_settings_alone_and_works_without_grad_mode():
 
 
 def test_a_diverged_run_returns_no_model(monkeypatch):
-    monkeypatch.setattr(trainer, "_step_along", lambda vectors, *_: vectors.fill(np.nan))
+    monkeypatch.setattr(kernel_trainer, "_step_along", lambda vectors, *_: vectors.fill(np.nan))
     model = quick()
     with pytest.raises(TrainingError, match=r"diverged.*learning_rate"):
         model.fit(*reviews(50))

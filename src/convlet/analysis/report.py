@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from convlet.analysis.assessment import USUAL_PRECISION, Assessment
+from convlet.analysis.assessment import Assessment
 from convlet.analysis.charts import Chart, Series
 from convlet.analysis.pages import render, write_page
 from convlet.data.spoilers import as_read
@@ -84,8 +84,8 @@ def _confusions(found: Assessment) -> list[dict[str, Any]]:
     ]
 
 
-def _confidence_charts(found: Assessment, precision: float, parents: str | None) -> dict[str, Any]:
-    (rows, _, right), automation = found.decisions, found.automation(precision, parents)
+def _confidence_charts(found: Assessment) -> dict[str, Any]:
+    (rows, _, right), automation, precision = found.decisions, found.tally.automation(), found.tally.precision
     is_first = np.isin(np.arange(len(rows)), np.unique(rows, return_index=True)[1])
     curve = 100 * np.stack([is_first.cumsum() / len(found.rows), right.cumsum() / np.arange(1, len(rows) + 1)], axis=1)
     curve = curve[
@@ -93,11 +93,11 @@ def _confidence_charts(found: Assessment, precision: float, parents: str | None)
     ].tolist()
     chosen = [(100 * automation.automated, 100 * automation.precision)] if automation.automated else []
     target = Series("guide", [(0, 100 * precision), (100, 100 * precision)])
-    bins = [(100 * mean, 100 * share) for mean, share, _ in found.reliability()]
+    bins = [(100 * mean, 100 * share) for mean, share, _ in found.tally.reliability()]
     return {
         "asked": precision,
         "automation": automation,
-        "error": found.calibration_error(),
+        "error": found.tally.calibration_error(),
         "calibration": Chart(
             "confidence, %",
             "right, %",
@@ -120,8 +120,6 @@ def report_of(
     name: str,
     places: Any = "row {}".format,
     train: list[Any] | None = None,
-    precision: float = USUAL_PRECISION,
-    parents: str | None = None,
 ) -> Report:
     """`places` names a row, given its place in `found.rows`. `train` is the rows that the model learnt from."""
     (metric, value), repeats = found.headline(), dict[str, Any]()
@@ -131,7 +129,7 @@ def report_of(
         rest = np.flatnonzero(~is_known).tolist()
         repeats = {"count": int(is_known.sum()), "without": shown(*found.headline(rest)) if rest else None}
         repeats["examples"] = _examples(found, np.flatnonzero(is_known)[:_SHOWN_REPEATS].tolist())
-    ranked = [] if found.is_regression else sorted(found.result.classes, key=lambda own: (own.f1, -own.rows))
+    ranked = [] if found.is_regression else sorted(found.tally.result.classes, key=lambda own: (own.f1, -own.rows))
     page = render(
         "report.html",
         name=name,
@@ -143,7 +141,7 @@ def report_of(
         worst=ranked[:_WORST_CLASSES],
         others=ranked[_WORST_CLASSES:],
         confusions=_confusions(found),
-        confidence=None if found.is_regression else _confidence_charts(found, precision, parents),
+        confidence=None if found.is_regression else _confidence_charts(found),
         learning=_learning_curve(found.model.header["training"]),
     )
     return Report(page)

@@ -12,10 +12,11 @@ import numpy as np
 import convlet
 from convlet.analysis.bounds import Bounds
 from convlet.analysis.search_space import Space
+from convlet.analysis.studies import open_study
 from convlet.errors import DataError, SettingError, TrainingError
 from convlet.metrics.headline import shown
 from convlet.runtime import Model
-from convlet.support.cache import cache_file, digest_of
+from convlet.support.cache import digest_of
 from convlet.support.extras import needed
 from convlet.support.messages import as_typed, counted, duration
 from convlet.training import Job
@@ -32,7 +33,7 @@ class _OutOfTime(Exception):
 class _Search:
     """The job's own held-out rows take no part. A share of the others chooses among the trials."""
 
-    def __init__(self, job: Job, end: float, bounds: Bounds, say: Callable[[str], None]) -> None:
+    def __init__(self, job: Job, end: float, bounds: Bounds, say: Callable[[str], None], storage: str | None) -> None:
         self._optuna, self._end, self._bounds, self._say = needed("optuna", "tune", "Tuning"), end, bounds, say
         seen, unseen = job.split()
         share = min(_VALIDATION_SHARE, _MOST_VALIDATION_ROWS / len(seen))
@@ -43,25 +44,35 @@ class _Search:
         self._job, self._validation = job.part(train, validation), len(train) + np.arange(len(validation))
         self._rows, self._growth = len(train), (len(job.weights) - job.dev_rows) / len(train)
         self.space = Space(job.options, self._rows, is_bound=bounds != Bounds())
-        self._study = self._open(digest_of([convlet.__version__, job.digest(), job.options.facts(), vars(bounds)]))
+        self._study = self._open(
+            digest_of([convlet.__version__, job.digest(), job.options.facts(), vars(bounds)]), storage
+        )
 
-    def _open(self, name: str) -> Any:
-        optuna, path = self._optuna, cache_file("tuning", f"{name}.log")
-        journal = path and optuna.storages.JournalStorage(optuna.storages.journal.JournalFileBackend(str(path)))
+    def _open(self, name: str, storage: str | None) -> Any:
+        optuna = self._optuna
         # Nothing is cut short in its first third, where a run that learns slowly and well looks bad.
         pruner = optuna.pruners.PercentilePruner(60, n_startup_trials=4, n_warmup_steps=3)
-        study = optuna.create_study(storage=journal, pruner=pruner, study_name=name, load_if_exists=True)
-        seed = (self._job.options.seed + len(study.trials)) % 2**32
-        study.sampler = optuna.samplers.TPESampler(n_startup_trials=4, seed=seed, multivariate=True)
+        study = open_study(optuna, name, storage, pruner)
+        # Workers with one seed would all try the same, as they would without a guess at how the open trials end.
+        seed = None if storage else (self._job.options.seed + len(study.trials)) % 2**32
+        sampling = {"n_startup_trials": 4, "multivariate": True, "constant_liar": bool(storage)}
+        study.sampler = optuna.samplers.TPESampler(seed=seed, **sampling)
         tried = [trial.params for trial in study.trials if trial.state.name in ("COMPLETE", "PRUNED")]
         if tried:
             self._say(f"Resuming after {counted(len(tried), 'trial')}.")
+        if storage and any(trial.state.name == "RUNNING" for trial in study.trials):
+            self._say("Other workers have trials under way.")
+        taken = [trial.system_attrs.get("fixed_params") for trial in study.trials if self._is_taken(trial, storage)]
         for guess in self.space.first_guesses():
-            if guess not in tried + [
-                trial.system_attrs.get("fixed_params") for trial in study.trials if trial.state.name == "WAITING"
-            ]:
+            if guess not in tried + taken:
                 study.enqueue_trial(guess)
         return study
+
+    def _is_taken(self, trial: Any, storage: str | None) -> bool:
+        """A worker that dies leaves its trial running, so an old one counts as dropped."""
+        if storage and trial.state.name == "RUNNING":
+            return abs(time.time() - trial.datetime_start.timestamp()) < self._end - time.monotonic()
+        return trial.state.name == "WAITING"
 
     @property
     def finished(self) -> list[Any]:
@@ -76,6 +87,8 @@ class _Search:
         left = self._end - time.monotonic()
         fit = [trial for trial in self.finished if trial.user_attrs["excess"] <= 1]
         usual = next((trial for trial in fit if trial.params == self.space.start), None)
+        if usual is None and self._bounds == Bounds():  # Another worker has them still, so nothing can be compared.
+            return None
         in_time = [trial for trial in fit if self._final_seconds(trial.user_attrs["seconds"]) / _FINAL_MARGIN < left]
         for trial in sorted(in_time or fit, key=lambda trial: trial.value):
             if usual is None:
@@ -114,13 +127,13 @@ class _Search:
         job.watch = watch
         model = job.run(keep_time)
         seconds, found = time.monotonic() - started, job.headline(model, self._validation)
-        excess = self._bounds.excess(model, job.rows[self._rows :], self._growth)
+        excess = self._bounds.excess(model, list(job.rows[self._rows :]), self._growth)
         facts = {"seconds": seconds, "excess": excess, "value": found.value, "losses": found.losses.round(3).tolist()}
         for name, value in (facts | {"metric": found.metric}).items():
             trial.set_user_attr(name, value)
-        self._study.tell(trial, float(found.losses.mean()) + _PENALTY * np.log2(max(excess, 1)) + (excess > 1))
+        ended = self._study.tell(trial, float(found.losses.mean()) + _PENALTY * np.log2(max(excess, 1)) + (excess > 1))
         bound = f", but {excess:.2f} times the bound" if excess > 1 else ""
-        self._say(f"Trial {trial.number + 1}: {self.describe(self.finished[-1])}{bound}.")
+        self._say(f"Trial {trial.number + 1}: {self.describe(ended)}{bound}.")
 
     def describe(self, trial: Any) -> str:
         facts = trial.user_attrs
@@ -150,9 +163,17 @@ class _Search:
 
 
 def tune(
-    job: Job, minutes: Any, bounds: Bounds, started: float | None = None, say: Callable[[str], None] = lambda line: None
+    job: Job,
+    minutes: Any,
+    bounds: Bounds,
+    started: float | None = None,
+    say: Callable[[str], None] = lambda line: None,
+    storage: str | None = None,
 ) -> Model:
-    """The model with the best settings found. `started` is when the budget began, by `time.monotonic`."""
+    """The model with the best settings found. `started` is when the budget began, by `time.monotonic`.
+
+    Workers with the same job and `storage` share their trials.
+    """
     if not (isinstance(minutes, Real) and 0 < float(minutes) < 1e6):
         raise SettingError(f"minutes is {minutes!r}. Give a number above 0.")
     if job.options.older:
@@ -164,7 +185,7 @@ def tune(
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="optuna")
             warnings.filterwarnings("ignore", message=".*experimental")
-            search = _Search(job, end, bounds, say)
+            search = _Search(job, end, bounds, say, storage)
             search.run()
     finally:
         logging.set_verbosity(level)

@@ -2,10 +2,12 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from cyclopts import Parameter, validators
 
@@ -129,27 +131,46 @@ def report_ambiguous(file: DataFile) -> None:
         say(f"In {counted(file.entities.ambiguous, 'row')} a name occurs more than once. The nearest two were taken.")
 
 
-def read_examples(file: DataFile, keep_empty_texts: bool) -> Examples:
-    examples, lacking = file.examples(keep_empty_texts), "label" if keep_empty_texts else "text or no label"
+def _report_left_out(file: DataFile, count: int, lines: list[int], keep_empty_texts: bool) -> None:
+    lacking = "label" if keep_empty_texts else "text or no label"
     lacking = "label, or without both names in the text" if file.entities else lacking
     report_ambiguous(file)
-    if examples.skipped:
-        rows = counted(len(examples.skipped), "row")
-        say(f"Skipped {rows} with no {lacking} ({file.table.places(examples.skipped)}).")
+    if count:
+        say(f"Skipped {counted(count, 'row')} with no {lacking} ({file.table.places(lines)}).")
+
+
+def read_examples(file: DataFile, keep_empty_texts: bool) -> Examples:
+    examples = file.examples(keep_empty_texts)
+    _report_left_out(file, len(examples.skipped), examples.skipped, keep_empty_texts)
     return examples
 
 
-def labelled_for(model: "Model", reading: Reading, path: Path) -> tuple[DataFile, Examples, list[list[Any]]]:
-    """Also each row's labels as the model has them, or its score."""
-    file = open_for(model, reading, path, labelled=True)
-    examples = read_examples(file, keep_empty_texts=True)
-    if isinstance(model.task, Regression):
-        return file, examples, [[score] for score in file.scores(examples)]
-    ways, lists = (
-        spellings(model.task.classes.tolist()),
-        (own if isinstance(own, list) else [own] for own in examples.labels),
-    )
-    return file, examples, [[ways.get(label, label) for label in map(spelled, own)] for own in lists]
+class Labelled(NamedTuple):
+    """Some rows of a file. `true` has each one's labels as a model has them, or its score."""
+
+    texts: Sequence[Any]
+    true: Sequence[tuple[Any, ...]]
+    lines: Sequence[int]
+
+    @staticmethod
+    def joined(parts: Iterable["Labelled"]) -> "Labelled":
+        return Labelled(*(list(chain.from_iterable(column)) for column in zip(*parts, strict=True)))
+
+
+def labelled_parts(model: "Model", file: DataFile) -> Iterator[Labelled]:
+    ways, skipped, lines = spellings(model.task.classes.tolist()), 0, list[int]()
+
+    def as_classes(labels: Any) -> tuple[Any, ...]:
+        return tuple(ways.get(label, label) for label in map(spelled, labels if type(labels) is list else [labels]))
+
+    for part in file.parts(keep_empty_texts=True):
+        skipped, lines = skipped + len(part.skipped), [*lines, *part.skipped][:10]
+        if isinstance(model.task, Regression):
+            yield Labelled(part.texts, list(zip(file.scores(part), strict=True)), part.lines)
+        elif part.labels:  # They are all lists, or none is.
+            convert = as_classes if type(part.labels[0]) is list else cache(as_classes)
+            yield Labelled(part.texts, list(map(convert, part.labels)), part.lines)
+    _report_left_out(file, skipped, lines, keep_empty_texts=True)
 
 
 def held_out_score(record: dict[str, Any]) -> str:

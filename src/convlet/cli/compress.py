@@ -1,7 +1,17 @@
 """`convlet compress`."""
 
 from convlet.analysis.assessment import Assessment
-from convlet.cli.common import ModelPath, OptionalDataPath, Output, Reading, Threads, labelled_for, parse_size
+from convlet.cli.common import (
+    Labelled,
+    ModelPath,
+    OptionalDataPath,
+    Output,
+    Reading,
+    Threads,
+    labelled_parts,
+    open_for,
+    parse_size,
+)
 from convlet.cli.outputs import check_output
 from convlet.deploy.compression import compressed, estimated_loss
 from convlet.metrics.headline import shown
@@ -32,15 +42,14 @@ def compress(
     """
     check_output(output, model, data)
     most, whole = parse_size(size), Model.load(model, threads)
-    labelled = labelled_for(whole, reading, data) if data else None
+    labelled = Labelled.joined(labelled_parts(whole, open_for(whole, reading, data, labelled=True))) if data else None
     small = compressed(whole, most)
     small.save(output)
     after, before = (f"{path.expanduser().stat().st_size / 1e6:.2f} MB" for path in (output, model))
     kept = f"{len(small.words):,} words of {small.network.recipe.dimensions} dimensions"
     say(f"Saved {output} ({after}, from {before}), with {kept}.")
     if labelled:
-        _, examples, true = labelled
-        (metric, was), (_, now) = (Assessment(own, examples.texts, true, threads).headline() for own in (whole, small))
+        (metric, was), (_, now) = (Assessment(own, *labelled[:2], threads).headline() for own in (whole, small))
         change = f"from {shown(metric, was)} to {shown(metric, now)}"
         say(f"On {data}, the {metric} goes {change}: {100 * (was - now):.1f} points lost.")
     elif (loss := estimated_loss(whole, small)) is not None:

@@ -7,16 +7,28 @@ from typing import Any
 
 import numpy as np
 
-from convlet.analysis.assessment import USUAL_PRECISION, Assessment
-from convlet.analysis.report import report_of
-from convlet.cli.common import AsJson, DataPath, ModelPath, Reading, Sureness, Threads, labelled_for, trained_on
+from convlet.analysis.assessment import Assessment
+from convlet.analysis.tally import USUAL_PRECISION, Tally
+from convlet.cli.common import (
+    AsJson,
+    DataPath,
+    Labelled,
+    ModelPath,
+    Reading,
+    Sureness,
+    Threads,
+    labelled_parts,
+    open_for,
+    trained_on,
+)
 from convlet.cli.outputs import check_output
 from convlet.data.table import spelled
 from convlet.data.writing import write_rows
 from convlet.errors import SettingError
 from convlet.runtime import Model
 from convlet.support.messages import counted, first_few, printable, say
-from convlet.tasks import MultiLabel
+from convlet.support.threads import thread_count
+from convlet.tasks import MultiLabel, Regression
 
 _SHOWN_CLASSES = 10
 
@@ -54,50 +66,57 @@ def evaluate(
         raise SettingError("--train is for the report. Add --report OUT.html.")
     for output in filter(None, (curve, report)):
         check_output(output, model, data, train)
-    file, examples, true = labelled_for(loaded, reading, data)
-    found = Assessment(loaded, examples.texts, true, threads)
-    if not found.is_regression and found.unseen:
-        say(
-            f"Warning: the model was not trained on {counted(len(found.unseen), 'label')} ({first_few(found.unseen)}). "
-            f"Their {counted(found.unseen.total(), 'row')} count as wrong."
-        )
     precision = USUAL_PRECISION if sureness.precision is None else sureness.precision
-    figures = found.figures(precision, sureness.parents)
+    tally = Tally(loaded, precision, sureness.parents)
+    parts = labelled_parts(loaded, file := open_for(loaded, reading, data, labelled=True))
+    if report or loaded.inputs.kind == "relation":  # A bag's rows may be anywhere in the file.
+        texts, true, lines = Labelled.joined(parts)
+        found = Assessment(loaded, texts, true, threads, precision, sureness.parents)
+        tally, figures = found.tally, found.figures()
+    else:
+        tally.add_all((part[:2] for part in parts), thread_count(threads))
+        figures = tally.figures()
+    if tally.unseen:
+        say(
+            f"Warning: the model was not trained on {counted(len(tally.unseen), 'label')} ({first_few(tally.unseen)}). "
+            f"Their {counted(tally.unseen.total(), 'row')} count as wrong."
+        )
     if curve:
         hits = np.flatnonzero(np.diff(found.facts.recall, prepend=0))
         columns = [column.tolist() for column in (hits + 1, found.facts.precision[hits], found.facts.recall[hits])]
         write_rows(curve, ["rank", "precision", "recall"], [columns], list)
     if report:
+        from convlet.analysis.report import report_of
+
         learnt = None
         if train:
             known = trained_on(loaded.task, loaded.inputs.kind, loaded.header["training"])
             batches = replace(reading, sheet=None).open(train, False, known, split="train").batches()
             learnt = [row for batch in batches for row in batch.texts if row is not None]
-        page = report_of(
-            found, data.name, lambda row: file.table.place(examples.lines[row]), learnt, precision, sureness.parents
-        )
-        page.save(report)
+        report_of(found, data.name, lambda row: file.table.place(lines[row]), learnt).save(report)
         say(f"Wrote {report}.")
     if as_json:
         print(json.dumps(figures, ensure_ascii=False))
-    elif found.is_regression:
+    elif isinstance(loaded.task, Regression):
         print("rows      {rows:,}\nPearson   {pearson:.4f}\nSpearman  {spearman:.4f}".format_map(figures))
         print(f"MSE       {figures['mean_squared_error']:.4g}")
     else:
-        _show_classes(found, figures, precision)
+        _show_classes(loaded, tally, figures)
 
 
-def _show_classes(found: Assessment, figures: dict[str, Any], precision: float) -> None:
+def _show_classes(model: Model, tally: Tally, figures: dict[str, Any]) -> None:
     print("rows      {rows:,}\naccuracy  {accuracy:.2%}\nmacro-F1  {macro_f1:.2%}".format_map(figures))
-    if isinstance(found.model.task, MultiLabel):
+    if isinstance(model.task, MultiLabel):
         print(f"micro-F1  {figures['micro_f1']:.2%}")
-    if found.model.inputs.kind == "relation":
+    if model.inputs.kind == "relation":
         print(f"SemEval's macro-F1  {figures['semeval_f1']:.2%}")
         ranks = "".join(f", P@{rank} {value:.1%}" for rank, value in figures["precision_at"].items())
         print(f"facts by bag: AUC {figures['auc']:.4f}, best F1 {figures['best_f1']:.2%}{ranks}")
     print(f"calibration error  {figures['calibration_error']:.3f}")
-    print(f"automated  {figures['automated']:.1%} at --precision {precision:g}, with {figures['precision']:.1%} right")
-    classes = found.result.classes
+    print(
+        "automated  {automated:.1%} at --precision {0:g}, with {precision:.1%} right".format(tally.precision, **figures)
+    )
+    classes = tally.result.classes
     title = "class" if len(classes) <= _SHOWN_CLASSES else f"class (the worst {_SHOWN_CLASSES})"
     print(f"\n    F1  precision  recall     rows  {title}")
     for score in sorted(classes, key=lambda score: score.f1)[:_SHOWN_CLASSES]:

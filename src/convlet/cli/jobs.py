@@ -3,6 +3,7 @@
 import json
 import shlex
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -21,6 +22,7 @@ from convlet.runtime import Model
 from convlet.support.messages import counted, first_few, say
 from convlet.tasks import Regression
 from convlet.training import Job, Options
+from convlet.training.team import Team
 from convlet.vectors.sources import files_of
 
 _EXAMPLES = {
@@ -60,7 +62,7 @@ class Asked:
     threads
         The most threads to use. Default: all cores.
     device
-        Where to train.
+        Where to train: cpu, cuda, or one GPU such as cuda:1. The model predicts on any CPU.
     """
 
     model: str | None = None
@@ -84,17 +86,21 @@ class Asked:
         trained = trained_on(older.task, older.inputs.kind, older.header["training"]) if older else None
         return reading.open(data, not self.facts, Trained() if self.facts else trained, entities=self.task is None)
 
-    def job(self, data: Path, reading: Reading, older: Model | None = None) -> Job:
-        return self.job_of(self.open(data, reading, older), reading, older)[0]
+    def job(self, data: Path, reading: Reading, older: Model | None = None, team: Team | None = None) -> Job:
+        return self.job_of(self.open(data, reading, older), reading, older, team)[0]
 
-    def job_of(self, file: DataFile, reading: Reading, older: Model | None = None) -> tuple[Job, list[int]]:
+    def job_of(
+        self, file: DataFile, reading: Reading, older: Model | None = None, team: Team | None = None
+    ) -> tuple[Job, Sequence[int]]:
         """The job, and its rows' lines. It says what it understood, and warns of what would spoil the model."""
         chosen, (fraction, class_weight, negative) = self._chosen()
         model, kind = (
             self.model or (older.header["model"] if older else "auto"),
             "relation" if self.facts else file.kind,
         )
-        options = Options.checked(model, kind, fraction, self.seed, self.threads, self.device, chosen, older)
+        options = Options.checked(
+            model, kind, fraction, self.seed, self.threads, self.device, chosen, older, team or Team()
+        )
         examples = _labelled_by(self.facts, file, reading, self.seed) if self.facts else read_examples(file, False)
         regress = isinstance(older.task, Regression) if older else _regresses(self.task, file, examples)
         if older and not regress:

@@ -1,6 +1,8 @@
 """`convlet train`."""
 
+import io
 import time
+from contextlib import ExitStack, redirect_stderr
 from pathlib import Path
 from typing import Annotated
 
@@ -16,6 +18,7 @@ from convlet.support.cache import cache_folder
 from convlet.support.messages import say
 from convlet.teaching import distil
 from convlet.training import Checkpoint
+from convlet.training.team import joined
 
 
 def train(
@@ -31,7 +34,7 @@ def train(
     checkpoints: Path | None = None,
     reading: Reading = Reading(),
 ) -> None:
-    """Train a model on a file of labelled texts.
+    """Train a model on a file of labelled texts. Under `torchrun`, its processes train one model together.
 
     Parameters
     ----------
@@ -55,14 +58,18 @@ def train(
     check_output(output, data, older, unlabelled, *asked.files())
     if not teacher and (unlabelled or copies is not None):
         raise SettingError("--unlabelled and --copies are for a teacher to label. Name one with --teacher.")
-    job = asked.job(data, reading, Model.load(older, asked.threads) if older else None)
-    checkpoint = Checkpoint(checkpoints or cache_folder("checkpoints"), say)
-    more = []
-    if unlabelled:
-        known = trained_on(job.task, job.options.kind, job.record)
-        more = [text for batch in reading.open(unlabelled, False, known).batches() for text in batch.texts]
-    with progress_bar(f"Training {job.options.model}") as progress:
-        how = progress, say, checkpoint
-        trained = distil(job, teacher, more, copies, *how) if teacher else job.run(*how)
-    save(trained, output, started)
-    checkpoint.discard()
+    with joined(on_gpus=asked.device.lower().startswith("cuda")) as team, ExitStack() as stack:
+        if team.rank:  # The leader speaks and writes for all. Errors are still shown.
+            stack.enter_context(redirect_stderr(io.StringIO()))
+        job = asked.job(data, reading, Model.load(older, asked.threads) if older else None, team)
+        checkpoint = Checkpoint(checkpoints or cache_folder("checkpoints"), say)
+        more = []
+        if unlabelled:
+            known = trained_on(job.task, job.options.kind, job.record)
+            more = [text for batch in reading.open(unlabelled, False, known).batches() for text in batch.texts]
+        with progress_bar(f"Training {job.options.model}") as progress:
+            how = progress, say, checkpoint
+            trained = distil(job, teacher, more, copies, *how) if teacher else job.run(*how)
+        if not team.rank:
+            save(trained, output, started)
+            checkpoint.discard()

@@ -1,6 +1,9 @@
 """`convlet tune`."""
 
 import time
+from typing import Annotated
+
+from cyclopts import Parameter
 
 from convlet.analysis import tuning
 from convlet.analysis.bounds import Bounds
@@ -20,6 +23,7 @@ def tune(
     minutes: float,
     max_size: str | None = None,
     max_latency: float | None = None,
+    storage: Annotated[str | None, Parameter(env_var="CONVLET_STORAGE")] = None,
     asked: Asked = Asked(),
     reading: Reading = Reading(),
 ) -> None:
@@ -37,8 +41,11 @@ def tune(
         The model file's greatest size, such as 5MB.
     max_latency
         The most microseconds that predicting one text may take, on this machine.
+    storage
+        A database URL such as sqlite:///trials.db or postgresql://host/name, or a file, through which workers that
+        run the same command share their trials. Prefer the variable for one with a password.
     """
     started = time.monotonic() - _STARTING_SECONDS
     check_output(output, data, *asked.files())
     bounds = Bounds(parse_size(max_size) if max_size else None, max_latency)
-    save(tuning.tune(asked.job(data, reading), minutes, bounds, started, say), output, started)
+    save(tuning.tune(asked.job(data, reading), minutes, bounds, started, say, storage), output, started)

@@ -1,7 +1,10 @@
 """A data file with its text and label columns found."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from array import array
+from collections.abc import Iterable, Iterator, MutableSequence, Sequence
 from dataclasses import dataclass, field
+from itertools import chain, compress
+from operator import not_
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +18,7 @@ from convlet.data.table import Block, Columns, Wanted, is_blank, spelled
 from convlet.errors import DataError
 from convlet.text import trees
 from convlet.text.inputs import Kind
+from convlet.text.stored import stored
 from convlet.text.strings import MAX_TEXT_LENGTH
 
 
@@ -25,12 +29,20 @@ class Batch(NamedTuple):
 
 @dataclass
 class Examples:
-    texts: list[Any]  # Texts, pairs or mentions.
+    texts: Sequence[Any]  # Texts, pairs or mentions.
     labels: list[Any]
-    lines: list[int]
+    lines: MutableSequence[int]
     skipped: list[int]  # The lines of the rows that were left out.
     separator: str | None = None  # Between the labels in a cell.
     padded: dict[str, int] = field(default_factory=dict)  # Each label that had spaces round it, and its first line.
+
+
+def _has_two_texts(pair: tuple[str, str]) -> bool:
+    return all(map(str.strip, pair))
+
+
+def _are_strings(labels: list[Any]) -> bool:
+    return set(map(type, labels)) == {str}
 
 
 class DataFile:
@@ -51,6 +63,7 @@ class DataFile:
             )
         else:
             self.text_columns, self.label_columns = choose_columns(table, wanted, self.name)
+        self._had_lists = False
         self.has_pairs = len(self.text_columns) > 1
         self.kind: Kind = "relation" if self.entities else "pair" if self.has_pairs else "text"
 
@@ -117,9 +130,13 @@ class DataFile:
         """Read the label cells as lists, if that is what they are. An empty cell is then an empty list."""
         trained, separator = self._wanted.trained, self._wanted.separator
         cells = {label for label in found.labels if isinstance(label, str) and label}
-        if not cells or separator == label_cells.NO_SEPARATOR or (trained and not trained.several_labels):
+        if (
+            not (cells or self._had_lists)
+            or separator == label_cells.NO_SEPARATOR
+            or (trained and not trained.several_labels)
+        ):
             return
-        if self.has_pairs and not (separator or trained) and None not in map(label_cells.score, cells):
+        if self.has_pairs and cells and not (separator or trained) and None not in map(label_cells.score, cells):
             return  # Scores with decimal commas.
         if (lists := label_cells.written_lists(cells)) is None:
             if separator is None and trained:
@@ -131,31 +148,72 @@ class DataFile:
             }
             found.separator = separator
         found.labels = [lists.get(label, []) if isinstance(label, str) else label for label in found.labels]
+        self._had_lists = True
+
+    def _part_of(self, block: Block, keep_empty_texts: bool) -> Examples:
+        """Spaces round a label are not part of it."""
+        (columns, rows), first = self._batch_of(block), self.label_columns[0]
+        texts, labels, kept, skipped = list(rows), list(columns[first]), [True] * len(rows), []
+        wholes = texts if self.entities else map(_has_two_texts if self.has_pairs else str.strip, texts)
+        name = self.table.columns[first]
+        for place, (is_whole, label) in enumerate(zip(wholes, labels, strict=True)):
+            if label == name and block.rows[place] == self.table.columns:  # The header again, where files were joined.
+                kept[place] = False
+            elif not is_whole and (self.entities or not keep_empty_texts or all(map(is_blank, block.rows[place]))):
+                kept[place] = False
+                skipped.append(block.numbers[place])
+        texts, labels, lines = (list(compress(column, kept)) for column in (texts, labels, block.numbers))
+        if len(self.label_columns) > 1:
+            labels = list(map(self._ticked, compress(block.rows, kept), lines))
+        # Equal labels become one string, which is a tenth of the memory.
+        ways = {label: label.strip() for label in {label for label in labels if isinstance(label, str)}}
+        found = Examples(texts, [ways[own] if isinstance(own, str) else own for own in labels], lines, skipped)
+        if any(label != plain for label, plain in ways.items()):
+            for label, plain, line in zip(labels, found.labels, lines, strict=True):
+                if isinstance(label, str) and label != plain:
+                    found.padded.setdefault(label, line)
+        return found
+
+    def _nothing_found(self) -> DataError:
+        return DataError(f"{self.name}: no row has both a text and a label. Check --text and --label.")
+
+    def parts(self, keep_empty_texts: bool) -> Iterator[Examples]:
+        """The rows that have a label, some at a time. This needs a model to tell how its labels are written."""
+        rows = 0
+        for block in self.table.blocks:
+            yield (part := self._settled(self._part_of(block, keep_empty_texts)))
+            rows += len(part.labels)
+        if not rows:
+            raise self._nothing_found()
 
     def examples(self, keep_empty_texts: bool) -> Examples:
-        """The rows that have a label. Spaces round a label are not part of it."""
-        found = Examples([], [], [], [])
-        for line, cells, text in self.rows():
-            if cells == self.table.columns:  # The header again, where files were joined.
-                continue
-            label = cells[self.label_columns[0]] if len(self.label_columns) == 1 else self._ticked(cells, line)
-            is_whole = text if self.entities else all(map(str.strip, text)) if self.has_pairs else text.strip()
-            if not is_whole and (self.entities or not keep_empty_texts or all(map(is_blank, cells))):
-                found.skipped.append(line)
-                continue
-            found.texts.append(text)
-            found.labels.append(label.strip() if isinstance(label, str) else label)
-            if isinstance(label, str) and found.labels[-1] != label:
+        """All rows that have a label. Many texts go to a temporary file."""
+        found = Examples([], [], array("q"), [])
+
+        def texts_of(block: Block) -> Sequence[Any]:
+            part = self._part_of(block, keep_empty_texts)
+            found.labels += part.labels
+            found.lines.extend(part.lines)
+            found.skipped += part.skipped
+            for label, line in part.padded.items():
                 found.padded.setdefault(label, line)
-            found.lines.append(line)
+            return part.texts
+
+        found.texts = stored(chain.from_iterable(map(texts_of, self.table.blocks)))
+        if not self._settled(found).labels:
+            raise self._nothing_found()
+        return found
+
+    def _settled(self, found: Examples) -> Examples:
+        """Give the labels one type, and drop the rows without any."""
         if not self.entities:
             self._as_lists(found)
-        if unlabelled := {place for place, label in enumerate(found.labels) if is_blank(label)}:
-            found.skipped = sorted([*found.skipped, *map(found.lines.__getitem__, unlabelled)])
-            for column in found.texts, found.labels, found.lines:
-                column[:] = [item for place, item in enumerate(column) if place not in unlabelled]
-        if not found.texts:
-            raise DataError(f"{self.name}: no row has both a text and a label. Check --text and --label.")
+        if any(map(is_blank, set(found.labels) if _are_strings(found.labels) else found.labels)):
+            kept = [not is_blank(label) for label in found.labels]
+            found.skipped = sorted([*found.skipped, *compress(found.lines, map(not_, kept))])
+            found.texts, found.labels = stored(compress(found.texts, kept)), list(compress(found.labels, kept))
+            found.lines = array("q", compress(found.lines, kept))
+
         lines_by_type = dict(zip(map(type, found.labels), found.lines, strict=True))
         if dict in lines_by_type:
             raise self._fault(lines_by_type[dict], "the label is an object. Make it a string")

@@ -46,9 +46,9 @@ def written_lists(cells: Collection[str]) -> dict[str, list[Any]] | None:
 
 def with_one_form_of_accents(labels: list[Any]) -> list[Any]:
     """An accent may be part of its letter or follow it. A label that occurs in both forms gets the first kind."""
-    distinct = {label for label in labels if isinstance(label, str)}
-    ways = {label: whole for label in distinct if (whole := unicodedata.normalize("NFC", label)) in distinct}
-    return [ways.get(label, label) for label in labels]
+    distinct = {label for label in set(labels) if isinstance(label, str)}
+    ways = {label: whole for label in distinct if label != (whole := unicodedata.normalize("NFC", label)) in distinct}
+    return [ways.get(label, label) for label in labels] if ways else labels
 
 
 def split(cell: str, separator: str) -> list[str]:

@@ -3,7 +3,10 @@
 from collections.abc import Hashable, Iterator
 from typing import Any
 
+import numpy as np
+
 from convlet.data.examples import DataFile, Examples
+from convlet.support.arrays import first_equals
 from convlet.support.messages import counted, first_few
 from convlet.tasks.labels import look_alikes
 
@@ -23,9 +26,10 @@ def _label_set(label: Any) -> frozenset[Any]:
 
 
 def conflicts(file: DataFile, examples: Examples) -> Iterator[str]:
-    firsts, found, labels = dict[Hashable, int](), dict[int, int](), examples.labels
-    for row, text in enumerate(map(as_read, examples.texts)):
-        if (first := firsts.setdefault(text, row)) != row and _label_set(labels[first]) != _label_set(labels[row]):
+    firsts, found, labels = first_equals(map(as_read, examples.texts)), dict[int, int](), examples.labels
+    repeats = np.flatnonzero(firsts != np.arange(len(firsts)))
+    for first, row in zip(map(int, firsts[repeats]), map(int, repeats), strict=True):
+        if labels[first] != labels[row] and _label_set(labels[first]) != _label_set(labels[row]):
             found.setdefault(first, row)
 
     def shown(rows: tuple[int, int]) -> str:

@@ -147,10 +147,12 @@ class Estimator(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
         dev: tuple[Any, Any] | None = None,
         max_size: float | None = None,
         max_latency: float | None = None,
+        storage: str | PathLike[str] | None = None,
     ) -> Self:
         """As `fit`, but search for better settings first, all within `minutes`. Those that are set stay fixed.
 
         `max_size` is in bytes, and `max_latency` in microseconds for one row. What was found is in `best_params_`.
+        Workers that make the same call with one `storage`, a database URL or a file, share their trials.
         """
         from convlet.analysis.bounds import Bounds
         from convlet.analysis.tuning import tune
@@ -159,7 +161,10 @@ class Estimator(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
             raise SettingError("Tuning trains without a teacher. Tune first, and then fit with best_params_.")
         started, bounds = time.monotonic(), Bounds(max_size, max_latency)
         job = self._job(X, y, sample_weight, dev)
-        self._adopt(tune(job, minutes, bounds, started, logging.getLogger("convlet").info))
+        if storage and not isinstance(self.random_state, int | np.integer):
+            raise SettingError("Workers can share trials only if they hold out the same rows. Set random_state.")
+        say, place = logging.getLogger("convlet").info, fspath(storage) if storage else None
+        self._adopt(tune(job, minutes, bounds, started, say, place))
         self.best_params_ = self.model_.header["training"]["tuning"]["settings"]
         return self
 

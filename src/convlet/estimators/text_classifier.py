@@ -26,7 +26,8 @@ class TextClassifier(Classifier):
         One seed, thread count and machine give one model.
     n_jobs : int
         The most threads to use, in `fit` and in prediction. By default all cores.
-    device : "cpu"
+    device : "cpu", "cuda" or one GPU such as "cuda:1"
+        Where to train. Prediction is always on the CPU.
     warm_start : bool
         Whether `fit` goes on from the fitted or loaded model, keeping its words and labels and adding any new ones.
     teacher : str or path

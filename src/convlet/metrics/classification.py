@@ -1,10 +1,12 @@
 """Accuracy and F1, for one label or several per text."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple
+
+Labels = Iterable[Hashable]
 
 
 class ClassScore(NamedTuple):
@@ -30,28 +32,45 @@ def _ratio(part: float, whole: float) -> float:
     return part / whole if whole else 0.0
 
 
-def evaluate(true: Sequence[Iterable[Hashable]], predicted: Sequence[Iterable[Hashable]]) -> Evaluation:
-    """Compare each row's sets of labels. As in scikit-learn, the macro mean is over the labels found in either."""
-    # scikit-learn has these scores, but importing it takes longer than the rest of `convlet evaluate`.
-    outcomes = Counter(zip(map(frozenset, true), map(frozenset, predicted), strict=True))
-    wanted, given, hits = Counter[Hashable](), Counter[Hashable](), Counter[Hashable]()
-    for (truth, answer), rows in outcomes.items():
-        for counter, labels in (wanted, truth), (given, answer), (hits, truth & answer):
-            counter.update(dict.fromkeys(labels, rows))
-    classes = [
-        ClassScore(
-            label,
-            wanted[label],
-            _ratio(hits[label], given[label]),
-            _ratio(hits[label], wanted[label]),
-            _ratio(2 * hits[label], wanted[label] + given[label]),
+class Outcomes:
+    """Compares each row's sets of labels, some rows at a time. It keeps only counts for each label."""
+
+    def __init__(self) -> None:
+        self._rows = self._right = 0
+        self.wanted, self._given, self._hits = Counter[Hashable](), Counter[Hashable](), Counter[Hashable]()
+
+    def add(self, outcomes: Mapping[tuple[Labels, Labels], int]) -> None:
+        """How many rows have each pair of true and predicted labels."""
+        for (true, predicted), rows in outcomes.items():
+            truth, answer = set(true), set(predicted)
+            self._rows, self._right = self._rows + rows, self._right + rows * (truth == answer)
+            for counter, labels in (self.wanted, truth), (self._given, answer), (self._hits, truth & answer):
+                for label in labels:
+                    counter[label] += rows
+
+    def result(self) -> Evaluation:
+        """As in scikit-learn, the macro mean is over the labels found on either side."""
+        wanted, given, hits = self.wanted, self._given, self._hits
+        classes = [
+            ClassScore(
+                label,
+                wanted[label],
+                _ratio(hits[label], given[label]),
+                _ratio(hits[label], wanted[label]),
+                _ratio(2 * hits[label], wanted[label] + given[label]),
+            )
+            for label in sorted(wanted | given, key=str)
+        ]
+        return Evaluation(
+            rows=self._rows,
+            accuracy=_ratio(self._right, self._rows),
+            macro_f1=fmean(score.f1 for score in classes) if classes else 0.0,
+            micro_f1=_ratio(2 * hits.total(), wanted.total() + given.total()),
+            classes=classes,
         )
-        for label in sorted(wanted | given, key=str)
-    ]
-    return Evaluation(
-        rows=len(true),
-        accuracy=_ratio(sum(rows for (truth, answer), rows in outcomes.items() if truth == answer), len(true)),
-        macro_f1=fmean(score.f1 for score in classes) if classes else 0.0,
-        micro_f1=_ratio(2 * hits.total(), wanted.total() + given.total()),
-        classes=classes,
-    )
+
+
+def evaluate(true: Sequence[Labels], predicted: Sequence[Labels]) -> Evaluation:
+    # scikit-learn has these scores, but importing it takes longer than the rest of `convlet evaluate`.
+    (outcomes := Outcomes()).add(Counter(zip(map(tuple, true), map(tuple, predicted), strict=True)))
+    return outcomes.result()

@@ -69,7 +69,7 @@ def adaptive_recipe(rows: int, **settings: Any) -> Recipe:
         decay=True,
         # From 16 rows and 40 epochs on tiny sets, through 80 and 10 at 10,000 rows, to 512 and 3 at a million.
         batch_size=min(max(round(0.8 * rows**0.5), 16), 512),
-        epochs=min(max(round(100 / rows**0.25), 3), 40),
+        epochs=min(max(round(100 / rows**0.25), 2), 40),
         stopping="adaptive",
     )
     return replace(usual, **settings)

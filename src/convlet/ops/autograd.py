@@ -6,6 +6,7 @@ not per position, and the gradient comes back for just the rows that the batch u
 
 from collections.abc import Callable, Mapping
 from functools import cache, reduce
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -54,10 +55,10 @@ def _conv_max(
     kernels.conv_max(ids, offsets, *_responses(vectors, weights), lag_starts, sums, out, ends)
 
     def backward(gradient: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        count, dimensions = vectors.shape
-        space = aligned_empty((count + 1, 2, round_up(dimensions, _LANES)), np.float32)
+        distinct, dimensions = vectors.shape
+        space = aligned_empty((distinct + 1, 2, round_up(dimensions, _LANES)), np.float32)
         space.fill(0)
-        words, rows = space[:count], space[count]
+        words, rows = space[:distinct], space[distinct]
         words[:, 0, :dimensions] = vectors
         for_weights, texts = np.empty_like(weights), np.empty(len(ends), np.int64)
         kernels.conv_max_backward(
@@ -82,7 +83,7 @@ class _Primitive(torch.autograd.Function):
 class AutogradOps(FlatOps):
     """One batch. In `weights`, a per-word table holds only the batch's distinct words, which `ids` index.
 
-    Dropout draws from `random`, and is off without it.
+    Dropout is off without a `seed`.
     """
 
     def __init__(
@@ -92,10 +93,10 @@ class AutogradOps(FlatOps):
         offsets: np.ndarray,
         depths: np.ndarray,
         given: np.ndarray | None,
-        random: np.random.Generator | None,
+        seed: int | None,
     ) -> None:
         super().__init__(torch, weights, offsets, depths, None if given is None else torch.from_numpy(given))
-        self._ids, self._random = ids, random
+        self._ids, self._seed, self._draws = ids, seed, count()
 
     def _run(self, primitive: Callable[..., Result], *arrays: Tensor, **options: Any) -> Tensor:
         return _Primitive.apply(primitive, options, *arrays)
@@ -121,10 +122,10 @@ class AutogradOps(FlatOps):
         return responses + self._weights[f"{name}.bias"]
 
     def dropout(self, values: Any, rate: float) -> Any:
-        if self._random is None or not rate:
+        if self._seed is None or not rate:
             return values
         if isinstance(values, Ragged):
             return Ragged(self.dropout(self._tokens(values), rate), values.offsets)
         mask = np.empty(values.numel(), np.float32)
-        kernels.dropout_mask(int(self._random.random() * 2**32), rate, mask)
+        kernels.dropout_mask(hash((self._seed, next(self._draws))) % 2**32, rate, mask)
         return values * torch.from_numpy(mask.reshape(values.shape))

@@ -184,7 +184,8 @@ class PaddedOps(DenseOps):
     def distances(self, name: str, entity: int) -> Padded:
         table, edges = self._weights[name], self._given_numbers(slice(2 * entity, 2 * entity + 2))
         positions = torch.arange(self._ids.shape[1], device=self._ids.device)
-        return Padded(table[distances(positions, edges[:, :1], edges[:, 1:], len(table) // 2)], self._lengths)
+        found = distances(positions, edges[:, :1], edges[:, 1:], len(table) // 2)
+        return Padded(functional.embedding(found, table), self._lengths)
 
     def regions(self, maps: Padded, kind: Pool, *names: str) -> Tensor:
         starts, ends = regions_of(torch, names, self._given_numbers(slice(4)), maps.lengths)

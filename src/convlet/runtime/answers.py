@@ -10,13 +10,14 @@ from convlet.errors import SettingError
 from convlet.runtime.model import Model
 from convlet.support.arrays import cut_by_cost
 from convlet.tasks import MultiLabel, Regression, SingleLabel
-from convlet.tasks.abstention import threshold_for
+from convlet.tasks.abstention import decisions, threshold_for
 from convlet.text.strings import lengths_of
 from convlet.text.tokeniser import Tokens
 
 Rank = tuple[np.ndarray, np.ndarray]  # For each row, a place in `Answerer.labels` and its confidence.
 
 _CHUNK_CHARACTERS = 200_000
+_MOST_SCORES = 2**22
 
 
 class Answerer:
@@ -82,6 +83,24 @@ class Answerer:
                 settled = (totals >= self.threshold) & (places[unsure] == len(self.labels) - 1)
                 places[unsure[settled]], confidences[unsure[settled]] = parent, totals[settled]
         return ranks
+
+    def best(self, rows: Sequence[Any], n_jobs: int | None) -> Rank:
+        """The first of `ranks`, for any number of rows and classes."""
+        size = 1 + _MOST_SCORES // len(self.labels)
+        parts = (rows[start : start + size] for start in range(0, len(rows) or 1, size))
+        places, confidences = zip(
+            *(self.ranks(part, self._model.scores(part, n_jobs))[0] for part in parts), strict=True
+        )
+        return np.concatenate(places), np.concatenate(confidences)
+
+    def decisions(self, rows: Sequence[Any], scores: np.ndarray) -> tuple[np.ndarray, ...]:
+        """For each label that the model predicts: its row, its place, its confidence, and the place of what is given
+        at the threshold."""
+        owners, places, confidences = decisions(self._model.task, scores)
+        if not isinstance(self._model.task, MultiLabel):
+            return owners, places, confidences, self.ranks(rows, scores)[0][0]
+        passes = (confidences >= (self.threshold or 0)) & self._has_known_words(rows)[owners]
+        return owners, places, confidences, np.where(passes, places, len(self.labels) - 1)
 
     def likeliest(self, scores: np.ndarray) -> list[list[tuple[Any, float]]]:
         """Each row's `top` labels with their probabilities. A score has none."""

@@ -1,7 +1,7 @@
 """Helpers for flat arrays with offsets, and for the arrays of a model file."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from itertools import pairwise
 from typing import Any
 
@@ -42,6 +42,12 @@ def cut_by_cost(costs: np.ndarray, budget: int) -> list[slice]:
 def commonest(counts: np.ndarray, most: int, least_count: int = 1) -> np.ndarray:
     order = np.argsort(-counts, kind="stable")[:most]
     return order[counts[order] >= least_count]
+
+
+def first_equals(items: Iterable[Hashable]) -> np.ndarray:
+    """For each item, the place of the first that equals it. Only their 64-bit hashes are held."""
+    _, firsts, numbers = np.unique(np.fromiter(map(hash, items), np.int64), return_index=True, return_inverse=True)
+    return firsts[numbers]
 
 
 def round_up(size: Any, multiple: int) -> Any:

@@ -18,6 +18,7 @@ from convlet.support.messages import counted, duration
 from convlet.text.inputs import Inputs
 from convlet.text.trees import is_treebank, read_trees
 from convlet.training import Checkpoint, Job
+from convlet.training.devices import in_torch
 from convlet.training.lessons import Lessons
 
 if TYPE_CHECKING:
@@ -89,13 +90,13 @@ def _teach(
 
     from convlet.teaching.copies import altered_copies
     from convlet.teaching.teachers import Labelled, teacher_for
-    from convlet.training.trainer import library_threads
+    from convlet.training.trainer import library_threads, own_randomness
 
     options, width = job.options, 2 if job.options.kind == "pair" else 1
-    rows, (first, held) = _rows(job.texts, width), job.split()
+    rows, (first, held) = _rows(list(job.texts), width), job.split()
     train, test = (Labelled([rows[row] for row in part], job.targets.select(part)) for part in (first, held))
-    with library_threads(options.threads), torch.random.fork_rng([]), torch.enable_grad():
-        teacher = teacher_for(name, job.task, train, test, options.seed)
+    with library_threads(options.threads), own_randomness(options.device, options.seed), torch.enable_grad():
+        teacher = teacher_for(name, job.task, train, test, options.seed, in_torch(options.device))
         say(f"The teacher {name} is {teacher.description}.")
         seen = set(map(as_read, rows))
         fresh = {
@@ -149,7 +150,7 @@ def distil(
         return report
 
     def teach() -> tuple[Lessons, dict[str, Any]]:
-        return _teach(job, teacher, texts, copies, stage(0, _TEACHERS_SHARE), say)
+        return job.options.team.from_leader(lambda: _teach(job, teacher, texts, copies, stage(0, _TEACHERS_SHARE), say))
 
     taught.lessons, record = checkpoint.supervise(teach) if checkpoint else teach()
     middle = _TEACHERS_SHARE + _UNTAUGHT_SHARE

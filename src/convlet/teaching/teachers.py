@@ -15,7 +15,7 @@ from convlet.metrics.headline import headline
 from convlet.tasks import MultiLabel, Regression, SingleLabel, Targets, Task
 from convlet.teaching.labels import matched_outputs
 from convlet.teaching.transformer import Row, Transformer
-from convlet.training.losses import loss_for
+from convlet.training.losses import Loss
 
 Advance = Callable[[float], None]  # Called with work that is done, counted in rows that pass forwards once.
 
@@ -71,11 +71,11 @@ class Classifier:
         """`rows` are the held-out ones, then so many `unlabelled` ones, and then the altered copies."""
         return self.transformer.outputs(rows, advance)[:, self._outputs]
 
-    def _loss(self, labelled: Labelled) -> Callable[[torch.Tensor, np.ndarray], torch.Tensor]:
+    def _loss(self, labelled: Labelled) -> Loss:
         (places, offsets, amounts), count = labelled.targets, len(labelled.rows)
         amounts = np.ones(len(places), bool) if amounts is None else amounts
         matrix = sparse.csr_array((amounts, places, offsets), (count, len(self._task.classes)))
-        return loss_for(self._task, matrix, np.ones(count, np.float32))
+        return Loss(self._task, matrix, np.ones(count, np.float32))
 
 
 class SentenceEncoder(Classifier):
@@ -142,7 +142,6 @@ class Encoder(Classifier):
     description = "an encoder, which is fine-tuned"
 
     def _prepare(self) -> None:
-        torch.manual_seed(self._seed)
         self._module = self.transformer.load(with_head=True, num_labels=len(self._task.classes))
         self._outputs, batches = np.arange(len(self._task.classes)), math.ceil(len(self._train.rows) / _BATCH_ROWS)
         self._steps = min(max(2 * batches, _FEWEST_STEPS), _MOST_EPOCHS * batches, _MOST_STEPS)
@@ -186,9 +185,9 @@ class Encoder(Classifier):
         module.eval()
 
 
-def teacher_for(name: str, task: Task, train: Labelled, held: Labelled, seed: int) -> Classifier:
+def teacher_for(name: str, task: Task, train: Labelled, held: Labelled, seed: int, device: str) -> Classifier:
     """It is downloaded and checked, but not yet fitted."""
-    transformer = Transformer(name)
+    transformer = Transformer(name, device)
     is_frozen = transformer.pooling and len(train.rows[0]) == 1
     kind = Classifier if transformer.is_classifier else SentenceEncoder if is_frozen else Encoder
     teacher = kind(transformer, task, train, held, seed)

@@ -1,8 +1,9 @@
-"""Loading a Hugging Face model, and running it over texts on the CPU."""
+"""Loading a Hugging Face model, and running it over texts."""
 
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +13,13 @@ import torch
 from convlet.errors import SettingError
 from convlet.support.arrays import cut_by_cost
 from convlet.support.extras import needed
+from convlet.training.devices import has_bfloat16
 from convlet.vectors.hub import whole_words
 
 Row = Sequence[str]  # One text, or a pair's two.
 
 MAX_TOKENS = 256
-_BATCH_TOKENS = 1500
-# Where the processor has them, these products are four times as fast.
-_HAS_BFLOAT16 = any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
+_BATCH_TOKENS = {"cpu": 1500, "cuda": 16_000}
 
 
 class Transformer:
@@ -30,7 +30,9 @@ class Transformer:
         pooling: "mean" or "cls" for a sentence encoder, and otherwise None.
     """
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, device: str = "cpu") -> None:
+        self._device = torch.device(device)
+        self._autocast = partial(torch.autocast, self._device.type, torch.bfloat16, has_bfloat16(device))
         self._library, self.name = needed("transformers", "teacher", "A teacher"), str(Path(name).expanduser())
         with self._loading():
             self.config = self._library.AutoConfig.from_pretrained(self.name, trust_remote_code=False)
@@ -88,7 +90,7 @@ class Transformer:
         kind = self._library.AutoModelForSequenceClassification if with_head else self._library.AutoModel
         with self._loading():
             self.module = kind.from_pretrained(self.name, dtype=torch.float32, trust_remote_code=False, **options)
-        return self.module
+        return self.module.to(self._device)
 
     def encode(self, rows: Sequence[Row]) -> list[dict[str, list[int]]]:
         # The tokeniser refuses a lone surrogate, and would read all of a long text before cutting it.
@@ -102,8 +104,8 @@ class Transformer:
     def forward(self, encoded: list[dict[str, list[int]]]) -> torch.Tensor:
         """Logits or, without a head, sentence vectors of length 1."""
         assert self.module is not None
-        batch = self._tokeniser.pad(encoded, return_tensors="pt")
-        with torch.autocast("cpu", torch.bfloat16, enabled=_HAS_BFLOAT16):
+        batch = self._tokeniser.pad(encoded, return_tensors="pt").to(self._device)
+        with self._autocast():
             outputs = self.module(**batch)[0].float()
         if outputs.ndim == 2:
             return outputs
@@ -115,8 +117,8 @@ class Transformer:
         lengths = np.array([len(row["input_ids"]) for row in encoded])
         order = lengths.argsort(kind="stable")
         # Autocast keeps its copies of the weights until the outermost block ends.
-        with torch.no_grad(), torch.autocast("cpu", torch.bfloat16, enabled=_HAS_BFLOAT16):
-            for part in cut_by_cost(lengths[order], _BATCH_TOKENS):
-                parts.append(self.forward([encoded[row] for row in order[part]]).numpy())
+        with torch.no_grad(), self._autocast():
+            for part in cut_by_cost(lengths[order], _BATCH_TOKENS[self._device.type]):
+                parts.append(self.forward([encoded[row] for row in order[part]]).numpy(force=True))
                 advance(len(parts[-1]))
         return np.concatenate(parts)[order.argsort()]

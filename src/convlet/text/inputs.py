@@ -1,5 +1,6 @@
 """The forms in which rows may be given: texts, lists of tokens, bracketed trees, pairs of those, and mentions."""
 
+from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -66,7 +67,7 @@ class Inputs(NamedTuple):
         check_texts(texts, pairs)
         return texts
 
-    def trees_of(self, texts: list[str]) -> list[Tree]:
+    def trees_of(self, texts: Iterable[str]) -> list[Tree]:
         return read_trees(texts, set(map(str, self.classes.tolist())), strict=self.treebank)
 
     def texts_of(self, rows: Any) -> list[str]:

@@ -5,7 +5,8 @@ tokeniser takes those for spaces, so spans still point into the original, and a 
 """
 
 import re
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -57,11 +58,12 @@ def looks_nested(text: str) -> bool:
     return _STARTS_NESTED.match(text) is not None
 
 
-def is_treebank(texts: Sequence[str]) -> bool:
-    return sum(map(looks_nested, texts)) > len(texts) / 2
+def is_treebank(texts: Iterable[str]) -> bool:
+    nested = Counter(map(looks_nested, texts))
+    return nested[True] > nested[False]
 
 
-def read_trees(texts: Sequence[str], labels: Collection[str], strict: bool) -> list[Tree]:
+def read_trees(texts: Iterable[str], labels: Collection[str], strict: bool) -> list[Tree]:
     """A plain text is a tree without nodes. "(5 stars)" is one of those unless 5 is among `labels`.
 
     A text that only starts like a tree is an error if `strict`, and otherwise plain.

@@ -8,7 +8,7 @@ import torch
 from scipy.optimize import minimize
 
 from convlet.tasks import SingleLabel, Task
-from convlet.training.trainer import Loss
+from convlet.training.losses import Loss
 
 
 class Blend(NamedTuple):

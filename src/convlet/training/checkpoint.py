@@ -5,7 +5,7 @@ The run has a thread of its own. The caller's only waits, so it sees Ctrl-C at o
 
 import json
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from pathlib import Path
@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from convlet.support.cache import clear_stale, digest_of
+from convlet.support.cache import clear_stale
 from convlet.support.files import replacing
 
 if TYPE_CHECKING:
@@ -57,9 +57,9 @@ class Checkpoint:
         self._followed: tuple[Schedule, Path] | None = None
         self._paths: list[Path] = []
 
-    def follow(self, schedule: "Schedule", facts: Any, arrays: Iterable[np.ndarray | None]) -> None:
-        """Called by the run, with all that its course depends on. The schedule gets the state that was kept, if any."""
-        path = self._folder / f"{digest_of(facts, arrays)}{_SUFFIX}"
+    def follow(self, schedule: "Schedule", digest: str) -> None:
+        """`digest` is of all that the run depends on. The schedule gets any state that was kept."""
+        path = self._folder / f"{digest}{_SUFFIX}"
         self._paths.append(path)
         try:
             counters, kept = _read(path)
@@ -112,6 +112,8 @@ class Checkpoint:
             self._stopped = True
             interrupt.args = (self._save(),)
             raise
+        if isinstance(outcome.exception(), ConnectionError):  # Another process of the team has died.
+            self._say(self._save())
         return outcome.result()
 
     def discard(self) -> None:

@@ -1,6 +1,7 @@
 """One training run, from checked rows to a model."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,7 @@ from convlet.networks import build, network_named
 from convlet.ops.tables import stored_weights
 from convlet.runtime import Model
 from convlet.support.arrays import pack_strings
+from convlet.support.cache import digest_of
 from convlet.tasks import MultiLabel, SingleLabel
 from convlet.text.alphabet import Alphabet
 from convlet.text.corpus import Corpus
@@ -20,12 +22,14 @@ from convlet.text.pieces import Pieces
 from convlet.training.bags import Selector
 from convlet.training.blend import NETWORK_ALONE, Blend, usual_blend
 from convlet.training.checkpoint import Checkpoint
-from convlet.training.linear import LinearTerm, carried_term, features_for, fit_linear_term
-from convlet.training.losses import loss_for
+from convlet.training.kernel_trainer import KernelTrainer
+from convlet.training.losses import Loss
+from convlet.training.ngram_learner import NgramLearner
 from convlet.training.older_model import carry_weights, places_of
+from convlet.training.options import Options
 from convlet.training.rows import Rows
 from convlet.training.schedule import Progress, Schedule
-from convlet.training.trainer import Trainer, library_threads
+from convlet.training.trainer import Course, Trainer, library_threads, own_randomness
 from convlet.training.verdict import verdict_on
 from convlet.vectors.coverage import coverage_of
 from convlet.vectors.reduction import at_length, reduced
@@ -39,12 +43,22 @@ _AFTER_FINISHING = 0.95  # The last epochs make a model that much surer than the
 
 
 def fit(job: "Job", progress: Progress, say: Callable[[str], None], checkpoint: Checkpoint | None) -> Model:
-    with library_threads(1):
+    options = job.options
+    # The CPU's dropout does not use torch's generator, which other threads' fits may be sharing.
+    with library_threads(1), nullcontext() if options.device == "cpu" else own_randomness(options.device, options.seed):
         run = _Run(job, say)
         run.train(progress, checkpoint)
-        model = run.model()
+        model = options.team.from_leader(run.model)
     progress(1.0)
     return model
+
+
+def _trainer_for(course: Course, weights: dict[str, np.ndarray], options: Options) -> Trainer:
+    if options.device == "cpu":
+        return KernelTrainer(course, weights, options)
+    from convlet.training.gpu import GpuTrainer
+
+    return GpuTrainer(course, weights, options)
 
 
 class _Run:
@@ -68,7 +82,7 @@ class _Run:
         if self._recipe.markers:
             self._alphabet = self._alphabet.with_singles(EDGES)
         self._alphabet = older.alphabet if older else self._alphabet
-        corpus = Corpus.from_texts(rows.texts, self._alphabet, older.words if older else ())
+        corpus = Corpus.from_texts(rows.texts, self._alphabet, older.words if older else (), self._recipe.max_words)
         if not corpus.offsets[rows.own_texts]:
             raise DataError("Every text is empty. Check that the texts come from the right column.")
         self._pieces = (
@@ -85,22 +99,22 @@ class _Run:
         )
         self._network.check_size()
 
-        self._loss, self._negative = loss_for(job.task, rows.soft, rows.weights), job.negative
+        self._loss, self._negative = Loss(job.task, rows.soft, rows.weights), job.negative
         selector = Selector(self._network, rows.targets.places, job.negative) if self._recipe.bags else None
-        self._trainer = Trainer(
-            self._network, self._corpus, self._pieces, self._loss, selector, options.threads, self._random
-        )
+        course = Course(self._network, self._corpus, self._pieces, self._loss, selector)
+        weights, places = course.starting_weights(self._random), places_of(older.task if older else job.task, job.task)
         if isinstance(job.task, MultiLabel):  # Most labels are rare, and learning that first would waste epochs.
-            self._trainer.weights["output.bias"][:] = job.task.scores_for(rows.shares.clip(1e-4, 1 - 1e-4))
-        self._features = features_for(corpus, len(self._words), classes, older) if self._recipe.ngrams else None
-        self._older_term = None
+            weights["output.bias"][:] = job.task.scores_for(rows.shares.clip(1e-4, 1 - 1e-4))
         if older:
-            places = places_of(older.task, job.task)
-            carry_weights(older, places, self._network, self._corpus, self._trainer.weights)
-            self._older_term = self._features and carried_term(older, self._features, self._words, places, classes)
-        self._linear: LinearTerm | None = None
-        self._usual = usual_blend(job.task) if self._features else NETWORK_ALONE
-        if older and self._older_term:
+            carry_weights(older, places, self._network, self._corpus, weights)
+        self._trainer = _trainer_for(course, weights, options)
+
+        has_term = (
+            self._recipe.ngrams and not options.team.rank
+        )  # The leader alone fits it, judges, and makes the model.
+        self._ngrams = NgramLearner(corpus, rows, self._words, options, places) if has_term else None
+        self._usual = usual_blend(job.task) if self._ngrams else NETWORK_ALONE
+        if older and self._ngrams and self._ngrams.older:
             self._usual = Blend(**older.header["training"]["blend"])
         self._blend, self._calibration = self._usual, list[list[float]]()
 
@@ -116,19 +130,19 @@ class _Run:
             self._record["asked"]["vectors"] = names
         return at_length(reduced(pieces, self._recipe.dimensions), self._recipe.vector_length)
 
-    def _fit_linear_term(self, chosen: np.ndarray) -> None:
-        if self._features:
-            weights, threads = self._rows.weights * chosen, self._options.threads
-            self._linear = fit_linear_term(
-                self._features, self._rows.matrix, weights, threads, self._random, self._older_term, self._rows.lessons
-            )
+    def _fit_ngrams(self, used: np.ndarray) -> None:
+        if self._ngrams:
+            self._ngrams.fit(used, self._random)
 
     def _verdict(self) -> dict[str, Any]:
-        network = self._trainer.scores(self._rows.held)
-        if not np.isfinite(network).all():
-            raise self._trainer.divergence()
-        ngrams = self._linear.scores(self._rows.held) if self._linear else np.zeros_like(network)
-        return verdict_on(self._task, self._rows, network, ngrams, self._loss, self._usual, self._negative)
+        def judge() -> dict[str, Any]:
+            network = self._trainer.scores(self._rows.held)
+            if not np.isfinite(network).all():
+                raise self._trainer.divergence()
+            ngrams = self._ngrams.scores(self._rows.held) if self._ngrams else np.zeros_like(network)
+            return verdict_on(self._task, self._rows, network, ngrams, self._loss, self._usual, self._negative)
+
+        return self._options.team.from_leader(judge)
 
     def _after_epoch(self, schedule: Schedule) -> dict[str, Any]:
         verdict = schedule.remembered(self._verdict)
@@ -149,21 +163,30 @@ class _Run:
                 checkpoint.check()
             progress(done)
 
-        schedule, rows, corpus = Schedule(self._trainer, self._random, report), self._rows, self._corpus
-        if checkpoint:
-            facts = self._record, self._options.model, asdict(self._recipe), self._options.threads, self._negative
-            inputs = corpus.ids, corpus.offsets, corpus.depths, corpus.given, corpus.bags, pack_strings(corpus.words)
-            targets = rows.soft.data, rows.soft.indices, rows.soft.indptr, rows.weights, rows.first, rows.own
-            arrays = *inputs, *targets, *self._trainer.weights.values()
-            checkpoint.follow(schedule, facts, arrays)
+        schedule, options = Schedule(self._trainer, self._random, report), self._options
+        if checkpoint or options.team.size > 1:
+            options.team.check_same(digest := self._digest())
+            if checkpoint and not options.team.rank:
+                how = digest, options.threads, options.team.size, options.device.partition(":")[0]
+                checkpoint.follow(schedule, digest_of(how, self._trainer.weights().values()))
+            schedule.match_leader(options.team)
         return schedule
+
+    def _digest(self) -> str:
+        """Of what is to be learnt, and with which settings."""
+        rows, corpus = self._rows, self._corpus
+        facts = self._record, self._options.model, asdict(self._recipe), self._negative
+        inputs = corpus.ids, corpus.offsets, corpus.depths, corpus.bags, pack_strings(corpus.words)
+        given = corpus.given if self._network.layout.entities else None  # A pair's follow from its texts.
+        targets = rows.soft.data, rows.soft.indices, rows.soft.indptr, rows.weights, rows.first, rows.own
+        return digest_of(facts, (*inputs, given, *targets))
 
     def train(self, progress: Progress, checkpoint: Checkpoint | None) -> None:
         schedule, rows = self._schedule(progress, checkpoint), np.flatnonzero(self._rows.first)
         # A teacher's lessons are too many to overfit, so a rise in the held-out loss is only noise.
         may_stop = not self._rows.lessons or bool(self._options.older)
         progress(0.0)
-        self._fit_linear_term(self._rows.first)
+        self._fit_ngrams(self._rows.first)
         if not len(self._rows.held):
             schedule.run_all(rows)
         elif self._recipe.stopping == "best":
@@ -175,7 +198,7 @@ class _Run:
             # The held-out rows have done their work. They count twice now, having missed the earlier epochs.
             late = np.flatnonzero(~self._rows.first)
             schedule.finish(np.concatenate([rows, late, late]))
-            self._fit_linear_term(self._rows.own)
+            self._fit_ngrams(self._rows.own)
             rows = np.flatnonzero(self._rows.own)
             if isinstance(self._task, SingleLabel) and not self._recipe.bags:
                 self._blend = Blend(*(_AFTER_FINISHING * part for part in self._blend))
@@ -196,7 +219,7 @@ class _Run:
         return shares
 
     def model(self) -> Model:
-        weights = self._trainer.weights
+        weights = self._trainer.weights()
         if not all(np.isfinite(array).all() for array in weights.values()):
             raise self._trainer.divergence()
         arrays = stored_weights(self._network.parameters(), weights)
@@ -207,7 +230,7 @@ class _Run:
         arrays |= {"class_shares": self._shares()[order], **self._alphabet.to_arrays()}
         arrays |= self._pieces.to_arrays() if self._pieces else {}
         arrays |= self._hypernyms.arrays if self._hypernyms else {}
-        arrays |= self._linear.reordered(order).arrays(self._blend.ngrams) if self._linear else {}
+        arrays |= self._ngrams.term.reordered(order).arrays(self._blend.ngrams) if self._ngrams else {}
         header = {
             "model": self._options.model,
             "recipe": asdict(self._recipe),

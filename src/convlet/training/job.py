@@ -1,8 +1,9 @@
 """The rows to learn from, checked."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from convlet.tasks import Regression, SingleLabel, Task, encode_labels
 from convlet.tasks.relations import negative_place
 from convlet.text.inputs import Inputs, rows_of
 from convlet.text.mentions import bags_of
+from convlet.text.stored import StoredTexts, stored
 from convlet.training.checkpoint import Checkpoint
 from convlet.training.holdout import held_out_rows
 from convlet.training.lessons import Lessons
@@ -85,10 +87,10 @@ class Job:
         if isinstance(class_weight, Mapping):
             self.class_weight = [[label, float(class_weight.get(label, 1))] for label in self.task.classes.tolist()]
 
-    def _read(self, rows: Any) -> tuple[list[Any], list[str], list[Any]]:
+    def _read(self, rows: Any) -> tuple[Sequence[Any], Sequence[str], Sequence[Any]]:
         """The rows, their texts, and for each row what it shares with those that must be held out with it."""
         kind = self.options.kind
-        rows = rows_of(rows, kind, self._tokens)
+        rows = rows if isinstance(rows, StoredTexts) else rows_of(rows, kind, self._tokens)
         if kind == "text":
             return rows, rows, rows
         return (
@@ -124,10 +126,9 @@ class Job:
 
     def hold_out(self, rows: Any, labels: Any) -> None:
         """Use these rows, and never train on them, in place of a share of the training rows."""
-        rows, texts, groups = self._read(rows)
-        count = len(groups)
+        count = len(rows := self._read(rows)[0])
         self.targets = self.targets.followed_by(self.task.targets_of(labels, count))
-        self.rows, self.texts, self.groups = self.rows + rows, self.texts + texts, self.groups + groups
+        self.rows, self.texts, self.groups = self._read(stored(chain(self.rows, rows)))
         self.weights = np.append(self.weights, np.ones(count, np.float32))
         self.dev_rows += count
 
@@ -136,7 +137,7 @@ class Job:
         used, random = np.flatnonzero(self.weights), random or np.random.default_rng(self.options.seed)
         held = used >= len(self.rows) - self.dev_rows
         if not self.dev_rows:
-            groups = [self.groups[row] for row in used.tolist()]
+            groups = compress(self.groups, self.weights)
             held = held_out_rows(groups, self.targets.select(used), self.options.validation_fraction, random)
         return used[~held], used[held]
 
@@ -162,7 +163,7 @@ class Job:
     def digest(self) -> str:
         """Of the rows, the labels and the weights."""
         bags = list(map(str, self.groups)) if self.options.kind == "relation" else []
-        facts = self.texts, bags, self.task.classes.tolist(), self.negative, self.dev_rows
+        facts = list(self.texts), bags, self.task.classes.tolist(), self.negative, self.dev_rows
         return digest_of(facts, (*self.targets, self.weights))
 
     def scores_of(self, model: Model, rows: np.ndarray) -> tuple[Task, np.ndarray]:

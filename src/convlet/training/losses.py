@@ -7,21 +7,25 @@ from torch import Tensor
 from torch.nn import functional
 
 from convlet.tasks import MultiLabel, SingleLabel, Task
-from convlet.training.trainer import Loss
 
 
-def loss_for(task: Task, targets: sparse.csr_array, row_weights: np.ndarray) -> Loss:
-    places, weighted = targets.indices.astype(np.int64), bool((row_weights != 1).any())
+class Loss:
+    """Called with the scores of some rows and the numbers of those rows."""
 
-    def loss(scores: Tensor, rows: np.ndarray) -> Tensor:
-        if isinstance(task, SingleLabel) and targets.dtype == bool:
-            losses = functional.cross_entropy(scores, torch.from_numpy(places[rows]), reduction="none")
+    def __init__(self, task: Task, targets: sparse.csr_array, row_weights: np.ndarray) -> None:
+        self._task, self.targets, self.row_weights = task, targets, row_weights
+        self._is_weighted = bool((row_weights != 1).any())
+
+    def against(self, scores: Tensor, truth: Tensor) -> Tensor:
+        """`truth` has each class's share or, with one class for each row, that class. No row's weight counts."""
+        if isinstance(self._task, MultiLabel):
+            return functional.binary_cross_entropy_with_logits(scores, truth, reduction="none").sum(dim=1)
+        return functional.cross_entropy(scores, truth, reduction="none")
+
+    def __call__(self, scores: Tensor, rows: np.ndarray) -> Tensor:
+        if isinstance(self._task, SingleLabel) and self.targets.dtype == bool:
+            truth = torch.from_numpy(self.targets.indices[rows]).to(scores.device, torch.int64)
         else:
-            truth = torch.from_numpy(targets[rows].toarray()).to(scores.dtype)
-            if isinstance(task, MultiLabel):
-                losses = functional.binary_cross_entropy_with_logits(scores, truth, reduction="none").sum(dim=1)
-            else:
-                losses = functional.cross_entropy(scores, truth, reduction="none")
-        return losses * torch.from_numpy(row_weights[rows]) if weighted else losses
-
-    return loss
+            truth = torch.from_numpy(self.targets[rows].toarray()).to(scores)
+        losses = self.against(scores, truth)
+        return losses * torch.from_numpy(self.row_weights[rows]).to(scores.device) if self._is_weighted else losses

@@ -10,9 +10,10 @@ from convlet.ops import Parameter
 from convlet.support.arrays import add_scaled
 from convlet.support.jit import float_kernel
 
-_BETA1, _BETA2, _ADAM_EPSILON = np.float32(0.9), np.float32(0.999), np.float32(1e-8)
-_RHO, _ADADELTA_EPSILON = np.float32(0.95), np.float32(1e-6)
-_ADAGRAD_EPSILON = np.float32(1e-6)
+BETAS = _BETA1, _BETA2 = np.float32(0.9), np.float32(0.999)
+ADAM_EPSILON = np.float32(1e-8)
+RHO, ADADELTA_EPSILON = np.float32(0.95), np.float32(1e-6)
+ADAGRAD_EPSILON = np.float32(1e-6)
 _ADAM, _ADADELTA, _ADAGRAD = map(OPTIMISERS.index, ("adam", "adadelta", "adagrad"))
 _ONE = np.float32(1)
 # Keeps a running mean that sees no gradient out of the subnormal numbers, which some processors handle very slowly.
@@ -24,7 +25,7 @@ def _adam(weights: np.ndarray, gradient: np.ndarray, mean: np.ndarray, square: n
     for axis in range(len(weights)):
         mean[axis] = _BETA1 * mean[axis] + (_ONE - _BETA1) * gradient[axis] + _TINY
         square[axis] = _BETA2 * square[axis] + (_ONE - _BETA2) * gradient[axis] * gradient[axis] + _TINY
-        weights[axis] -= rate * mean[axis] / (np.sqrt(square[axis]) + _ADAM_EPSILON)
+        weights[axis] -= rate * mean[axis] / (np.sqrt(square[axis]) + ADAM_EPSILON)
 
 
 @float_kernel
@@ -32,12 +33,12 @@ def _adadelta(
     weights: np.ndarray, gradient: np.ndarray, moves: np.ndarray, square: np.ndarray, rate: np.float32, steps: int
 ) -> None:
     # A step without a gradient only decays the two means, so catching up on those steps gives dense Adadelta exactly.
-    missed = _RHO ** np.float32(min(steps - 1, 300))
+    missed = RHO ** np.float32(min(steps - 1, 300))
     for axis in range(len(weights)):
         past_moves = missed * moves[axis]
-        square[axis] = _RHO * missed * square[axis] + (_ONE - _RHO) * gradient[axis] * gradient[axis] + _TINY
-        move = np.sqrt((past_moves + _ADADELTA_EPSILON) / (square[axis] + _ADADELTA_EPSILON)) * gradient[axis]
-        moves[axis] = _RHO * past_moves + (_ONE - _RHO) * move * move + _TINY
+        square[axis] = RHO * missed * square[axis] + (_ONE - RHO) * gradient[axis] * gradient[axis] + _TINY
+        move = np.sqrt((past_moves + ADADELTA_EPSILON) / (square[axis] + ADADELTA_EPSILON)) * gradient[axis]
+        moves[axis] = RHO * past_moves + (_ONE - RHO) * move * move + _TINY
         weights[axis] -= rate * move
 
 
@@ -45,7 +46,7 @@ def _adadelta(
 def _adagrad(weights: np.ndarray, gradient: np.ndarray, square: np.ndarray, rate: np.float32) -> None:
     for axis in range(len(weights)):
         square[axis] += gradient[axis] * gradient[axis] + _TINY
-        weights[axis] -= rate * gradient[axis] / (np.sqrt(square[axis]) + _ADAGRAD_EPSILON)
+        weights[axis] -= rate * gradient[axis] / (np.sqrt(square[axis]) + ADAGRAD_EPSILON)
 
 
 @float_kernel
@@ -100,6 +101,12 @@ def _update(
                 vector[axis] *= shrink
 
 
+def shrinkage(recipe: Recipe, parameter: Parameter) -> tuple[float, float]:
+    """The weight decay and the L2 penalty. Biases need none, and decay would pull word vectors from their meaning."""
+    is_matrix = len(parameter.shape) == 2
+    return recipe.weight_decay * (is_matrix and not parameter.per_word), recipe.l2 * parameter.penalty * is_matrix
+
+
 class RowOptimiser:
     """One of `OPTIMISERS` for one array, in place. It is given gradients of a batch's summed loss."""
 
@@ -112,9 +119,7 @@ class RowOptimiser:
         self._last_steps = np.zeros(self.row_count, np.int64)
         self._method, self._scale = OPTIMISERS.index(recipe.optimiser), np.float32(1 / batch_size)
         self._pace, self._max_norm = float(parameter.pace), float(parameter.max_norm)
-        # Decay would pull pretrained vectors away from their meaning, and biases need none.
-        self._decay = recipe.weight_decay if weights.ndim == 2 and not parameter.per_word else 0.0
-        self._l2 = np.float32(recipe.l2 * parameter.penalty if weights.ndim == 2 else 0)
+        self._decay, self._l2 = shrinkage(recipe, parameter)
 
     @property
     def memory(self) -> dict[str, np.ndarray]:
@@ -129,4 +134,14 @@ class RowOptimiser:
         shares = tuple(gradient.reshape(-1, self._width) for gradient in gradients)
         arrays = self._weights, self._state, self._last_steps, rows, places, shares
         total, kept = np.empty(self._width, np.float32), np.float32(max(0, 1 - rate * self._decay))
-        _update(*arrays, self._scale, total, self._method, step, rate * self._pace, kept, self._l2, self._max_norm)
+        _update(
+            *arrays,
+            self._scale,
+            total,
+            self._method,
+            step,
+            rate * self._pace,
+            kept,
+            np.float32(self._l2),
+            self._max_norm,
+        )

@@ -1,7 +1,7 @@
 """What a user asks of a training run, checked before any work starts."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from numbers import Integral, Real
 from typing import Any
@@ -12,9 +12,13 @@ from convlet.networks.recipe import Recipe, checked_settings
 from convlet.runtime import Model
 from convlet.support.threads import thread_count
 from convlet.text.inputs import Kind
+from convlet.training.devices import checked_device
 from convlet.training.older_model import inherited_settings
+from convlet.training.team import Team
 from convlet.vectors.sources import files_of, sources_of
 from convlet.vectors.wordnet import wordnet_folder
+
+_ALONE = Team()
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,8 @@ class Options:
     settings: dict[str, Any]
     kind: Kind
     older: Model | None = None
+    device: str = "cpu"
+    team: Team = _ALONE
 
     @staticmethod
     def checked(
@@ -37,6 +43,7 @@ class Options:
         device: str,
         settings: Mapping[str, Any],
         older: Model | None = None,
+        team: Team = _ALONE,
     ) -> "Options":
         allowed = settings_of(model, kind)
         if validation_fraction is not None and not (
@@ -45,10 +52,9 @@ class Options:
             raise SettingError(f"validation_fraction is {validation_fraction!r}, but it must be from 0 to 0.9.")
         if not isinstance(seed, Integral) or seed < 0:
             raise SettingError(f"The seed is {seed!r}, but it must be a whole number, 0 or more.")
-        if device != "cpu":
-            raise SettingError(f"The device is {device!r}, but this version trains only on 'cpu'.")
         fraction = None if validation_fraction is None else float(validation_fraction)
-        options = Options(model, fraction, int(seed), thread_count(n_jobs), checked_settings(settings), kind, older)
+        threads = max(1, thread_count(None) // team.local_size) if n_jobs is None else thread_count(n_jobs)
+        options = Options(model, fraction, int(seed), threads, checked_settings(settings), kind, older, team=team)
         if spare := [name for name in options.settings if name not in allowed]:
             raise SettingError(
                 f"The model {model!r} for {kind}s has no setting {spare[0]!r}. It has: {', '.join(allowed)}."
@@ -63,7 +69,9 @@ class Options:
             wordnet_folder()
         if find_spec("torch") is None:
             raise TrainingError("Training needs PyTorch. Install convlet with its extra: pip install '.[train]'")
-        return options
+        if network.layout.trees and str(device).lower() != "cpu":
+            raise SettingError(f"The model {model!r} follows each text's own tree, and so trains only on 'cpu'.")
+        return replace(options, device=checked_device(device, team.local_rank))
 
     def facts(self) -> list[Any]:
         """All that decides a new model, but for the rows and the threads. A file of vectors counts by its date."""

@@ -31,7 +31,8 @@ def made_up_texts(older: Model, texts: Sequence[str], random: np.random.Generato
         older.probabilities(words.tolist(), threads) ** _SHARPNESS / (np.arange(len(words)) + _ZIPF_SHIFT)[:, None]
     )
     count = int(np.clip(older.header["training"].get("rows", 0), _FEWEST_TEXTS, _MOST_TEXTS))
-    chosen = [texts[row][: 20 * _MOST_TOKENS] for row in random.choice(len(texts), _PATTERNS)]
+    chosen = older.inputs.texts_of([texts[row] for row in random.choice(len(texts), _PATTERNS)])
+    chosen = [text[: 20 * _MOST_TOKENS] for text in chosen]
     patterns = [[word for word, _, _ in tokens[:_MOST_TOKENS]] or [""] for tokens in tokenise(chosen, older.alphabet)]
     stays = {word: _MOST_KEPT * _KEPT_RANK / (_KEPT_RANK + rank) for rank, word in enumerate(words)}
     made = []
@@ -46,7 +47,7 @@ def made_up_texts(older: Model, texts: Sequence[str], random: np.random.Generato
 
 def rehearsal(older: Model, texts: Sequence[str], places: np.ndarray, seed: int, threads: int) -> Lessons:
     """The network is to go on answering as it did alone, and the n-gram term as the whole model did."""
-    made = made_up_texts(older, older.inputs.texts_of(texts), np.random.default_rng(seed), threads)
+    made = made_up_texts(older, texts, np.random.default_rng(seed), threads)
     weight, bias = output_layer(older).values()
     alone = Lessons.of(made, older.task, older.embed(made, threads) @ weight.T + bias, places)
     return Lessons.of(made, older.task, older.scores(made, threads), places)._replace(shares=alone.shares)

@@ -1,5 +1,6 @@
 """The rows of one run: the job's own, a treebank's phrases, another model's lessons, and which of them are held out."""
 
+from itertools import chain, compress, islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from convlet.networks import build
 from convlet.tasks import SingleLabel, Targets
 from convlet.tasks.bags import number_bags
 from convlet.text.inputs import Inputs
+from convlet.text.stored import stored
 from convlet.text.trees import Tree, is_treebank
 
 if TYPE_CHECKING:
@@ -32,21 +34,21 @@ class Rows:
         options, recipe, used = job.options, job.options.recipe(len(job.weights)), np.flatnonzero(job.weights)
         layout = build(options.model, options.kind, recipe).layout
         texts, trees, step = job.texts, list[Tree](), layout.inputs_per_row
-        self.is_treebank = not layout.entities and is_treebank(texts[: len(texts) - step * job.dev_rows])
+        self.is_treebank = not layout.entities and is_treebank(islice(texts, len(texts) - step * job.dev_rows))
         if self.is_treebank or layout.trees:
             trees = Inputs(options.kind, self.is_treebank, layout.trees, recipe.tokens, job.task.classes).trees_of(
                 texts
             )
             texts = [tree.text for tree in trees]
-        self.texts = [texts[place] for place in (step * used[:, None] + range(step)).ravel().tolist()]
+        self.texts = texts if job.weights.all() else stored(compress(texts, job.weights.repeat(step)))
         self.targets, self.weights, self._classes = job.targets.select(used), job.weights[used], len(job.task.classes)
 
         self.own = np.arange(len(used)) < len(used) - job.dev_rows
-        self.own_texts, same = step * int(self.own.sum()), [job.groups[row] for row in used.tolist()]
+        self.own_texts = step * int(self.own.sum())
         held = np.isin(used, job.split(random)[1])
         self.bags: np.ndarray | None = None
         if recipe.bags:
-            held = held[self._gather_bags(same)]
+            held = held[self._gather_bags([job.groups[row] for row in used.tolist()])]
         self.held, self.first = np.flatnonzero(held), ~held
         self.matrix = self._matrix(self.targets)
         self.shares = self.matrix.T @ (self.weights * self.own).astype(np.float64) / self.weights[self.own].sum()
@@ -63,7 +65,7 @@ class Rows:
             self._add(lessons.texts, lessons.answers, np.ones(self.lessons), True, True)
 
     def _add(self, texts: list[str], targets: Targets, weights: np.ndarray, own: Any, first: Any) -> None:
-        self.texts, self.targets = self.texts + texts, self.targets.followed_by(targets)
+        self.texts, self.targets = stored(chain(self.texts, texts)), self.targets.followed_by(targets)
         self.weights, self.matrix = np.append(self.weights, weights.astype(np.float32)), self._matrix(self.targets)
         self.own = np.append(self.own, np.broadcast_to(own, len(weights)))
         self.first = np.append(self.first, np.broadcast_to(first, len(weights)))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from convlet.support.arrays import Arrays
+from convlet.training.team import Team
 from convlet.training.trainer import Trainer
 
 Progress = Callable[[float], None]  # Called with the share of the work that is done.
@@ -32,15 +33,25 @@ class Schedule:
         if not self._trainer.changing.acquire(timeout=5):
             raise TimeoutError("the weights are still changing")
         try:
-            counters = self._trainer.counters | {"results": list(self._results), "done": self._done}
-            yield counters, self._trainer.memory | {_KEPT + name: array for name, array in self._kept.items()}
+            counters = {"steps": self._trainer.steps, "results": list(self._results), "done": self._done}
+            yield counters, self._trainer.memory() | {_KEPT + name: array for name, array in self._kept.items()}
         finally:
             self._trainer.changing.release()
 
     def restore(self, counters: dict[str, Any], arrays: Arrays) -> None:
-        self._trainer.restore(counters, arrays)
-        self._results, self._done = counters["results"], counters["done"]
+        self._trainer.restore(arrays)
+        self._trainer.steps, self._results, self._done = counters["steps"], counters["results"], counters["done"]
         self._kept = {name.removeprefix(_KEPT): array for name, array in arrays.items() if name.startswith(_KEPT)}
+
+    def match_leader(self, team: Team) -> None:
+        """Start from where the team's leader is, which may have read a checkpoint."""
+
+        def state() -> tuple[dict[str, Any], dict[str, Any]]:
+            with self.state() as own:
+                return own
+
+        if team.size > 1:
+            self.restore(*team.from_leader(state))
 
     def remembered(self, measure: Callable[[], Any]) -> Any:
         """`measure()`, which may depend on the present weights, and has to be fit for JSON."""
@@ -51,17 +62,17 @@ class Schedule:
 
     @property
     def _has_caught_up(self) -> bool:
-        return self._steps >= self._trainer.counters["steps"]
+        return self._steps >= self._trainer.steps
 
     def _rate(self, epoch: int) -> float:
         return self._recipe.learning_rate * (1 - epoch / self._recipe.epochs if self._recipe.decay else 1)
 
     def _epoch(self, rows: np.ndarray, first_rate: float, last_rate: float) -> None:
-        order, size = self._random.permutation(rows), self._recipe.batch_size
-        for start in range(0, len(order), size):
+        batches = self._trainer.batches(rows, self._random)
+        for number, batch in enumerate(batches):
             if self._has_caught_up:
-                done = start / len(order)
-                self._trainer.step(order[start : start + size], first_rate + (last_rate - first_rate) * done)
+                done = number / len(batches)
+                self._trainer.step(batch, first_rate + (last_rate - first_rate) * done)
                 self._done = (self._passes + done) / self._recipe.epochs
                 self._progress(self._done)
             self._steps += 1
@@ -70,16 +81,16 @@ class Schedule:
 
     def _search(self, rows: np.ndarray, epochs: int, patience: int, acceptable: Callable[[], bool]) -> None:
         """Train, then go back to the last epoch that was acceptable."""
-        weights, kept_epoch = self._trainer.weights, 0
+        kept_epoch = 0
         while self.epochs < min(epochs, kept_epoch + patience):
             self._epoch(rows, self._rate(self.epochs), self._rate(self.epochs + 1))
             if acceptable():
                 kept_epoch = self.epochs
                 if self._has_caught_up:
-                    self._kept = {name: array.copy() for name, array in weights.items()}
+                    self._kept = {name: array.copy() for name, array in self._trainer.weights().items()}
         with self._trainer.changing:
-            for name, array in self._kept.items() if self._has_caught_up else ():
-                weights[name][...] = array
+            if self._has_caught_up:
+                self._trainer.set_weights(self._kept)
             self._kept = {}
         self.epochs = kept_epoch
 

@@ -9,9 +9,9 @@ from convlet.metrics.headline import headline
 from convlet.tasks import MultiLabel, Regression, Task
 from convlet.tasks.abstention import calibration_of, decisions
 from convlet.training.blend import NETWORK_ALONE, Blend, fit_blend
+from convlet.training.losses import Loss
 from convlet.training.rows import Rows
 from convlet.training.thresholds import best_thresholds
-from convlet.training.trainer import Loss
 
 
 def verdict_on(

@@ -30,10 +30,10 @@ class Coverage(NamedTuple):
 
 def coverage_of(spec: str, pieces: Pieces, corpus: Corpus, say: Callable[[str], None]) -> list[Coverage]:
     """Also reports it, with a warning for a source that covers little."""
-    found = []
+    found, uses = [], corpus.counts()
     for source, table in zip(sources_of(spec), pieces.tables, strict=True):
         counts = np.diff(Pieces([table]).split(corpus.words).offsets)
-        shares = (counts > 0).mean(), (counts > 0)[corpus.ids].mean(), (counts == 1).mean()
+        shares = (counts > 0).mean(), uses[counts > 0].sum() / uses.sum(), (counts == 1).mean()
         found.append(Coverage(source.public_name, *map(float, shares)))
         if found[-1].tokens < _POOR:
             advice = "Check that they are for this language, and that the setting `tokens` splits words as they do."

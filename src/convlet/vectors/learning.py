@@ -26,8 +26,8 @@ class Learner:
     def __init__(
         self, texts: Sequence[str], tokens: str, min_count: int, dimensions: int, window: int, seed: int
     ) -> None:
-        corpus = Corpus.from_texts([*texts, ""], Alphabet.from_unicode().splitting(tokens))
-        self.words = corpus.words[: min(int((np.bincount(corpus.ids) >= min_count).sum()), _MOST_WORDS)]
+        corpus = Corpus.from_texts([*texts, ""], Alphabet.from_unicode().splitting(tokens), wanted=_MOST_WORDS)
+        self.words = corpus.words[: (corpus.counts()[:_MOST_WORDS] >= min_count).sum()]
         kept = corpus.ids < len(self.words)
         self._ids, self._offsets = corpus.ids[kept], offsets_of(kept)[corpus.offsets]
         self._dimensions, self._window, self._seed = dimensions, window, seed

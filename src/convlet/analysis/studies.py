@@ -1,0 +1,47 @@
+"""Where a search keeps its trials."""
+
+import re
+import time
+from pathlib import Path
+from typing import Any
+
+from convlet.errors import SettingError
+from convlet.support.cache import cache_file
+from convlet.support.files import check_writable
+
+_ATTEMPTS = 4  # Workers that start together race to create a new database's tables, and all but one fail.
+_SECRET = re.compile(r"(?<=://)[^/]*@|(?<=\?).*")
+
+
+def _storage(optuna: Any, name: str, storage: str | None) -> Any:
+    if storage and "://" in storage:
+        return optuna.storages.RDBStorage(storage)
+    path = Path(storage).expanduser() if storage else cache_file("tuning", f"{name}.log")
+    return path and optuna.storages.JournalStorage(optuna.storages.journal.JournalFileBackend(str(path)))
+
+
+def _check_journal(path: Path) -> None:
+    check_writable(path)
+    if path.exists():
+        with path.open("rb") as stream:
+            if not b'{"op_code"'.startswith(stream.read(10)):
+                raise SettingError(f"{path} holds something other than trials. Name a new file, or a database's URL.")
+
+
+def open_study(optuna: Any, name: str, storage: str | None, pruner: Any) -> Any:
+    """`storage` is a database's URL or a file. Without one, the trials are in the user's cache."""
+    if storage and "://" not in storage:
+        _check_journal(Path(storage).expanduser())
+    for attempt in range(_ATTEMPTS):
+        try:
+            place = _storage(optuna, name, storage)
+            return optuna.create_study(storage=place, pruner=pruner, study_name=name, load_if_exists=True)
+        except Exception as error:  # Optuna's, SQLAlchemy's and each driver's errors share no base.
+            if not storage:
+                raise
+            fault = str(error.__cause__ or error).strip().splitlines()[0][:200]
+            time.sleep(0.2 * attempt)
+    raise SettingError(
+        f"Cannot keep the trials in {_SECRET.sub('', storage or '')} ({_SECRET.sub('', fault)}). Check the URL, that "
+        "the database exists and that its driver is installed."
+    )

@@ -1,0 +1,44 @@
+"""Counting the words of any number of texts in bounded memory."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import count
+
+import numpy as np
+
+from convlet.support.arrays import commonest
+
+FORGOTTEN = " "  # Stands for every word that was too rare to keep. No token is a space.
+
+
+class WordCounter:
+    """Gives each new word a number. Past `most` words it forgets the rarer half, which start again if they recur."""
+
+    def __init__(self, most: int, known: Sequence[str]) -> None:
+        self._most, self._numbers = max(most, 2 * len(known)), defaultdict[str, int](count().__next__)
+        self._counts, self._given = np.zeros(0, np.int64), 0
+        self.add(known, len(known) // np.arange(1, len(known) + 1))  # Zipf's law.
+
+    def add(self, words: Sequence[str], counts: np.ndarray) -> np.ndarray:
+        """The numbers of some distinct words."""
+        numbers = np.fromiter(map(self._numbers.__getitem__, words), np.int32, len(words))
+        self._given = max(self._given, int(numbers.max(initial=-1)) + 1)
+        if self._given > len(self._counts):
+            self._counts = np.pad(self._counts, (0, self._given))
+        self._counts[numbers] += counts
+        if len(self._numbers) > self._most:
+            kept = zip(*self._commonest(self._most // 2), strict=True)
+            self._numbers = defaultdict(self._numbers.default_factory, kept)
+        return numbers
+
+    def _commonest(self, most: int) -> tuple[list[str], list[int]]:
+        words, numbers = list(self._numbers), np.fromiter(self._numbers.values(), np.int64)
+        order = commonest(self._counts[numbers], most)
+        return [words[place] for place in order.tolist()], numbers[order].tolist()
+
+    def ranked(self) -> tuple[list[str], np.ndarray]:
+        """The words from the commonest, and the place among them of each number that was given."""
+        words, numbers = self._commonest(self._most)
+        ranks = np.full(self._given, len(words), np.int32)
+        ranks[numbers] = np.arange(len(words))
+        return words + [FORGOTTEN] * (len(words) < self._given), ranks

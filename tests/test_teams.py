@@ -1,0 +1,121 @@
+"""Several processes on loopback: training under torchrun, and tuning through one database."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from conftest import CONVLET, SMALL, delimited, reviews
+
+from convlet import SettingError, TextClassifier, load
+
+TORCHRUN = sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"
+TWO = *TORCHRUN, "--nproc-per-node", "2"
+LOOPBACK = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's loopback and /proc")
+
+
+@pytest.fixture
+def data(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", LOOPBACK.setdefault("XDG_CACHE_HOME", str(tmp_path)))
+    Path("a.csv").write_text(delimited([("text", "label"), *zip(*reviews(401), strict=True)]))
+    return "a.csv", *SMALL, "--threads", "1"
+
+
+def run(*words):
+    done = subprocess.run(words, capture_output=True, text=True, env=LOOPBACK, timeout=240)
+    assert done.returncode == 0, done.stderr
+    return done.stderr
+
+
+@linux_only
+@pytest.mark.parametrize(
+    "device",
+    [
+        "cpu",
+        "torch-cpu",
+        pytest.param("cuda", marks=pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")),
+    ],
+)
+def test_two_processes_learn_what_one_does(convlet, data, device):
+    # Without chance or int8 products, they differ only in the order of their sums. 321 rows leave a last batch of one.
+    settings = "dropout=0", "adversarial=0", "dimensions=8", "max_words=25", "batch_size=40", "validation_fraction=0"
+    settings += "optimiser=sgd", "learning_rate=0.3", "epochs=4"
+    words = "train", *data, "--device", device, *(word for setting in settings for word in ("--set", setting))
+    convlet(*words, "-o", "one")
+    messages = run(*TWO, "-m", "convlet", *words, "-o", "two")
+    assert messages.count("Saved two") == messages.count("401 rows") == 1
+    one, two = (load(name).model_.arrays["output.weight"] for name in ("one", "two"))
+    np.testing.assert_allclose(two, one, atol=(1e-4 if device == "cpu" else 0.03) * abs(one).max())
+
+
+def worker(agent, rank):
+    for child in Path(f"/proc/{agent}/task/{agent}/children").read_text().split():
+        if f"\0RANK={rank}\0".encode() in b"\0" + Path(f"/proc/{child}/environ").read_bytes():
+            return int(child)
+    raise LookupError
+
+
+@linux_only
+def test_training_resumes_after_a_worker_dies(data):
+    words = "-m", "convlet", "train", *data, "-o", "two", "--set", "epochs=150", "--set", "stopping=best"
+    command, messages = [*TWO, "--max-restarts", "1", *words, "--checkpoints", "kept"], ""
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=LOOPBACK) as agent:
+        try:
+            while "25%" not in messages:
+                messages += agent.stderr.readline() or pytest.fail(messages)
+            os.kill(worker(agent.pid, rank=1), signal.SIGKILL)
+            messages += agent.communicate(timeout=240)[1]
+        finally:
+            agent.terminate()
+    assert agent.returncode == 0, messages
+    assert int(re.search(r"Resuming from the checkpoint at (\d+)%", messages)[1]) >= 25
+    assert load("two").score(*reviews(300, seed=1)) > 0.95
+    assert not list(Path("kept").iterdir())
+
+
+@linux_only
+def test_processes_with_different_rows_are_refused(data):
+    Path("1.csv").write_text(Path("a.csv").read_text().replace("good", "nice"))
+    Path("a.csv").rename("0.csv")
+    command = *TWO, "--no-python", "sh", "-c", 'exec "$0" -m convlet train $RANK.csv -o m --vectors random'
+    done = subprocess.run([*command, sys.executable], capture_output=True, text=True, env=LOOPBACK, timeout=240)
+    assert done.returncode
+    assert "Process 1 has other rows or settings" in done.stderr
+    assert not Path("m").exists()
+
+
+def test_two_workers_share_one_study(data):
+    optuna = pytest.importorskip("optuna")
+    TextClassifier(vectors="random", dimensions=16, maps=8).fit(*reviews(200))  # Compiles the kernels.
+    command = *CONVLET, "tune", *data, "--minutes", "0.35", "--storage", "sqlite:///trials.db"
+    started = time.monotonic()
+    workers = [subprocess.Popen([*command, "-o", name], stderr=subprocess.PIPE, text=True) for name in "ab"]
+    messages = [own.communicate(timeout=240)[1] for own in workers]
+    assert [own.returncode for own in workers] == [0, 0], messages
+    first, second = (set(re.findall(r"^Trial (\d+):", own, re.MULTILINE)) for own in messages)
+    assert first, time.monotonic() - started
+    assert second
+    assert first.isdisjoint(second)
+    (name,) = optuna.get_all_study_names("sqlite:///trials.db")
+    trials = optuna.load_study(study_name=name, storage="sqlite:///trials.db").trials
+    assert {str(trial.number + 1) for trial in trials if trial.state.name == "COMPLETE"} == first | second
+    assert load("a").model_.header["training"]["tuning"]["trials"] > len(first)
+
+
+def test_a_storage_that_cannot_work_is_refused_and_its_password_is_not_shown(convlet, data):
+    pytest.importorskip("optuna")
+    before = Path("a.csv").read_bytes()
+    status, _, messages = convlet("tune", *data, "-o", "m", "--minutes", 1, "--storage", "nosuch://me:hunter2@/x")
+    assert (status, "Cannot keep the trials" in messages, "hunter2" in messages) == (2, True, False)
+    status, _, messages = convlet("tune", *data, "-o", "m", "--minutes", 1, "--storage", "a.csv")
+    assert (status, "other than trials" in messages, Path("a.csv").read_bytes()) == (2, True, before)
+    with pytest.raises(SettingError, match="Set random_state"):
+        TextClassifier().tune(*reviews(200), minutes=1, storage="trials.log")
