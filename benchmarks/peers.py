@@ -28,7 +28,7 @@ def split(text):
 class FastText:
     """`seconds` covers only fastText's own training call. Autotune chooses on a tenth of the rows."""
 
-    def __init__(self, texts, labels, tuning_seconds=0, threads=1, size=None):
+    def __init__(self, texts, labels, tuning_seconds=0, threads=1, size=None, **changes):
         lines = [f"__label__{label} {split(text)}\n" for text, label in zip(texts, labels, strict=True)]
         random.Random(0).shuffle(lines)
         with tempfile.TemporaryDirectory() as folder:
@@ -37,7 +37,7 @@ class FastText:
             train.write_text("".join(lines[held:]), encoding="utf-8")
             validation.write_text("".join(lines[:held]), encoding="utf-8")
             tuning = {"autotuneValidationFile": str(validation), "autotuneDuration": tuning_seconds}
-            settings = tuning if tuning_seconds else {"wordNgrams": 2, "epoch": 50, "lr": 0.5}
+            settings = tuning if tuning_seconds else {"wordNgrams": 2, "epoch": 50, "lr": 0.5} | changes
             started = time.perf_counter()
             self.model = fasttext.train_supervised(str(train), thread=threads, verbose=0, **settings)
             self.seconds = time.perf_counter() - started

@@ -70,7 +70,8 @@ def kernel_scores(linear, texts, words):
     tokens = Tokens(ALPHABET, key_table(keys_of(words)), len(texts), sum(map(len, texts)))
     tokens.read(texts)
     scores = np.zeros((len(texts), 4), np.float32)
-    NgramTerm(linear.arrays(1.0), 4).step(tokens, scores)(len(texts))
+    for step in NgramTerm(linear.arrays(1.0), 4).steps(tokens, scores):
+        step(len(texts))
     return scores
 
 

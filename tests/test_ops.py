@@ -98,7 +98,8 @@ def test_low_precision_products_stay_close(case, monkeypatch):
 @pytest.mark.parametrize("words", [0, 1, 33])
 def test_the_product_is_right_at_any_size(words, dimensions):
     vectors, weights = np.split(np.random.default_rng(0).normal(size=(words + 5, dimensions)).astype("f"), [words])
-    table, word_scales, row_scales = autograd._responses(vectors, weights)
+    (words, word_scales), (rows, row_scales) = autograd._scaled(vectors, weights)
+    table = autograd._responses(words, rows)
     np.testing.assert_allclose(
         table * word_scales[:, None] * row_scales, vectors @ weights.T, atol=0.05 * dimensions**0.5
     )

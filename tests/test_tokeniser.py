@@ -79,8 +79,9 @@ def test_the_alphabet_survives_storage():
         np.testing.assert_array_equal(before, after)
 
 
-@given(st.sets(st.integers(0, 2**64 - 1), max_size=40), st.integers(0, 2**64 - 1))
-def test_key_table_matches_a_dict(keys, other):
+@given(st.sets(st.text(), max_size=200), st.text())
+def test_key_table_matches_a_dict(words, unseen):
+    *keys, other = keys_of([*words, unseen]).tolist()
     places = {key: place for place, key in enumerate(keys)}
     table = key_table(np.array(list(keys), np.uint64))
     for key in [*keys, other]:

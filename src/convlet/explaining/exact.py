@@ -13,6 +13,7 @@ from convlet.networks.kim import KimNonStatic
 from convlet.ops.autograd_kernels import conv_max
 from convlet.ops.dense import activated
 from convlet.runtime import Model
+from convlet.support.lanes import WIDE
 from convlet.text.keys import number_distinct
 
 
@@ -48,17 +49,12 @@ class Trace:
         self._vectors[unseen] = (
             len(network.frozen_by_channel) * buffers.unseen_vectors(~ids[unseen]) if model.pieces else 0
         )
-        self._responses, lags = self._vectors @ arrays["conv.weight"].T, self._filters.lag_starts
-        self._sums, ends = (np.empty((len(texts), self._filters.count), kind) for kind in (np.float32, np.int32))
-        ones, scratch = (
-            np.ones(max(self._responses.shape), np.float32),
-            np.empty((len(lags), self._filters.count), np.float32),
-        )
-        conv_max(
-            self._words.astype(np.int32), self.offsets, self._responses, ones, ones, lags, scratch, self._sums, ends
-        )
+        self._responses = self._vectors @ arrays["conv.weight"].T
+        self._sums, ends = np.empty((2, len(texts), self._filters.count), np.float32)
+        ones, blocks = np.ones(max(self._responses.shape), np.float32), self._filters.blocks(WIDE)
+        conv_max(self._words, self.offsets, self._responses, ones, ones, blocks, self._sums, ends)
         self._sums += arrays["conv.bias"]
-        self.winners = Winners(activated(np, self._sums, network.recipe.activation), ends)
+        self.winners = Winners(activated(np, self._sums, network.recipe.activation), ends.astype(np.int32))
 
     def shares(self, directions: np.ndarray) -> np.ndarray:
         """What each token adds to its text's scores times that text's row of `directions`. Biases belong to none."""

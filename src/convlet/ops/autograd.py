@@ -19,9 +19,11 @@ from convlet.ops.flat import FlatOps, Ragged
 from convlet.ops.interface import SCAN_WEIGHTS, Filters
 from convlet.ops.primitives import Result
 from convlet.ops.primitives.recurrence import scan
-from convlet.support.arrays import aligned_empty, quantise, round_up
+from convlet.support.arrays import quantise
+from convlet.support.lanes import WIDE
 
-_LANES = 64
+Scaled = tuple[np.ndarray, np.ndarray]  # A matrix, and a scale for each of its rows.
+
 _FEWEST_INT8_DIMENSIONS = 16  # There is nothing to gain below this, and with 1 torch's int8 product is wrong.
 _LARGE_LAYER = 100_000  # In weights. Below this, converting to bfloat16 costs more than it saves.
 
@@ -31,16 +33,16 @@ def processor_has(feature: str) -> bool:
     return bool(torch.cpu.get_capabilities().get(feature))
 
 
-def _responses(vectors: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """`vectors @ weights.T`, as a table and the scales of its rows and columns.
-
-    With VNNI, int8 is several times faster than float32, and it is what prediction uses.
-    """
+def _scaled(vectors: np.ndarray, weights: np.ndarray) -> tuple[Scaled, Scaled]:
+    """With VNNI, int8 is several times faster than float32, and it is what prediction uses."""
     if vectors.shape[1] < _FEWEST_INT8_DIMENSIONS or not processor_has("avx512_vnni"):
-        table = torch.from_numpy(vectors) @ torch.from_numpy(weights).T
-        return table.numpy(), np.ones(len(vectors), np.float32), np.ones(len(weights), np.float32)
-    (vectors, word_scales), (weights, row_scales) = quantise(vectors), quantise(weights)
-    return torch._int_mm(torch.from_numpy(vectors), torch.from_numpy(weights.T)).numpy(), word_scales, row_scales
+        return (vectors, np.ones(len(vectors), np.float32)), (weights, np.ones(len(weights), np.float32))
+    return quantise(vectors), quantise(weights)
+
+
+def _responses(vectors: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    multiply = torch._int_mm if vectors.dtype == np.int8 else torch.mm
+    return multiply(torch.from_numpy(vectors), torch.from_numpy(weights.T)).numpy()
 
 
 def as_array(tensor: Tensor) -> np.ndarray:
@@ -50,21 +52,27 @@ def as_array(tensor: Tensor) -> np.ndarray:
 def _conv_max(
     vectors: np.ndarray, weights: np.ndarray, *, ids: np.ndarray, offsets: np.ndarray, filters: Filters, frozen: bool
 ) -> Result:
-    out, lag_starts = np.empty((len(offsets) - 1, filters.count), np.float32), filters.lag_starts
-    ends, sums = np.empty(out.shape, np.int32), np.empty((len(lag_starts), filters.count), np.float32)
-    kernels.conv_max(ids, offsets, *_responses(vectors, weights), lag_starts, sums, out, ends)
+    (words, word_scales), (rows, row_scales) = _scaled(vectors, weights)
+    out, ends = np.empty((2, len(offsets) - 1, filters.count), np.float32)
+    kernels.conv_max(ids, offsets, _responses(words, rows), word_scales, row_scales, filters.blocks(WIDE), out, ends)
+
+    def terms_for(matrix: np.ndarray) -> kernels.Terms:
+        most = len(out) * len(rows) + 1
+        return np.empty(most, np.int32), np.empty(most, np.float32), np.zeros(len(matrix) + 1, np.int64)
 
     def backward(gradient: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        distinct, dimensions = vectors.shape
-        space = aligned_empty((distinct + 1, 2, round_up(dimensions, _LANES)), np.float32)
-        space.fill(0)
-        words, rows = space[:distinct], space[distinct]
-        words[:, 0, :dimensions] = vectors
-        for_weights, texts = np.empty_like(weights), np.empty(len(ends), np.int64)
-        kernels.conv_max_backward(
-            ids, offsets, lag_starts, ends, gradient, weights, words, rows, texts, not frozen, for_weights
+        by_row, by_word, for_words, for_rows = (
+            terms_for(rows),
+            terms_for(words),
+            *map(np.empty_like, (vectors, weights)),
         )
-        return words[:, 1, :dimensions], for_weights
+        if len(ids):
+            kernels.list_winners(ids, offsets, filters.lag_starts, ends.T.copy(), gradient.T.copy(), by_row)
+        kernels.add_terms(by_row, words, word_scales, for_rows)
+        if not frozen:
+            kernels.transpose(by_row, by_word)
+            kernels.add_terms(by_word, rows, row_scales, for_words)
+        return for_words, for_rows
 
     return out, backward
 

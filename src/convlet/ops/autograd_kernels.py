@@ -2,8 +2,11 @@
 
 import numpy as np
 
-from convlet.support.arrays import add_scaled
-from convlet.support.jit import float_kernel, kernel, prefetch_row
+from convlet.support.jit import kernel, opaque
+from convlet.support.lanes import WIDE, if_greater, load, multiply_add, store, zeros
+
+# Row i of a result is the sum of `factors[k]` times the row `sources[k]` of a matrix, for k in `offsets[i:i + 2]`.
+Terms = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 @kernel
@@ -13,90 +16,84 @@ def conv_max(
     table: np.ndarray,
     word_scales: np.ndarray,
     row_scales: np.ndarray,
-    lag_starts: np.ndarray,
-    sums: np.ndarray,
+    blocks: np.ndarray,
     out: np.ndarray,
     ends: np.ndarray,
 ) -> None:
-    """Each filter's largest response, and the position in the text at which that window ends.
+    """Each filter's largest response, and the position in the text at which that window ends, as a float.
 
-    A word's response to a row of weights is `table[word, row]` times both their scales. `sums[lag]` is the response so
-    far of the windows that end `lag` tokens from now. Ties go to the earlier window.
+    A word's response to a row of weights is `table[word, row]` times both their scales. Ties go to the earlier window.
+    `blocks` are `Filters.blocks` of `WIDE`.
     """
-    lags = len(lag_starts) - 1
-    for text in range(len(offsets) - 1):
-        words, best, end = ids[offsets[text] : offsets[text + 1]], out[text], ends[text]
-        sums[:] = 0
-        best[:] = -np.inf if len(words) else 0
-        end[:] = 0
-        for position, word in enumerate(words):
-            for lag in range(lags):
-                part, current, earlier = table[word, lag_starts[lag] : lag_starts[lag + 1]], sums[lag], sums[lag + 1]
-                scale, scales = word_scales[word], row_scales[lag_starts[lag] :]
-                for index in range(len(part)):
-                    current[index] = earlier[index] + np.float32(part[index]) * scale * scales[index]
-            _keep_best(sums[0], position, best, end)
-        for lag in range(1, lags):
-            _keep_best(sums[lag, : lag_starts[lag + 1] - lag_starts[lag]], len(words) - 1 + lag, best, end)
+    for block in blocks:
+        first, size, width = block[0], block[1], block[2]
+        for text in range(len(offsets) - 1):
+            words = ids[offsets[text] : offsets[text + 1]]
+            best, end = zeros(WIDE) - (np.inf if len(words) else 0), zeros(WIDE)
+            for position in range(len(words) + width - 1):
+                total = zeros(WIDE)
+                for lag in range(max(0, position - len(words) + 1), min(width, position + 1)):
+                    word, row = np.uint32(words[np.uint64(opaque(position - lag))]), block[np.uint64(3 + lag)]
+                    responses = load(table, (word, row), WIDE) * word_scales[word]
+                    total = multiply_add(responses, load(row_scales, (row,), WIDE), total)
+                # A NaN stays, so that a diverged run is noticed.
+                best, end = if_greater(best, total, best, total), if_greater(total, best, position, end)
+            store(out[text, first : first + size], (0,), best)
+            store(ends[text, first : first + size], (0,), end)
 
 
 @kernel
-def _keep_best(responses: np.ndarray, position: int, best: np.ndarray, end: np.ndarray) -> None:
-    for index in range(len(responses)):
-        # Written so that NaN wins, and a diverged run is noticed.
-        worse = responses[index] <= best[index]
-        end[index] = end[index] if worse else np.int32(position)
-        best[index] = best[index] if worse else responses[index]
-
-
-@float_kernel
-def conv_max_backward(
+def list_winners(
     ids: np.ndarray,
     offsets: np.ndarray,
     lag_starts: np.ndarray,
     ends: np.ndarray,
     gradient: np.ndarray,
-    weights: np.ndarray,
-    words: np.ndarray,
-    rows: np.ndarray,
-    texts: np.ndarray,
-    wants_words: bool,
-    weights_gradient: np.ndarray,
+    by_row: Terms,
 ) -> None:
-    """Touch only each filter's winning window.
+    """Only each filter's winning window has a gradient. List the words that each row of weights met there.
 
-    `words[word]` holds a word's vector and then its gradient, and `rows` has room for a row of weights and its
-    gradient. Both are aligned and padded with zeros to whole vector registers, so that no loop has a slow tail.
+    `ends` and `gradient` have the shape (filters, texts).
     """
-    own, total = rows[0], rows[1]
-    for index in range(gradient.shape[1]):
-        # Dropout and ReLU zero about half of the gradient, at random. Listing the rest saves mispredicted branches.
-        active = 0
-        for text in range(len(gradient)):
-            texts[active] = text
-            active += gradient[text, index] != 0
-        for lag in range(len(lag_starts) - 1):
-            row = lag_starts[lag] + index
-            if row >= lag_starts[lag + 1]:
-                break
-            source, result = weights[row], weights_gradient[row]
-            for axis in range(len(source)):
-                own[axis] = source[axis]
-            total[:] = 0
-            prefetch_row(weights, row + 1)
-            prefetch_row(weights_gradient, row + 1)
-            for text in texts[:active]:
-                token = offsets[text] + ends[text, index] - lag
-                if offsets[text] <= token < offsets[text + 1]:
-                    vector, slope, factor = words[ids[token], 0], words[ids[token], 1], gradient[text, index]
-                    if wants_words:
-                        for axis in range(len(total)):
-                            total[axis] += factor * vector[axis]
-                            slope[axis] += factor * own[axis]
-                    else:
-                        add_scaled(total, vector, factor)
-            for axis in range(len(result)):
-                result[axis] = total[axis]
+    (words, factors, starts), count = by_row, np.uint64(0)
+    for lag in range(len(lag_starts) - 1):
+        for index in range(lag_starts[lag + 1] - lag_starts[lag]):
+            starts[lag_starts[lag] + index], own_ends, slopes = count, ends[index], gradient[index]
+            for text in range(len(slopes)):
+                # Dropout and ReLU zero about half of the gradient, at random, so a branch would often be guessed wrong.
+                token = offsets[text] + np.int64(own_ends[text]) - lag
+                is_inside = opaque(~(token - offsets[text]) & token - offsets[text + 1]) >> 63
+                words[count], factors[count] = ids[np.uint64(token & is_inside)], slopes[text]
+                count += np.uint64(is_inside & (slopes[text] != 0))
+    starts[-1] = count
+
+
+@kernel
+def transpose(terms: Terms, turned: Terms) -> None:
+    (sources, factors, offsets), (rows, moved, starts) = terms, turned
+    starts[:] = 0
+    for source in sources[: offsets[-1]]:
+        starts[np.uint32(source)] += 1
+    for source in range(1, len(starts)):
+        starts[source] += starts[source - 1]
+    for row in range(len(offsets) - 2, -1, -1):
+        for place in range(offsets[row], offsets[row + 1]):
+            source = np.uint32(opaque(sources[np.uint64(place)]))
+            starts[source] -= 1
+            rows[np.uint64(starts[source])], moved[np.uint64(starts[source])] = row, factors[np.uint64(place)]
+
+
+@kernel
+def add_terms(terms: Terms, matrix: np.ndarray, scales: np.ndarray, out: np.ndarray) -> None:
+    """Each row of `matrix` has a scale. It is read a strip at a time, which stays in the core's cache."""
+    sources, factors, offsets = terms
+    for lane in range(0, out.shape[1], WIDE):
+        for row in range(len(out)):
+            total = zeros(WIDE)
+            for place in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
+                source = np.uint32(opaque(sources[place]))
+                total = multiply_add(load(matrix, (source, lane), WIDE), factors[place] * scales[source], total)
+            store(out, (row, lane), total)
 
 
 @kernel

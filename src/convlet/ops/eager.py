@@ -70,7 +70,9 @@ class _Words(NamedTuple):
 
     def vectors(self) -> np.ndarray:
         out, each_alone = np.empty(self.shape, np.float32), np.arange(len(self.ids) + 1)
-        table_kernels.average(self.ids, each_alone, *self.mixtures, *self.entries, False, out, 0, len(out))
+        table_kernels.average(
+            self.ids, each_alone, *self.mixtures, *self.entries, self.shape[1], False, out, 0, len(out)
+        )
         return out
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Literal, Protocol, TypeVar
 
 import numpy as np
@@ -107,6 +107,19 @@ class Filters:
         """For each width: its first filter, and that filter's rows of weights from the start of a window to its end."""
         widths = sorted(self.widths, reverse=True)
         return [(bank * self.maps, self.lag_starts[:w][::-1] + bank * self.maps) for bank, w in enumerate(widths)]
+
+    @cache  # noqa: B019 (A process has few different ones.)
+    def blocks(self, most: int) -> np.ndarray:
+        """Runs of at most so many filters of one width. Each has its first filter, their number, the width, and that
+        filter's row of weights at each lag."""
+        lags = max(self.widths)
+        return np.array(
+            [
+                [first + at, min(most, self.maps - at), len(rows), *rows[::-1] + at, *[0] * (lags - len(rows))]
+                for first, rows in self.banks()
+                for at in range(0, self.maps, most)
+            ]
+        )
 
     def parameters(self, name: str, dimensions: int, spread: float) -> dict[str, Parameter]:
         return {

@@ -8,7 +8,7 @@ from convlet.ops.entities import PIECES
 from convlet.ops.interface import Filters, Pool
 from convlet.ops.table_kernels import AHEAD, compute_row, expect_rows
 from convlet.ops.tables import Columns, Entries, Part, Table, TableOps, words_of
-from convlet.support.arrays import aligned_empty
+from convlet.support.arrays import aligned_empty, round_up
 from convlet.support.jit import Step, bind, kernel
 from convlet.text.reader import Batch
 
@@ -37,15 +37,14 @@ def _conv_pieces(
     distances: np.ndarray,
     steps: np.ndarray,
     biases: np.ndarray,
-    scratch: np.ndarray,
+    spare: np.ndarray,
     sums: np.ndarray,
     out: np.ndarray,
     column: int,
     texts: int,
 ) -> None:
     """As `conv_max`, for filters of one width and with the best response of each piece in the last row of `sums`."""
-    lags, filters, columns, most = len(sums) - 2, sums.shape[1], table.shape[1], distances.shape[1] // 2
-    mixed, spare = scratch[:columns].view(np.float32), scratch[columns : 2 * columns].view(np.int8)[:columns]
+    lags, filters, most = len(sums) - 2, sums.shape[1], distances.shape[1] // 2
     best, expected, tokens = sums[-1], 0, offsets[texts]
     for text in range(texts):
         length, own, result = offsets[text + 1] - offsets[text], edges[text], out[text, column:]
@@ -59,16 +58,16 @@ def _conv_pieces(
                 expected = expect_rows(
                     table, ids, pieces, piece_offsets, first_word, expected, min(token + AHEAD, tokens)
                 )
-                word, row = ids[token], spare
+                word, row = ids[token], spare[0]
                 if 0 <= word < len(table) - first_word:
                     row = table[first_word + word]
                 else:
                     mixtures, entries = (pieces, piece_weights, piece_offsets), (first_word, vectors, scales)
-                    compute_row(word, mixtures, entries, table, weights, gains, mixed, spare)
+                    compute_row(word, mixtures, entries, table, weights, gains, spare)
                 from_head = distances[0, _distance(position, own[0], own[1], most)]
                 from_tail = distances[1, _distance(position, own[2], own[3], most)]
                 for lag in range(lags):
-                    current, earlier, start = sums[lag], sums[lag + 1], lag * filters
+                    current, earlier, start = sums[lag], sums[lag + 1], lag * len(steps)
                     part, head, tail = row[start:], from_head[start:], from_tail[start:]
                     for index in range(filters):
                         current[index] = earlier[index] + part[index] + head[index] + tail[index]
@@ -90,6 +89,7 @@ class _Bank(NamedTuple):
     table: Table
     distances: np.ndarray  # (entities, distances, columns), in the table's steps.
     biases: np.ndarray
+    width: int
 
 
 class PiecewiseTableOps(TableOps):
@@ -108,19 +108,20 @@ class PiecewiseTableOps(TableOps):
             responses = np.stack([vectors @ part.T for vectors, part in pairs]).reshape(2, -1, width, filters.maps)
             least = (abs(responses).max(axis=1).sum(axis=(0, 1)) / _ROOM_FOR_DISTANCES).astype(np.float32)
             table = self._table(words, own[:, :size], f"{name}.{first}", Filters((width,), filters.maps), least)
-            distances = aligned_empty((*responses.shape[:2], table.layout[0, -1]), np.int16)
+            distances = aligned_empty((*responses.shape[:2], table.width), np.int16)
             distances.fill(0)
-            distances[:, :, table.columns] = np.rint(responses / table.steps).reshape(2, -1, len(own))
-            banks.append(_Bank(table, distances, self.weights(f"{name}.bias")[first : first + filters.maps]))
+            distances[:, :, : len(own)] = np.rint(responses / table.steps).reshape(2, -1, len(own))
+            banks.append(_Bank(table, distances, self.weights(f"{name}.bias")[first : first + filters.maps], width))
         return banks
 
     def regions(self, bank: _Bank, kind: Pool, *names: str) -> Columns:
         assert (kind, names) == ("max", PIECES)
-        table, starts = bank.table, bank.table.layout[0]
+        table = bank.table
 
         def planner(batch: Batch, out: np.ndarray, column: int) -> list[Step]:
             constants = *table.rows, bank.distances, table.steps, bank.biases
-            room = table.scratch(), aligned_empty((len(starts) + 1, starts[1]), np.int16)
+            # Whole vector registers spare the loops a slow tail. What they read past a lag is never used.
+            room = table.spare_rows(1), aligned_empty((bank.width + 2, round_up(len(table.steps), 32)), np.int16)
             return [bind(_conv_pieces, *words_of(batch), batch.given, *constants, *room, out, column)]
 
         return (Part(len(PIECES) * len(table.steps), planner),)

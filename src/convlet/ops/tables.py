@@ -18,15 +18,15 @@ import numpy as np
 from convlet.ops import table_kernels as kernels
 from convlet.ops.dense import activated
 from convlet.ops.interface import Either, Filters, Parameter
-from convlet.support.arrays import Arrays, aligned_empty, checked, offsets_of, quantise, require, round_up
+from convlet.support.arrays import Arrays, aligned_empty, as_table, checked, quantise, require, round_up, table_empty
 from convlet.support.jit import Step, bind
+from convlet.support.lanes import WHOLE
 from convlet.support.threads import map_in_threads
 from convlet.text.pieces import Pieces
 from convlet.text.reader import Batch
 
 # The rows of rarer words are computed at each use, by the same arithmetic.
 MAX_TABLE_BYTES = 256 * 2**20
-_LANES = 32  # Each lag is padded to whole vector registers.
 _CHUNK_ROWS = 1024
 _MOST_FOLDED_OUTPUTS = 128
 
@@ -40,22 +40,23 @@ class Entries(NamedTuple):
 
 
 class Table(NamedTuple):
-    """Each entry's responses to some filters.
+    """Each entry's responses to some filters, with a column for each row of their weights.
 
     Attributes:
         rows: the entries, the table, and the weights and gains from which any other row is computed.
-        layout: where each lag starts in a row, and how many of its columns are not padding.
-        columns: the column of each row of the filters' weights.
     """
 
     rows: tuple[Any, ...]
     steps: np.ndarray
-    layout: np.ndarray
-    columns: np.ndarray
 
-    def scratch(self) -> np.ndarray:
-        starts = self.layout[0]
-        return aligned_empty((int(2 * starts[-1] + len(starts) * starts[1] // 2),), np.int32)
+    @property
+    def width(self) -> int:
+        return len(self.rows[-1])
+
+    def spare_rows(self, count: int) -> np.ndarray:
+        """For `compute_row` to fill. The first is zeros."""
+        (spare := aligned_empty((count, self.width), np.int8))[0] = 0
+        return spare
 
 
 # Given a batch, a matrix and a column, the steps that write there. A step is called with the number of texts.
@@ -125,23 +126,25 @@ class TableOps:
         chunks = [slice(start, start + _CHUNK_ROWS) for start in range(0, rows, _CHUNK_ROWS)]
         return map_in_threads(function, chunks, self._threads)
 
-    def _step_sizes(self, words: Entries, weights: np.ndarray, filter_of_row: np.ndarray) -> np.ndarray:
+    def _step_sizes(self, words: Entries, pairs: np.ndarray, scales: np.ndarray, filters: np.ndarray) -> np.ndarray:
         """For each filter, the step at which its largest response to any one entry just fits in int8."""
 
         def peaks_of(chunk: slice) -> np.ndarray:
-            responses = (words.vectors[chunk] * words.scales[chunk, None]) @ weights.T
-            return np.abs(responses, out=responses).max(axis=0)
+            kernels.find_peaks(words.vectors[chunk], words.scales[chunk], pairs, own := np.empty_like(scales))
+            return own * scales
 
-        peaks = np.full(filter_of_row.max() + 1, 1e-12, np.float32)
-        np.maximum.at(peaks, filter_of_row, np.max(self._by_chunks(peaks_of, len(words.vectors)), axis=0))
+        peaks = np.full(filters.max() + 1, 1e-12, np.float32)
+        np.maximum.at(peaks, filters, np.max(self._by_chunks(peaks_of, len(words.vectors)), axis=0)[: len(filters)])
         return peaks / 127
 
     def _responses(self, words: Entries, weights: np.ndarray) -> Entries:
-        weights, zeros = np.ascontiguousarray(weights), np.zeros(len(weights), np.float32)
-        out = np.empty((len(words.vectors), len(weights)), np.float32)
+        panels, zeros = kernels.panels_of(weights), np.zeros(len(weights), np.float32)
+        # No row then lies across one cache line more than it has to.
+        width = round_up(len(weights), 16) if len(weights) > 8 else 1 << (len(weights) - 1).bit_length()
+        (out := table_empty((len(words.vectors), width), np.float32)).fill(0)
 
         def fill(chunk: slice) -> None:
-            kernels.linear(words.vectors[chunk].astype(np.float32), weights, zeros, out[chunk], 0, len(out[chunk]))
+            kernels.linear(words.vectors[chunk].astype(np.float32), panels, zeros, out[chunk], 0, len(out[chunk]))
 
         self._by_chunks(fill, len(out))
         return words._replace(vectors=out)
@@ -164,46 +167,43 @@ class TableOps:
         piece_scales = self._pieces.scales * sum(self._parameters[name].pretrained for name in names)
         return Entries(
             len(piece_scales),
-            np.concatenate([self._pieces.vectors, vectors]),
+            as_table(self._pieces.vectors, vectors),
             np.concatenate([piece_scales, word_scales]),
         )
 
     def _table(self, words: Entries, weights: np.ndarray, name: str, filters: Filters, least: Any = 0) -> Table:
         """No step is less than `least`."""
-        sizes = np.diff(filters.lag_starts)
-        filter_of_row = np.concatenate([np.arange(size) for size in sizes])
+        # A block of filters is read whole, so a row has room for one from wherever the last may start.
+        width = round_up(int(filters.blocks(WHOLE)[:, 3:].max()) + WHOLE, 64)
+        values, gains = quantise(np.pad(weights, ((0, width - len(weights)), (0, 0))))
+        pairs, owners = kernels.pairs_of(values), np.concatenate([*map(np.arange, np.diff(filters.lag_starts))])
         if self._fresh:
-            self._arrays[f"{name}.steps"] = np.maximum(self._step_sizes(words, weights, filter_of_row), least)
+            self._arrays[f"{name}.steps"] = np.maximum(self._step_sizes(words, pairs, gains, owners), least)
         steps = checked(self._arrays, f"{name}.steps", np.float32, filters.count)
         require((steps > 0).all(), "a table's step size is not positive")
 
-        starts = offsets_of(round_up(sizes, _LANES))
-        columns = np.repeat(starts[:-1], sizes) + filter_of_row
-        padded, gains = np.zeros((starts[-1], weights.shape[1]), np.int8), np.zeros(starts[-1], np.float32)
-        padded[columns], scales = quantise(weights)
-        gains[columns] = scales / steps[filter_of_row]
-        table = aligned_empty((min(len(words.vectors), MAX_TABLE_BYTES // len(gains)), len(gains)), np.int8)
+        gains[: len(weights)] /= steps[owners]
+        table = table_empty((min(len(words.vectors), MAX_TABLE_BYTES // width), width), np.int8)
         self._by_chunks(
-            lambda chunk: kernels.fill_table(words.vectors[chunk], words.scales[chunk], padded, gains, table[chunk]),
+            lambda chunk: kernels.fill_table(words.vectors[chunk], words.scales[chunk], pairs, gains, table[chunk]),
             len(table),
         )
-        return Table((*words, table, padded, gains), steps, np.array([starts, [*sizes, 0]]), columns)
+        return Table((*words, table, pairs, gains), steps)
 
     def conv_max(self, words: Entries, name: str, filters: Filters) -> Columns:
-        table = self._table(words, self.weights(f"{name}.weight"), name, filters)
+        table, biases = self._table(words, self.weights(f"{name}.weight"), name, filters), self.weights(f"{name}.bias")
 
-        def planner(floor: float) -> Planner:
-            finish = np.array([table.steps, self.weights(f"{name}.bias"), np.full_like(table.steps, floor)])
-            constants = (*table.rows, table.layout, finish)
-            return lambda batch, out, column: [
-                bind(kernels.conv_max, *words_of(batch), *constants, table.scratch(), out, column)
-            ]
+        def planner(floor: float, batch: Batch, out: np.ndarray, column: int) -> list[Step]:
+            finish = np.array([table.steps, biases, np.full_like(table.steps, floor)])
+            tokens, constants = kernels.STRETCH + 2 * max(filters.widths), (*table.rows, filters.blocks(WHOLE), finish)
+            room = table.spare_rows(tokens), np.empty(tokens, np.int64)
+            return [bind(kernels.conv_max, *words_of(batch), *constants, *room, out, column)]
 
-        return (Part(filters.count, planner(-np.inf), rectified=planner(0)),)
+        return (Part(filters.count, partial(planner, -np.inf), rectified=partial(planner, 0)),)
 
     def average(self, words: Entries) -> Columns:
         def planner(batch: Batch, out: np.ndarray, column: int) -> list[Step]:
-            return [bind(kernels.average, *words_of(batch), *words, False, out, column)]
+            return [bind(kernels.average, *words_of(batch), *words, words.vectors.shape[1], False, out, column)]
 
         return (Part(words.vectors.shape[1], planner, mean_of=words),)
 
@@ -229,13 +229,14 @@ class TableOps:
                 kept[start : start + part.width] = False
             else:
                 rest.append(part)
-        own = aligned_empty((len(biases), int(kept.sum())), np.float32)
-        own[:] = weights[:, kept]
+        own = kernels.panels_of(weights[:, kept])
 
         def planner(batch: Batch, out: np.ndarray, column: int) -> list[Step]:
             inputs, steps = plan(tuple(rest), batch)
             steps.append(bind(kernels.linear, inputs, own, biases, out, column))
-            return steps + [bind(kernels.average, *words_of(batch), *entries, True, out, column) for entries in means]
+            return steps + [
+                bind(kernels.average, *words_of(batch), *entries, len(biases), True, out, column) for entries in means
+            ]
 
         return (Part(len(biases), planner),)
 

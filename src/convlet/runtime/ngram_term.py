@@ -5,79 +5,128 @@ squared length. The rows are the commonest words, with their runs of letters fol
 `keys`. Runs are looked up only for unseen words. With many classes, a row lists only its largest weights.
 """
 
+from typing import Any
+
 import numpy as np
 
-from convlet.support.arrays import Arrays, add_scaled, aligned_empty, checked, require, round_up, runs_from
-from convlet.support.jit import Step, bind, kernel, prefetch_row
-from convlet.text.keys import expect, find, find_all, key_table
+from convlet.support.arrays import Arrays, add_scaled, as_table, checked, require, runs_from
+from convlet.support.jit import Step, bind, kernel, opaque, prefetch_row
+from convlet.support.lanes import BYTE_STEP, NARROW, WIDE, load, multiply_add, store, zeros
+from convlet.text.keys import find_all, find_each, key_table
 from convlet.text.sequences import ngram_keys
-from convlet.text.terms import RUNS_PER_LETTER, count_terms, damped, run_keys, runs_of
-from convlet.text.tokeniser import MAX_LETTERS, Tokens
+from convlet.text.terms import RUNS_PER_LETTER, count_terms, lengthen, run_keys, runs_of
+from convlet.text.tokeniser import Tokens
 
-_LANES = 8
+_AHEAD = 16  # Terms.
 _FACTOR_BYTES = 8  # A row starts with its scale and its mass, so that one cache line brings all of a short row.
-
 
 # The weights, classes and row offsets of a sparse term. A dense one has no offsets, and its weights in its rows.
 Sparse = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 @kernel
-def _add_row(total: np.ndarray, rows: np.ndarray, sparse: Sparse, row: np.int64, amount: np.float32) -> float:
-    factors, (weights, classes, offsets) = rows[row][:_FACTOR_BYTES].view(np.float32), sparse
-    if len(offsets):
-        for place in range(offsets[row], offsets[row + 1]):
-            total[classes[place]] += amount * factors[0] * np.float32(weights[place])
-    else:
-        add_scaled(total, rows[row][_FACTOR_BYTES:], amount * factors[0])
-    return amount * amount * factors[1]
-
-
-@kernel
-def _add_scores(
+def _look_up(
     ids: np.ndarray,
     keys: np.ndarray,
     offsets: np.ndarray,
     letters: np.ndarray,
     letter_offsets: np.ndarray,
     table: np.ndarray,
+    wanted: np.ndarray,
+    found: np.ndarray,
+    run_offsets: np.ndarray,
+    texts: int,
+) -> None:
+    """Find each token's pair, and then the runs of the unseen words. Text i has the runs from `run_offsets[i]` on.
+
+    Taking all the batch's keys in one go lets the processor fetch many of the table's lines at once.
+    """
+    lengthen(keys, keys, offsets[: texts + 1], wanted)
+    count = run_offsets[0] = offsets[texts]
+    for text in range(texts):
+        for word in ids[offsets[text] : offsets[text + 1]]:
+            if word < 0:
+                count += run_keys(letters[letter_offsets[~word] : letter_offsets[~word + 1]], wanted[count:])
+        run_offsets[text + 1] = count
+    find_each(table, wanted[:count], found)
+
+
+@kernel
+def _summed(terms: np.ndarray, amounts: np.ndarray, rows: np.ndarray, lane: int, total: Any) -> tuple[Any, np.float32]:
+    """Some classes' sums over one text's terms, and what to multiply them by. `terms` goes on past the text."""
+    mass = np.float32(1e-12)
+    for place in range(len(amounts)):
+        row, amount = rows[np.uint32(opaque(terms[place]))], amounts[place]
+        if lane == 0:
+            prefetch_row(rows, terms[np.uint64(min(place + _AHEAD, len(terms) - 1))])
+        factors = row[:_FACTOR_BYTES].view(np.float32)
+        mass += amount * amount * factors[1]
+        total = multiply_add(load(row, (_FACTOR_BYTES + lane,), total), amount * factors[0], total)
+    return total, np.float32(1) / np.sqrt(mass)
+
+
+@kernel
+def _add_dense(
+    terms: np.ndarray,
+    amounts: np.ndarray,
+    rows: np.ndarray,
+    biases: np.ndarray,
+    lane: int,
+    none: Any,
+    scores: np.ndarray,
+) -> None:
+    total, shrink = _summed(terms, amounts, rows, lane, none)
+    store(scores, (lane,), load(scores, (lane,), none) + (total * shrink + load(biases, (lane,), none)))
+
+
+@kernel
+def _add_rows(
+    terms: np.ndarray, amounts: np.ndarray, rows: np.ndarray, sparse: Sparse, biases: np.ndarray, scores: np.ndarray
+) -> None:
+    weights, classes, offsets = sparse
+    if not len(offsets):
+        for lane in range(0, len(biases), WIDE):
+            if len(biases) - lane > NARROW:
+                _add_dense(terms, amounts, rows, biases, lane, zeros(WIDE), scores)
+            else:
+                _add_dense(terms, amounts, rows, biases, lane, zeros(NARROW), scores)
+        return
+    shrink = _summed(terms, amounts, rows, 0, zeros(NARROW))[1]
+    add_scaled(scores, biases, np.float32(1))
+    for place, amount in enumerate(amounts):
+        factor = amount * shrink * rows[terms[place]][:_FACTOR_BYTES].view(np.float32)[0]
+        for entry in range(offsets[terms[place]], offsets[terms[place] + 1]):
+            scores[classes[entry]] += factor * np.float32(weights[entry])
+
+
+@kernel
+def _add_scores(
+    ids: np.ndarray,
+    offsets: np.ndarray,
+    found: np.ndarray,
+    run_offsets: np.ndarray,
     words: int,
     rows: np.ndarray,
     sparse: Sparse,
     biases: np.ndarray,
-    runs: np.ndarray,
-    total: np.ndarray,
-    scratch: np.ndarray,
+    tally: np.ndarray,
+    terms: np.ndarray,
+    amounts: np.ndarray,
+    term_offsets: np.ndarray,
     scores: np.ndarray,
     texts: int,
 ) -> None:
-    room = 2 * offsets[texts]
-    terms, counts, slots = scratch[:room], scratch[room : 2 * room], scratch[2 * room :]
+    count = term_offsets[0] = 0
     for text in range(texts):
-        own_ids = ids[offsets[text] : offsets[text + 1]]
-        found = count_terms(own_ids, keys[offsets[text] :], table, words, slots, terms, counts)
-        for term in terms[:found]:
-            prefetch_row(rows, term)
-        total[:] = 0
-        mass = 1e-12
-        for word in own_ids:
-            if word < 0:
-                own_runs = runs[: run_keys(letters[letter_offsets[~word] : letter_offsets[~word + 1]], runs)]
-                for key in own_runs:
-                    expect(table, key)
-                known = 0
-                for key in own_runs:
-                    row = words + find(table, key)
-                    prefetch_row(rows, row)
-                    runs[known] = row
-                    known += row >= words
-                for place in range(known):
-                    mass += _add_row(total, rows, sparse, np.int64(runs[place]), np.float32(1))
-        for index in range(found):
-            mass += _add_row(total, rows, sparse, np.int64(terms[index]), damped(counts[index]))
-        result, shrink = scores[text], np.float32(1 / np.sqrt(mass))
-        for label in range(len(biases)):
-            result[label] += total[label] * shrink + biases[label]
+        first, last = offsets[text], offsets[text + 1]
+        count += count_terms(ids[first:last], found[first:last], words, tally, terms[count:], amounts[count:])
+        for run in found[run_offsets[text] : run_offsets[text + 1]]:
+            terms[count], amounts[count] = words + run, 1
+            count += opaque(run) >= 0
+        term_offsets[text + 1] = count
+    for text in range(texts):
+        first, last = term_offsets[text], term_offsets[text + 1]
+        _add_rows(terms[first:count], amounts[first:last], rows, sparse, biases, scores[text])
 
 
 def _checked_sparse(arrays: Arrays, rows: int, classes: int) -> Sparse:
@@ -94,27 +143,33 @@ class NgramTerm:
         keys = checked(arrays, "ngrams/keys", np.uint64, None)
         factors = np.abs(checked(arrays, "ngrams/factors", np.float32, None, 2))
         require(len(factors) >= len(keys), "it has more n-grams than weights for them")
-        # Padding to whole vector registers spares each row a slow tail.
-        self._width = round_up(classes, _LANES)
         if "ngrams/offsets" in arrays:
-            rows, sparse = factors.view(np.int8), _checked_sparse(arrays, len(factors), classes)
+            weights, self._sparse = np.zeros((len(factors), 1), np.int8), _checked_sparse(arrays, len(factors), classes)
         else:
             weights = checked(arrays, "ngrams/weights", np.int8, len(factors), classes)
-            rows = np.hstack([factors.view(np.int8), weights, np.zeros((len(weights), self._width - classes), np.int8)])
-            sparse = np.empty(0, np.int8), np.empty(0, np.int32), np.empty(0, np.int64)
-        biases = checked(arrays, "ngrams/biases", np.float32, classes)
-        self._constants = key_table(keys), len(rows) - len(keys), rows, sparse, biases
+            self._sparse = np.empty(0, np.int8), np.empty(0, np.int32), np.empty(0, np.int64)
+        rows = np.hstack([factors.view(np.int8), np.pad(weights, ((0, 0), (0, -weights.shape[1] % BYTE_STEP)))])
+        self._table, self._words, self._rows = key_table(keys), len(rows) - len(keys), as_table(rows)
+        self._biases = checked(arrays, "ngrams/biases", np.float32, classes)
 
-    def step(self, tokens: Tokens, scores: np.ndarray) -> Step:
-        """Adds the term to `scores`."""
-        found = tokens.ids, tokens.keys, tokens.offsets, tokens.letters, tokens.letter_offsets
-        runs, total = np.empty(MAX_LETTERS * RUNS_PER_LETTER, np.uint64), aligned_empty((self._width,), np.float32)
-        scratch = np.empty(20 * tokens.most_characters + 1, np.int32)
-        return bind(_add_scores, *found, *self._constants, runs, total, scratch, scores)
+    def steps(self, tokens: Tokens, scores: np.ndarray) -> list[Step]:
+        """They add the term to `scores`."""
+        room = 2 * tokens.most_characters + RUNS_PER_LETTER * len(tokens.letters)
+        wanted, (found, terms), amounts = np.empty(room, np.uint64), np.empty((2, room), np.int32), np.empty(room, "f")
+        (run_offsets, term_offsets), tally = np.empty((2, len(tokens.offsets)), int), np.zeros(len(self._rows) + 1, "i")
+        spelled, constants = (
+            (tokens.letters, tokens.letter_offsets),
+            (self._words, self._rows, self._sparse, self._biases),
+        )
+        scratch = tally, terms, amounts, term_offsets
+        return [
+            bind(_look_up, tokens.ids, tokens.keys, tokens.offsets, *spelled, self._table, wanted, found, run_offsets),
+            bind(_add_scores, tokens.ids, tokens.offsets, found, run_offsets, *constants, *scratch, scores),
+        ]
 
     def entries(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The weights of these rows: for each, its row's place in `rows`, its class and its value."""
-        _, _, own, (weights, classes, offsets), biases = self._constants
+        own, (weights, classes, offsets), biases = self._rows, self._sparse, self._biases
         if not len(offsets):
             values = own[rows, _FACTOR_BYTES : _FACTOR_BYTES + len(biases)]
             return *np.divmod(np.arange(values.size), len(biases)), values.ravel()
@@ -123,7 +178,7 @@ class NgramTerm:
 
     def shares(self, tokens: Tokens, directions: np.ndarray) -> np.ndarray:
         """What each token adds to its text's scores times that text's row of `directions`. A pair's two share it."""
-        (table, words, own, _, _), offsets = self._constants, tokens.offsets[: len(directions) + 1]
+        table, words, own, offsets = self._table, self._words, self._rows, tokens.offsets[: len(directions) + 1]
         ids, owners = tokens.ids[: offsets[-1]], np.arange(len(directions)).repeat(np.diff(offsets))
         pairs = find_all(table, next(ngram_keys(tokens.keys[: len(ids)], offsets, [2])))
         known, paired, unseen = map(np.flatnonzero, ((ids >= 0) & (ids < words), pairs >= 0, ids < 0))

@@ -97,7 +97,7 @@ class _Workspace:
         self._buffers = Buffers(runner.reader, texts, characters)
         self._out, self._steps = plan(runner.vector, self._buffers.batch)
         if runner.ngrams:
-            self._steps.append(runner.ngrams.step(self._buffers.tokens, self._out))
+            self._steps += runner.ngrams.steps(self._buffers.tokens, self._out)
         self._if_empty, self._per_row = runner.if_empty, runner.per_row
 
     def compute(self, texts: list[str], lengths: np.ndarray | None) -> np.ndarray:

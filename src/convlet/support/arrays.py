@@ -12,6 +12,8 @@ from convlet.support.jit import float_kernel, kernel
 
 Arrays = Mapping[str, np.ndarray]
 
+_HUGE_PAGE = 2**21
+
 
 def offsets_of(lengths: np.ndarray) -> np.ndarray:
     """Item i of a flat array owns `offsets[i]:offsets[i + 1]`."""
@@ -54,12 +56,25 @@ def round_up(size: Any, multiple: int) -> Any:
     return -(-size // multiple) * multiple
 
 
-def aligned_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+def aligned_empty(shape: tuple[int, ...], dtype: Any, boundary: int = 64) -> np.ndarray:
     """An array that starts on a cache line, which NumPy does not promise."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    space = np.empty(size + 64, np.uint8)
-    start = -space.ctypes.data % 64
+    space = np.empty(size + boundary, np.uint8)
+    start = -space.ctypes.data % boundary
     return space[start : start + size].view(dtype).reshape(shape)
+
+
+def table_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """For a lasting array that is read at random. Finding a row's page can take longer than fetching the row, so a
+    large one starts on a huge page. On Linux, NumPy asks for those from 4 MB on."""
+    if (size := math.prod(shape) * np.dtype(dtype).itemsize) < _HUGE_PAGE // 8:
+        return aligned_empty(shape, dtype)
+    return aligned_empty((round_up(size, _HUGE_PAGE),), np.uint8, _HUGE_PAGE)[:size].view(dtype).reshape(shape)
+
+
+def as_table(*parts: np.ndarray) -> np.ndarray:
+    """A copy of the parts, one under another, in `table_empty`'s memory."""
+    return np.concatenate(parts, out=table_empty((sum(map(len, parts)), *parts[0].shape[1:]), parts[0].dtype))
 
 
 @float_kernel

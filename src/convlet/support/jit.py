@@ -86,7 +86,7 @@ def bind(function: Any, *arguments: Any) -> Step:
 
 
 @intrinsic
-def _prefetch(typing: Any, address: Any) -> Any:
+def prefetch(typing: Any, address: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         pointer, number = ir.IntType(8).as_pointer(), ir.IntType(32)
         shape = ir.FunctionType(ir.VoidType(), [pointer, number, number, number])
@@ -96,9 +96,23 @@ def _prefetch(typing: Any, address: Any) -> Any:
     return numba.void(address), generate
 
 
+@intrinsic
+def opaque(typing: Any, number: Any) -> Any:
+    """The same whole number, of which the compiler then knows nothing.
+
+    So it cannot turn a mask back into a branch, nor unroll the loop round it. Both would give the processor more to
+    guess, and wrong guesses are most of the time that a short text takes.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.asm(ir.FunctionType(arguments[0].type, [arguments[0].type]), "", "=r,0", arguments, False)
+
+    return number(number), generate
+
+
 @kernel
 def prefetch_row(matrix: Any, row: int) -> None:
     """Start to bring a row into the processor's cache. This is only a hint, so any row number is safe."""
     start = numba.int64(matrix.ctypes.data) + row * matrix.strides[0]
     for address in range(start, start + matrix.strides[0], 64):
-        _prefetch(address)
+        prefetch(opaque(address))

@@ -1,10 +1,11 @@
-"""Vector registers for kernels: a value that holds several float32 numbers, with ordinary arithmetic.
+"""Vector registers for kernels: a value that holds several numbers, with ordinary arithmetic.
 
 LLVM vectorises a simple loop by itself, but it will not keep several running sums in registers, and it finishes a short
-row one number at a time. Each lane is computed alone, so a result does not depend on the width.
+row one number at a time. Each lane is computed alone, so only `added_up` depends on the width.
 """
 
 import operator
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -15,19 +16,26 @@ from numba.extending import intrinsic, models, overload, register_model
 _FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 # One register, and as many as can be held four times over.
 NARROW, WIDE = (16, 64) if "+avx512f" in _FEATURES else (8, 16)
+WHOLE = 2 * WIDE  # As many int16 numbers as fill those four registers.
+_MASKS_BYTES = "+avx512bw" in _FEATURES
+BYTE_STEP = 8 if _MASKS_BYTES else WIDE  # Loading int8 rows is quick if their length is a multiple of this.
 _INDEX = ir.IntType(32)
 
 
 class Lanes(types.Type):
-    def __init__(self, width: int) -> None:
-        self.width = width
-        super().__init__(f"Lanes({width})")
+    """They are float32, or whole numbers of so many `bits`."""
+
+    def __init__(self, width: int, bits: int = 0) -> None:
+        self.width, self.bits = width, bits
+        super().__init__(f"Lanes({width}, {bits})")
 
 
 @register_model(Lanes)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Lanes) -> None:
-        super().__init__(manager, kind, ir.VectorType(ir.FloatType(), kind.width))
+        super().__init__(
+            manager, kind, ir.VectorType(ir.IntType(kind.bits) if kind.bits else ir.FloatType(), kind.width)
+        )
 
 
 def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
@@ -42,6 +50,10 @@ def _repeated(builder: Any, value: Any, width: int) -> Any:
     )
 
 
+def _part(builder: Any, vector: Any, start: int, width: int) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.VectorType(_INDEX, width)(list(range(start, start + width))))
+
+
 def _place(context: Any, builder: Any, signature: Any, arguments: Any, width: int) -> tuple[Any, Any, Any]:
     """The address of `array[index]`, its alignment, and which lanes from there are inside the last axis."""
     kind, index_kinds = signature.args[:2]
@@ -50,22 +62,172 @@ def _place(context: Any, builder: Any, signature: Any, arguments: Any, width: in
     index = [context.cast(builder, part, part_kind, types.intp) for part, part_kind in parts]
     address = cgutils.get_item_pointer(context, builder, kind, array, index, boundscheck=context.enable_boundscheck)
     left = builder.trunc(builder.sub(builder.extract_value(array.shape, kind.ndim - 1), index[-1]), _INDEX)
+    if _MASKS_BYTES:  # Bits can stay in a mask register all through a loop, where a comparison is made again and again.
+        bits = ir.IntType(width)
+        some = builder.not_(builder.shl(bits(-1), (builder.zext if width > 32 else builder.trunc)(left, bits)))
+        mask = builder.select(builder.icmp_signed(">=", left, _INDEX(width)), bits(-1), some)
+        return address, _INDEX(4), builder.bitcast(mask, ir.VectorType(ir.IntType(1), width))
     numbers = ir.VectorType(_INDEX, width)(list(range(width)))
     return address, _INDEX(4), builder.icmp_signed("<", numbers, _repeated(builder, left, width))
 
 
+def _float_address(builder: Any, address: Any) -> Any:
+    return builder.bitcast(address, ir.FloatType().as_pointer())
+
+
+def _bytes_at(builder: Any, address: Any, inside: Any, floats: Any) -> Any:
+    """A masked load of bytes is slow, and before AVX-512 it takes them one by one."""
+    kind = ir.VectorType(ir.IntType(8), width := inside.type.count)
+    masked = partial(_call, builder, f"llvm.masked.load.v{width}i8.p0", kind, address, _INDEX(1), inside, kind(None))
+    found = cgutils.alloca_once(builder, floats)
+    with builder.if_else(builder.extract_element(inside, _INDEX(width - 1))) as (all_inside, otherwise):
+        with all_inside:
+            builder.store(
+                builder.sitofp(builder.load(builder.bitcast(address, kind.as_pointer()), align=1), floats), found
+            )
+        with otherwise:
+            builder.store(builder.sitofp(masked(), floats), found)
+    return builder.load(found)
+
+
 @intrinsic(prefer_literal=True)
 def load(typing: Any, array: Any, index: Any, width: Any) -> Any:
-    """`width` numbers from `array[index]` on, with zeros past the end of the last axis, which must be contiguous."""
-    if not isinstance(width, types.IntegerLiteral) or array.dtype != types.float32:
+    """`width` float32, int8 or int32 numbers from `array[index]` on, as floats. Past the end of the last axis, which
+    must be contiguous, they are zeros. Some lanes may stand for their own width."""
+    if not isinstance(width, types.IntegerLiteral | Lanes) or array.dtype not in (
+        types.float32,
+        types.int8,
+        types.int32,
+    ):
         return None
-    kind = Lanes(width.literal_value)
+    kind = width if isinstance(width, Lanes) else Lanes(width.literal_value)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         zeros, place = context.get_value_type(kind)(None), _place(context, builder, signature, arguments, kind.width)
-        return _call(builder, f"llvm.masked.load.v{kind.width}f32.p0", zeros.type, *place, zeros)
+        if array.dtype == types.int8:
+            return _bytes_at(builder, place[0], place[2], zeros.type)
+        found = _call(
+            builder,
+            f"llvm.masked.load.v{kind.width}f32.p0",
+            zeros.type,
+            _float_address(builder, place[0]),
+            *place[1:],
+            zeros,
+        )
+        if array.dtype == types.int32:
+            return builder.sitofp(builder.bitcast(found, ir.VectorType(_INDEX, kind.width)), zeros.type)
+        return found
 
     return kind(array, index, width), generate
+
+
+@intrinsic
+def whole_numbers_at(typing: Any, address: Any) -> Any:
+    """The `WHOLE` int8 numbers at an address, as int16."""
+    kind, source = Lanes(WHOLE, 16), ir.VectorType(ir.IntType(8), WHOLE)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        found = builder.load(builder.inttoptr(arguments[0], source.as_pointer()), align=1)
+        return builder.sext(found, context.get_value_type(kind))
+
+    return kind(address), generate
+
+
+@intrinsic
+def least_difference(typing: Any, address: Any, number: Any) -> Any:
+    """The least exclusive-or of `number` with one of the eight uint64 numbers at an address."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        found = builder.load(builder.inttoptr(arguments[0], ir.VectorType(ir.IntType(64), 8).as_pointer()), align=8)
+        differences = builder.xor(found, _repeated(builder, arguments[1], 8))
+        return _call(builder, "llvm.vector.reduce.umin.v8i64", ir.IntType(64), differences)
+
+    return types.uint64(address, types.uint64), generate
+
+
+@intrinsic
+def whole_zeros(typing: Any) -> Any:
+    """`WIDE` sums for `add_pair_products`."""
+    return Lanes(WIDE, 32)(), lambda context, *_: context.get_value_type(Lanes(WIDE, 32))(None)
+
+
+@intrinsic
+def add_pair_products(typing: Any, sums: Any, address: Any, pair: Any) -> Any:
+    """Each sum gains the product of its two int16 numbers at `address` with the two in the low bits of `pair`.
+
+    Processors have one instruction for this, and LLVM knows it by this shape.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        total, shorts, wide = arguments[0], ir.VectorType(ir.IntType(16), 2 * WIDE), ir.VectorType(_INDEX, 2 * WIDE)
+        pairs = builder.bitcast(_repeated(builder, builder.trunc(arguments[2], _INDEX), WIDE), shorts)
+        found = builder.load(builder.inttoptr(arguments[1], shorts.as_pointer()), align=2)
+        products = builder.mul(builder.sext(found, wide), builder.sext(pairs, wide))
+        even, odd = (ir.VectorType(_INDEX, WIDE)(list(range(start, 2 * WIDE, 2))) for start in range(2))
+        return builder.add(
+            total, builder.add(*(builder.shuffle_vector(products, products, own) for own in (even, odd)))
+        )
+
+    return sums(sums, address, types.int64), generate
+
+
+@intrinsic
+def as_floats(typing: Any, value: Any) -> Any:
+    kind = Lanes(value.width)
+    return kind(value), lambda context, builder, _, own: builder.sitofp(own[0], context.get_value_type(kind))
+
+
+@intrinsic
+def store_bytes(typing: Any, array: Any, index: Any, value: Any) -> Any:
+    """Round floats to int8, from -127 to 127. They all have to fit in the last axis."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        vector, (address, _, _) = arguments[2], _place(context, builder, signature, arguments, value.width)
+        for test, bound in (">", -127), ("<", 127):
+            bounds = vector.type([bound] * value.width)
+            vector = builder.select(builder.fcmp_ordered(test, vector, bounds), vector, bounds)
+        vector = _call(builder, f"llvm.rint.v{value.width}f32", vector.type, vector)
+        small = ir.VectorType(ir.IntType(8), value.width)
+        vector = builder.trunc(builder.fptosi(vector, ir.VectorType(_INDEX, value.width)), small)
+        builder.store(vector, builder.bitcast(address, small.as_pointer()), align=1)
+
+    return types.void(array, index, value), generate
+
+
+@intrinsic
+def larger(typing: Any, first: Any, second: Any) -> Any:
+    """Of whole numbers."""
+
+    def build(builder: Any, first: Any, second: Any) -> Any:
+        return builder.select(builder.icmp_signed(">", first, second), first, second)
+
+    return _lane_by_lane((first, second), build)
+
+
+@intrinsic
+def halves(typing: Any, value: Any) -> Any:
+    """Whole numbers as two values of floats."""
+    half = Lanes(value.width // 2)
+    kind = types.UniTuple(half, 2)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        parts = (_part(builder, arguments[0], start, half.width) for start in (0, half.width))
+        return context.make_tuple(builder, kind, [builder.sitofp(own, context.get_value_type(half)) for own in parts])
+
+    return kind(value), generate
+
+
+@intrinsic
+def added_up(typing: Any, value: Any) -> Any:
+    """The sum of the lanes, taken half with half."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = arguments[0]
+        while half := vector.type.count // 2:
+            vector = builder.fadd(_part(builder, vector, 0, half), _part(builder, vector, half, half))
+        return builder.extract_element(vector, _INDEX(0))
+
+    return types.float32(value), generate
 
 
 @intrinsic
@@ -134,7 +296,11 @@ def _define(symbol: Any, instruction: Any) -> None:
         return implementation if isinstance(first, Lanes) or isinstance(second, Lanes) else None
 
 
-_define(operator.add, ir.IRBuilder.fadd)
+def _add(builder: Any, first: Any, second: Any) -> Any:
+    return (builder.add if isinstance(first.type.element, ir.IntType) else builder.fadd)(first, second)
+
+
+_define(operator.add, _add)
 _define(operator.sub, ir.IRBuilder.fsub)
 _define(operator.mul, ir.IRBuilder.fmul)
 _define(operator.truediv, ir.IRBuilder.fdiv)

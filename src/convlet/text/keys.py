@@ -4,12 +4,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from convlet.support.jit import kernel, prefetch_row
+from convlet.support.arrays import require, table_empty
+from convlet.support.jit import kernel, opaque, prefetch
+from convlet.support.lanes import least_difference
 from convlet.text.strings import code_points, lengths_of
 
 EMPTY_KEY = np.uint64(0x243F6A8885A308D3)
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _HALF = np.uint64(32)
+_BUCKET = 8  # Slots, which are one cache line.
+_POSITION_BITS = np.uint64(26)
+_POSITIONS = np.uint64(2**26 - 1)
+_AHEAD = 24  # Keys. A large table's line takes about that long to arrive.
 
 
 @kernel
@@ -28,7 +34,7 @@ def pair_key(first: np.uint64, second: np.uint64) -> np.uint64:
 def key_of(letters: np.ndarray, start: int, end: int) -> np.uint64:
     key = EMPTY_KEY
     for position in range(start, end):
-        key = extend_key(key, letters[position])
+        key = extend_key(key, opaque(letters[position]))
     return key
 
 
@@ -39,47 +45,71 @@ def first_slot(key: np.uint64, mask: int) -> int:
 
 
 @kernel
+def _bucket(table: np.ndarray, key: np.uint64) -> np.uint64:
+    return np.uint64(first_slot(extend_key(key, key >> _HALF), len(table) - 1))
+
+
+@kernel
+def _mark(key: np.uint64) -> np.uint64:
+    """What a slot keeps of a key. It is never 0, which is an empty slot."""
+    return key & ~_POSITIONS | _POSITIONS + np.uint64(1)
+
+
+@kernel
+def _address(table: np.ndarray, bucket: np.uint64) -> np.uint64:
+    return table.ctypes.data + bucket * np.uint64(8 * _BUCKET)
+
+
+@kernel
 def expect(table: np.ndarray, key: np.uint64) -> None:
     """Make a coming `find` quicker."""
-    prefetch_row(table, first_slot(key, len(table) - 1))
+    prefetch(opaque(_address(table, _bucket(table, key))))
 
 
 @kernel
 def find(table: np.ndarray, key: np.uint64) -> int:
-    """The position that `key` had when the table was built, or -1."""
-    mask = len(table) - 1
-    slot = first_slot(key, mask)
-    while table[slot, 0] != key and table[slot, 1] != 0:
-        slot = (slot + 1) & mask
-    return np.int64(table[slot, 1]) - 1  # type: ignore[return-value]
+    """The position that `key` had when the table was built, or -1.
+
+    A whole bucket is compared at once, because a processor cannot guess which slot will match, or whether any will.
+    """
+    bucket, mark = _bucket(table, key), _mark(key)
+    while True:
+        least = least_difference(_address(table, bucket), mark)
+        position = np.int64(least) & opaque(np.int64(least >> _POSITION_BITS) - 1) >> 63
+        if opaque(np.int64(table[bucket, _BUCKET - 1] == 0) | position):
+            return position - 1  # type: ignore[return-value]
+        bucket = np.uint64((np.int64(bucket) + 1) & (len(table) - 1))
 
 
 @kernel
-def _find_all(table: np.ndarray, keys: np.ndarray, positions: np.ndarray) -> None:
-    for index, key in enumerate(keys):
-        positions[index] = find(table, key)
+def find_each(table: np.ndarray, keys: np.ndarray, positions: np.ndarray) -> None:
+    for index in range(min(_AHEAD, len(keys))):
+        expect(table, keys[index])
+    for index in range(len(keys)):
+        expect(table, keys[np.uint64(min(index + _AHEAD, len(keys) - 1))])
+        positions[index] = find(table, keys[index])
 
 
 def find_all(table: np.ndarray, keys: np.ndarray) -> np.ndarray:
     positions = np.empty(keys.shape, np.int32)
-    _find_all(table, keys.ravel(), positions.ravel())
+    find_each(table, keys.ravel(), positions.ravel())
     return positions
 
 
 @kernel
 def _fill_table(keys: np.ndarray, table: np.ndarray) -> None:
-    mask = len(table) - 1
     for position, key in enumerate(keys):
-        slot = first_slot(key, mask)
-        while table[slot, 0] != key and table[slot, 1] != 0:
-            slot = (slot + 1) & mask
-        table[slot, 0] = key
-        table[slot, 1] = position + 1
+        bucket, slot, mark = np.int64(_bucket(table, key)), 0, _mark(key)
+        while table[bucket, slot] != 0 and table[bucket, slot] & ~_POSITIONS != mark:
+            bucket, slot = (bucket + (slot + 1) // _BUCKET) & (len(table) - 1), (slot + 1) % _BUCKET
+        table[bucket, slot] = mark | np.uint64(position + 1)
 
 
 def key_table(keys: np.ndarray) -> np.ndarray:
-    """A table for `find`: rows of (key, position + 1), at most half of them in use."""
-    table = np.zeros((1 << (2 * len(keys)).bit_length(), 2), np.uint64)
+    """A table for `find`. A slot has a key's high bits and its position + 1, and a bucket at most three on average."""
+    require(len(keys) < _POSITIONS, "it has too many words or n-grams")
+    table = table_empty((1 << (len(keys) // 3).bit_length(), _BUCKET), np.uint64)
+    table.fill(0)
     _fill_table(keys, table)
     return table
 

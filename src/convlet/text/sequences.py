@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from convlet.support.arrays import offsets_of
-from convlet.support.jit import kernel
-from convlet.text.keys import find_all, pair_key
-from convlet.text.terms import START_KEY
+from convlet.text.keys import find_all
+from convlet.text.terms import lengthen
 
 
 class Sequences(NamedTuple):
@@ -21,22 +20,13 @@ class Sequences(NamedTuple):
     offsets: np.ndarray
 
 
-@kernel
-def _lengthen(shorter: np.ndarray, keys: np.ndarray, offsets: np.ndarray, longer: np.ndarray) -> None:
-    for text in range(len(offsets) - 1):
-        previous = START_KEY
-        for token in range(offsets[text], offsets[text + 1]):
-            longer[token] = pair_key(previous, keys[token])
-            previous = shorter[token]
-
-
 def ngram_keys(keys: np.ndarray, offsets: np.ndarray, sizes: Collection[int]) -> Iterator[np.ndarray]:
     """For each size from the smallest, the key of the n-gram that ends at each token. A text's start is a word."""
     current = keys
     for size in range(1, max(sizes) + 1):
         if size > 1:
             shorter, current = current, np.empty_like(keys)
-            _lengthen(shorter, keys, offsets, current)
+            lengthen(shorter, keys, offsets, current)
         if size in sizes:
             yield current
 

@@ -4,31 +4,31 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from convlet.support.jit import kernel
-from convlet.text.keys import expect, extend_key, find, first_slot, pair_key
+from convlet.support.jit import kernel, opaque
+from convlet.text.keys import extend_key, pair_key
 from convlet.text.strings import code_points, lengths_of
 
 # Runs of letters start from a key of their own, so that "ion" in a word and "ion" the word differ.
 _RUN_KEY = np.uint64(0x13198A2E03707344)
 START_KEY = np.uint64(0xA4093822299F31D0)  # Stands before a text's first word, to make a pair with it.
-SHORTEST_RUN, LONGEST_RUN = 3, 5
-RUNS_PER_LETTER = LONGEST_RUN - SHORTEST_RUN + 1
+RUNS_PER_LETTER = 3
 _EDGE = ord(" ")
+_DAMPED = (1 + np.log(np.arange(32).clip(1))).astype(np.float32)
 
 
 @kernel
 def run_keys(word: np.ndarray, keys: np.ndarray) -> int:
-    """Write the key of each run of letters in `word`, with a space at each end of it. Return their number."""
-    count = 0
-    if len(word) > 1:  # A one-letter word's only run would repeat the word.
-        for start in range(-1, len(word)):
-            key = _RUN_KEY
-            for position in range(start, min(start + LONGEST_RUN, len(word) + 1)):
-                key = extend_key(key, word[position] if 0 <= position < len(word) else _EDGE)
-                if position - start + 1 >= SHORTEST_RUN:
-                    keys[count] = key
-                    count += 1
-    return count
+    """Write the key of each run of 3 to 5 letters in `word` with a space at each end. Return their number."""
+    size = len(word) * (len(word) > 1)  # A one-letter word's only run would repeat the word.
+    count, before, two = np.uint64(0), extend_key(_RUN_KEY, _EDGE), _RUN_KEY
+    three = four = _RUN_KEY  # Those that end at the letter before.
+    for position in range(size + (size > 0)):
+        letter = word[position] if position < size else _EDGE
+        five, four, three = extend_key(four, letter), extend_key(three, letter), extend_key(two, letter)
+        two, before = extend_key(before, letter), extend_key(_RUN_KEY, letter)
+        keys[count], keys[count + np.uint64(1)], keys[count + np.uint64(2)] = three, four, five
+        count += np.uint64(opaque(min(position, RUNS_PER_LETTER)))
+    return np.int64(count)  # type: ignore[return-value]
 
 
 @kernel
@@ -48,53 +48,36 @@ def runs_of(words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
 
 
 @kernel
-def count_terms(
-    ids: np.ndarray,
-    keys: np.ndarray,
-    table: np.ndarray,
-    words: int,
-    slots: np.ndarray,
-    terms: np.ndarray,
-    counts: np.ndarray,
-) -> int:
-    """Write one text's distinct known words and pairs to `terms`, with their `counts`. Return their number.
-
-    The first `words` words are terms, by their ids. A pair's term is `words` plus its place in `table`. `terms` and
-    `counts` need two items per token, and `slots` sixteen.
-    """
-    previous = START_KEY
-    for token in range(len(ids)):
-        expect(table, pair_key(previous, keys[token]))
-        previous = keys[token]
-    found = 0
-    previous = START_KEY
-    for token in range(len(ids)):
-        terms[found] = ids[token]
-        found += 0 <= ids[token] < words
-        pair = find(table, pair_key(previous, keys[token]))
-        terms[found] = words + pair
-        found += pair >= 0
-        previous = keys[token]
-    size = 1
-    while size < 4 * found:
-        size *= 2
-    slots[:size] = -1
-    distinct = 0
-    for index in range(found):
-        term = terms[index]
-        slot = first_slot(extend_key(START_KEY, term), size - 1)
-        while slots[slot] >= 0 and terms[slots[slot]] != term:
-            slot = (slot + 1) & (size - 1)
-        if slots[slot] < 0:
-            slots[slot] = distinct
-            terms[distinct], counts[distinct] = term, 1
-            distinct += 1
-        else:
-            counts[slots[slot]] += 1
-    return distinct
+def lengthen(shorter: np.ndarray, keys: np.ndarray, offsets: np.ndarray, longer: np.ndarray) -> None:
+    """From the keys of the n-grams that end at each token, and of the tokens, to those of n-grams one word longer."""
+    for token in range(1, offsets[-1]):
+        longer[token] = pair_key(shorter[np.uint64(token - 1)], keys[token])
+    for first in offsets[:-1]:
+        if first < offsets[-1]:
+            longer[first] = pair_key(START_KEY, keys[first])
 
 
 @kernel
-def damped(count: int) -> np.float32:
-    """How much a term counts when it occurs `count` times."""
-    return np.float32(1) if count == 1 else np.float32(1 + np.log(count))
+def count_terms(
+    ids: np.ndarray, pairs: np.ndarray, words: int, tally: np.ndarray, terms: np.ndarray, amounts: np.ndarray
+) -> int:
+    """Write one text's distinct known words and pairs to `terms`, and their damped counts. Return their number.
+
+    The first `words` words are terms, by their ids. A pair's term is `words` plus its number in `pairs`, which has -1
+    for an unknown one. `tally` has a zero for each term and one more, and is left so. `terms` needs two items a token.
+    """
+    found, none = np.uint64(0), len(tally) - 1
+    tally[none] = 1
+    for token in range(len(ids)):
+        word, pair = np.int64(ids[token]), np.int64(pairs[token])
+        # Masks, because the processor would guess these wrong.
+        for term, is_known in (word, ~word & word - words), (words + pair, ~pair):
+            slot = np.uint64(none ^ (term ^ none) & opaque(is_known) >> 63)
+            terms[found] = slot
+            found += np.uint64(tally[slot] == 0)
+            tally[slot] += 1
+    for place in range(found):
+        count = opaque(tally[np.uint32(terms[place])])
+        amounts[place] = _DAMPED[np.uint32(count)] if count < len(_DAMPED) else 1 + np.log(count)
+        tally[np.uint32(terms[place])] = 0
+    return np.int64(found)  # type: ignore[return-value]

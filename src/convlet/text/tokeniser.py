@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from convlet.support.arrays import select_ragged
-from convlet.support.jit import bind, kernel
+from convlet.support.jit import bind, kernel, opaque
 from convlet.text.alphabet import (
     CODE_BITS,
     COMPOSES,
@@ -15,17 +15,31 @@ from convlet.text.alphabet import (
     LETTER,
     MARK,
     MAX_FOLD,
-    SPACE,
+    SINGLE,
     VALUE_SHIFT,
     Alphabet,
 )
-from convlet.text.keys import EMPTY_KEY, expect, extend_key, find, key_of, key_table
+from convlet.text.keys import EMPTY_KEY, extend_key, find_each, key_of, key_table
 from convlet.text.strings import Joined, lengths_of
 
 # A longer run of letters becomes several tokens. That bounds the work per token and loses nothing.
 MAX_TOKEN = 40
 MAX_LETTERS = MAX_TOKEN * MAX_FOLD
 _BYTE_ORDER_MARK = 1  # Characters before the first text.
+
+# Where the tokeniser is: between tokens, in a word, after a single, or in a token that can take no more.
+_BETWEEN, _IN_WORD, _IN_SINGLE, _FULL = 0, 8, 16, 24
+_STATE, _GOES_ON, _ENDS = 63, 64, 128
+
+
+def _move(state: int, kind: int) -> int:
+    if (state, kind) in ((_IN_WORD, LETTER), (_IN_WORD, MARK), (_IN_SINGLE, MARK)):
+        return state | _GOES_ON
+    return {LETTER: _IN_WORD, SINGLE: _IN_SINGLE}.get(kind, _BETWEEN) | _ENDS * (state != _BETWEEN)
+
+
+# For each kind of character, a byte for each state. Shifting by the state finds it sooner than a load would.
+_MOVES = np.array([sum(_move(state, kind) << state for state in range(0, 32, 8)) for kind in range(4)], np.uint64)
 
 
 @kernel
@@ -73,6 +87,28 @@ def _fold(token: np.ndarray, alphabet: tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 @kernel
+def _cut(text: np.ndarray, characters: np.ndarray, keys: np.ndarray, spans: np.ndarray) -> tuple[int, int]:
+    """Write one text's tokens. Return their number, and all its characters' entries in one.
+
+    It has no branch, because a processor cannot guess where a word ends. So every character writes the open token, and
+    one between tokens writes the next slot, which needs to exist.
+    """
+    key, count, start, state, flags = EMPTY_KEY, np.uint64(0), 0, _BETWEEN, 0
+    for position in range(len(text)):
+        entry = np.int64(characters[text[position]])
+        if position - start >= MAX_TOKEN:
+            state = opaque(state if state & _STATE == _BETWEEN else _FULL)
+        state = np.int64(_MOVES[entry & KIND_MASK] >> np.uint64(state & _STATE))
+        goes_on = opaque(state << 57) >> 63  # All ones or all zeros.
+        count += np.uint64(state >> 7 & 1)
+        start = position + (start - position & goes_on)
+        key = extend_key(key & np.uint64(goes_on) | EMPTY_KEY & np.uint64(~goes_on), entry >> VALUE_SHIFT)
+        keys[count], spans[count] = key, start | position + 1 << 32
+        flags |= entry
+    return np.int64(count) + (state & _STATE != _BETWEEN), flags  # type: ignore[return-value]
+
+
+@kernel
 def _scan(
     codes: np.ndarray,
     lengths: np.ndarray,
@@ -81,52 +117,31 @@ def _scan(
     keys: np.ndarray,
     ids: np.ndarray,
     spans: np.ndarray,
+    packed_spans: np.ndarray,
     offsets: np.ndarray,
     letters: np.ndarray,
     letter_offsets: np.ndarray,
     texts: int,
 ) -> tuple[int, int]:
     """Fill the arrays of `Tokens`. Return how many tokens are unseen and how many texts are empty."""
-    characters = alphabet[0]
-    count, empty, position = 0, 0, _BYTE_ORDER_MARK
+    empty, origin = 0, _BYTE_ORDER_MARK
     for text in range(texts):
-        origin, end = position, position + lengths[text]
-        while position < end:
-            start = position
-            flags = characters[codes[np.uint64(position)]]
-            position += 1
-            kind = flags & KIND_MASK
-            if kind == SPACE or kind == MARK:  # noqa: SIM109
-                continue
-            key = extend_key(EMPTY_KEY, flags >> VALUE_SHIFT)
-            joins = LETTER if kind == LETTER else MARK
-            limit = min(end, start + MAX_TOKEN)
-            while position < limit:
-                entry = characters[codes[np.uint64(position)]]
-                if entry & KIND_MASK < joins:
-                    break
-                key = extend_key(key, entry >> VALUE_SHIFT)
-                flags |= entry
-                position += 1
-            if flags & (EXPANDS | COMPOSES):
-                key = key_of(letters, 0, _fold(codes[start:position], alphabet, letters))
-            expect(words, key)
-            keys[count], spans[count, 0], spans[count, 1] = key, start - origin, position - origin
-            count += 1
-        offsets[text + 1] = count
-        empty += offsets[text] == count
+        own, first = codes[origin : origin + lengths[text]], offsets[text]
+        count, flags = _cut(own, alphabet[0], keys[first:], packed_spans[first:])
+        for token in range(first, first + count if flags & (EXPANDS | COMPOSES) else first):
+            keys[token] = key_of(letters, 0, _fold(own[spans[token, 0] : spans[token, 1]], alphabet, letters))
+        offsets[text + 1], empty, origin = first + count, empty + (count == 0), origin + len(own)
 
-    # A loop of its own, so that the table's slots have had time to arrive.
-    unseen, origin = 0, _BYTE_ORDER_MARK
-    for text in range(texts):
-        for token in range(offsets[text], offsets[text + 1]):
-            ids[token] = find(words, keys[token])
-            if ids[token] < 0:
-                original, first = codes[origin + spans[token, 0] : origin + spans[token, 1]], letter_offsets[unseen]
-                letter_offsets[unseen + 1] = first + _fold(original, alphabet, letters[first:])
-                ids[token] = ~unseen
-                unseen += 1
-        origin += lengths[text]
+    find_each(words, keys[: offsets[texts]], ids)
+    unseen, text, origin = 0, 0, _BYTE_ORDER_MARK
+    for token in range(offsets[texts]):
+        if ids[token] < 0:
+            while offsets[text + 1] <= token:
+                text, origin = text + 1, origin + lengths[text]
+            original, first = codes[origin + spans[token, 0] : origin + spans[token, 1]], letter_offsets[unseen]
+            letter_offsets[unseen + 1] = first + _fold(original, alphabet, letters[first:])
+            ids[token] = ~unseen
+            unseen += 1
     return unseen, empty
 
 
@@ -150,7 +165,8 @@ class Tokens:
         self.spans, self.offsets = np.empty((characters, 2), np.int32), np.zeros(texts + 1, np.int64)
         self.letters = np.empty(characters * MAX_FOLD, np.uint32)
         self.letter_offsets = np.zeros(characters + 1, np.int64)
-        found = self.keys, self.ids, self.spans, self.offsets, self.letters, self.letter_offsets
+        packed_spans = self.spans.view(np.int64).reshape(-1)  # Little-endian, as `codes` is.
+        found = self.keys, self.ids, self.spans, packed_spans, self.offsets, self.letters, self.letter_offsets
         self._scan = bind(_scan, codes, self.lengths, alphabet.tables, words, *found)
 
     def read(self, texts: Sequence[str], lengths: np.ndarray | None = None) -> tuple[int, int]:

@@ -11,20 +11,18 @@ from scipy import sparse
 from convlet.support.arrays import commonest
 from convlet.support.jit import kernel
 from convlet.text.corpus import Corpus
-from convlet.text.keys import key_table, keys_of
+from convlet.text.keys import find_all, key_table, keys_of
 from convlet.text.sequences import ngram_keys
-from convlet.text.terms import count_terms, damped, runs_of
+from convlet.text.terms import count_terms, runs_of
 
 
 @kernel
 def _all_terms(
     ids: np.ndarray,
-    keys: np.ndarray,
+    pairs: np.ndarray,
     offsets: np.ndarray,
-    table: np.ndarray,
     words: int,
-    slots: np.ndarray,
-    counts: np.ndarray,
+    tally: np.ndarray,
     values: np.ndarray,
     terms: np.ndarray,
     term_offsets: np.ndarray,
@@ -32,9 +30,7 @@ def _all_terms(
     term_offsets[0] = 0
     for text in range(len(offsets) - 1):
         start, end, first = offsets[text], offsets[text + 1], term_offsets[text]
-        found = count_terms(ids[start:end], keys[start:end], table, words, slots, terms[first:], counts)
-        for index in range(found):
-            values[first + index] = damped(counts[index])
+        found = count_terms(ids[start:end], pairs[start:end], words, tally, terms[first:], values[first:])
         term_offsets[text + 1] = first + found
 
 
@@ -48,17 +44,14 @@ class NgramFeatures(NamedTuple):
     @staticmethod
     def of(corpus: Corpus, words: int, most: int, known: np.ndarray) -> "NgramFeatures":
         """Keep the first `words` words, at most `most` pairs and as many runs, and the `known` keys of either kind."""
-        tokens = len(corpus.ids)
-        token_keys, pairs = keys_of(corpus.words)[corpus.ids], corpus.commonest_ngrams([2], most)
+        tokens, pairs = len(corpus.ids), corpus.commonest_ngrams([2], most)
+        present = next(ngram_keys(keys_of(corpus.words)[corpus.ids], corpus.offsets, [2]))
         if len(known):
-            present = np.concatenate([*ngram_keys(token_keys, corpus.offsets, [2])])
             pairs = np.append(pairs, np.setdiff1d(np.intersect1d(known, present), pairs))
-
-        longest = int(corpus.lengths.max())
-        scratch = np.empty(16 * longest + 1, np.int32), np.empty(2 * longest, np.int32)
+        present, tally = find_all(key_table(pairs), present), np.zeros(words + len(pairs) + 1, np.int32)
         values, terms = np.empty(2 * tokens, np.float32), np.empty(2 * tokens, np.int32)
         offsets = np.empty_like(corpus.offsets)
-        _all_terms(corpus.ids, token_keys, corpus.offsets, key_table(pairs), words, *scratch, values, terms, offsets)
+        _all_terms(corpus.ids, present, corpus.offsets, words, tally, values, terms, offsets)
         shape = len(offsets) - 1, words + len(pairs)
         texts = sparse.csr_array((values[: offsets[-1]], terms[: offsets[-1]], _narrow(offsets)), shape)
 
