@@ -2,22 +2,17 @@
 
 import csv
 import random
-import subprocess
-import sys
 import tempfile
 from functools import partial
 from pathlib import Path
 
 import pandas as pd
+from commands import convlet
 from data_sets import load
 from report import arguments, print_row, start_table
 from timing import medians, seconds
 
 from convlet import TextClassifier
-
-
-def convlet(*words):
-    subprocess.run([sys.executable, "-m", "convlet", *map(str, words)], check=True, capture_output=True)
 
 
 def drawn(split, rows):

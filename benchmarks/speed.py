@@ -2,14 +2,13 @@
 
 import os
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 from functools import partial
 from pathlib import Path
 
 import torch
+from commands import convlet, cost_of, python
 from data_sets import load
 from padded_peers import PEERS
 from peers import FastText, split
@@ -21,11 +20,7 @@ from torch_peer import TorchPeer
 
 from convlet import RelationClassifier, TextClassifier
 
-# A child's peak memory starts from its parent's, so a fresh, small interpreter stands between.
-PEAK_MEMORY = (
-    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
-    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-)
+COSTS = "`transform`", "`explain`", "`rcnn`", "`dcnn`", "`lstm`"
 
 
 def predict_with(model, threads, texts):
@@ -140,25 +135,39 @@ def rates_beside(count, own, theirs):
     ]
 
 
-def commands(data):
-    def run(*command, **options):
-        return subprocess.run([sys.executable, *map(str, command)], check=True, capture_output=True, **options).stdout
+def costs(data):
+    start_table("Cost for each text on one thread, as a multiple of fastText's prediction", "Texts", *COSTS)
+    for name in "banking77", "mr", "waimai_10k":
+        rows = load(name, data)
+        train, raw = (rows.train_texts, rows.train_labels), rows.test_texts
+        auto, *others = (
+            TextClassifier(network, epochs=1, random_state=0).fit(*train).set_params(n_jobs=1)
+            for network in ("auto", "rcnn", "dcnn", "lstm")
+        )
+        jobs = [partial(method, raw) for method in (auto.transform, auto.explain, *(own.predict for own in others))]
+        theirs, *ours = medians([partial(FastText(*train).model.predict, list(map(split, raw))), *jobs], rounds=5)
+        print_row(name, *(f"{own / theirs:.1f}" for own in ours))
 
+
+def commands(data):
     rows = load("banking77", data)
     start_table("Commands, on Banking77", "", "convlet", "peer", "ratio")
     with tempfile.TemporaryDirectory() as folder:
         model = Path(folder) / "intent.convlet"
-        train = "-m", "convlet", "train", data / "banking77/train.csv", "-o", model
-        own = median_of(partial(run, *train), runs=3)
+        train = "train", data / "banking77/train.csv", "-o", model
+        own = median_of(partial(convlet, *train), runs=3)
         theirs = statistics.median(FastText(rows.train_texts, rows.train_labels).seconds for _ in range(3))
         print_row("`train`, beside fastText's training on one thread", *compared(own, theirs))
-        cold = seconds(partial(run, *train, env=os.environ | {"NUMBA_CACHE_DIR": folder}))
+        cold = seconds(partial(convlet, *train, env=os.environ | {"NUMBA_CACHE_DIR": f"{folder}/a"}))
         print_row("the same, compiling its kernels (once per install)", *compared(cold, theirs))
-        predict = partial(run, "-m", "convlet", "predict", model, input=b"Where is my card?\n")
-        times = medians([predict, partial(run, "-c", "import torch")], rounds=5)
-        print_row('`predict` on one line, beside `python -c "import torch"`', *compared(*times))
-        peak = int(run("-c", PEAK_MEMORY, sys.executable, *train)) * (1 if sys.platform == "darwin" else 1024)
-        print_row("peak memory of `train`", f"{peak / 1e9:.2f} GB", "", "")
+
+        predict = partial(convlet, "predict", model, input=b"Where is my card?\n")
+        own, theirs = medians([predict, partial(python, "-c", "import torch")], rounds=5)
+        print_row('`predict` on one line, beside `python -c "import torch"`', *compared(own, theirs))
+        cold = seconds(partial(predict, env=os.environ | {"NUMBA_CACHE_DIR": f"{folder}/b"}))
+        print_row("the same, with nothing cached", *compared(cold, theirs))
+
+        print_row("peak memory of `train`", f"{cost_of('-m', 'convlet', *train).gigabytes:.2f} GB", "", "")
         print_row("model file", f"{model.stat().st_size / 1e6:.1f} MB", "", "")
 
 
@@ -172,6 +181,7 @@ def main():
         "kim": kim,
         "others": other_networks,
         "relations": relations,
+        "costs": costs,
         "commands": commands,
     }
     options = arguments(__doc__, list(parts)).parse_args()

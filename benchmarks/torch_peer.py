@@ -32,18 +32,18 @@ def _padded(rows):
     return ids
 
 
-def _batches(order):
-    return [order[start : start + BATCH] for start in range(0, len(order), BATCH)]
+def _batches(order, size=BATCH):
+    return [order[start : start + size] for start in range(0, len(order), size)]
 
 
 class TorchPeer:
     """Stock: random batches and dense Adam. Tuned: batches of like length, and sparse Adam for the word vectors."""
 
-    def __init__(self, texts, labels, epochs, tuned, kind=TextCnn):
+    def __init__(self, texts, labels, epochs, tuned, kind=TextCnn, batch=BATCH, device="cpu"):
         self.ids = {}
         rows = [[self.ids.setdefault(word, len(self.ids) + 1) for word in text.split()] for text in texts]
         classes, targets = np.unique(labels, return_inverse=True)
-        self.network = network = kind(len(self.ids) + 1, len(classes), sparse=tuned)
+        self.network = network = kind(len(self.ids) + 1, len(classes), sparse=tuned).to(device)
         vectors = network.embedding.weight
         others = [parameter for parameter in network.parameters() if parameter is not vectors]
         optimisers = [torch.optim.Adam(network.parameters())]
@@ -52,14 +52,14 @@ class TorchPeer:
         chance = random.Random(0)
         for _ in range(epochs):
             order = chance.sample(range(len(rows)), len(rows))
-            batches = _batches(sorted(order, key=lambda row: len(rows[row])) if tuned else order)
-            for batch in chance.sample(batches, len(batches)):
-                scores = network(torch.from_numpy(_padded([rows[row] for row in batch])))
+            batches = _batches(sorted(order, key=lambda row: len(rows[row])) if tuned else order, batch)
+            for own in chance.sample(batches, len(batches)):
+                scores = network(torch.from_numpy(_padded([rows[row] for row in own])).to(device))
                 network.zero_grad()
-                nn.functional.cross_entropy(scores, torch.from_numpy(targets[batch])).backward()
+                nn.functional.cross_entropy(scores, torch.from_numpy(targets[own]).to(device)).backward()
                 for optimiser in optimisers:
                     optimiser.step()
-        network.eval()
+        network.cpu().eval()
 
     def _predict(self, texts, forward, apply=map, by_length=True):
         rows = [[self.ids.get(word, 0) for word in text.split()] for text in texts]

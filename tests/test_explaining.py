@@ -8,10 +8,9 @@ from conftest import ROOT, quick, reviews, table, tickets, trained
 from rich.console import Console
 
 from convlet import Mention, SettingError, TextClassifier, load
-from convlet.explaining import Span
 from convlet.explaining.exact import Trace
 from convlet.explaining.occlusion import MAX_SPANS
-from convlet.explaining.reasons import _as_phrases
+from convlet.explaining.phrases import Weighed, as_phrases
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -58,7 +57,10 @@ def test_the_strongest_phrase_holds_the_word_that_decides(name):
     ],
 )
 def test_words_that_pull_together_are_one_phrase(weights, expected):
-    assert _as_phrases([Span(place, place + 1, weight) for place, weight in enumerate(weights)]) == expected
+    count = len(weights)
+    words = Weighed(np.arange(count)[:, None] + (0, 1), np.array(weights, float), np.array([0, count]))
+    spans, sums, _ = as_phrases(words, ["字" * count], np.array([True]))
+    assert list(zip(*spans.T, sums, strict=True)) == expected
 
 
 def test_no_phrase_starts_inside_a_word_with_an_apostrophe(auto):
@@ -146,7 +148,7 @@ def test_info_shows_typical_phrases_and_filters(convlet, ticket_model):
     data = ROOT / "examples/tickets-train.csv"
     facts = json.loads(convlet("info", ticket_model, data, "--json")[1])
     assert any("parcel" in phrase for phrase in facts["phrases"]["delivery"])
-    assert sorted(each["number"] for each in facts["filters"]) == list(range(384))
+    assert sorted(each["number"] for each in facts["filters"]) == list(range(192))
     assert facts["phrases"] == load(ticket_model).typical_phrases(tickets("train")[0])
     assert (
         f"for {facts['filters'][0]['label']}: {facts['filters'][0]['phrases'][0]}"

@@ -10,6 +10,7 @@ from convlet.ops import Filters, Parameter, autograd, tables
 from convlet.ops.autograd import AutogradOps
 from convlet.ops.padded import PaddedOps
 from convlet.ops.tables import TableOps, plan, stored_weights
+from convlet.ops.taped import TapedOps
 from convlet.support.arrays import offsets_of, quantise
 from convlet.text.piece_table import Mixtures
 from convlet.text.reader import Batch
@@ -139,6 +140,35 @@ def test_sparse_gradients_match_autograd(case):
         gradients.append(torch.autograd.grad(loss, list(weights.values())))
     for ours, theirs in zip(*gradients, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=2e-3, rtol=1e-3)
+
+
+def test_taped_gradients_match_autograd(case):
+    def forward(ops):
+        return ops.linear(ops.dropout(ops.activate(features(ops), "relu"), 0.3), "output")
+
+    def features(ops):
+        words = ops.lookup("words")
+        return ops.concat(ops.average(words), ops.conv_max(words, "conv", case.filters), ops.average(words))
+
+    taped, weights = TapedOps(case.weights, case.ids, case.offsets, 5, list(case.weights)), case.torch_ops("padded")[1]
+    scores, back = forward(taped)
+    back(np.cos(scores))
+    loss = forward(AutogradOps(weights, case.ids, case.offsets, None, None, 5)).sin().sum()
+    for name, theirs in zip(weights, torch.autograd.grad(loss, list(weights.values())), strict=True):
+        np.testing.assert_allclose(taped.gradients[name], theirs, atol=2e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("maps", [3, 64, 70, 200])
+def test_a_text_of_many_stretches_pools_as_a_short_one(maps):
+    case = Case(0)
+    case.filters, case.lengths = Filters((1, 4), maps), np.array([255, 256, 257, 0, 513, 900])
+    case.offsets = offsets_of(case.lengths)
+    case.ids = np.random.default_rng(0).integers(0, WORDS, case.offsets[-1]).astype(np.int32)
+    case.parameters |= case.filters.parameters("conv", DIMENSIONS, 0)
+    case.weights = {
+        name: np.random.default_rng(1).normal(0, 0.5, p.shape).astype("f") for name, p in case.parameters.items()
+    }
+    np.testing.assert_allclose(case.by_tables(case.features), case.reference_features(), atol=0.15)
 
 
 def test_the_filters_gradient_is_the_same_with_frozen_words(case):

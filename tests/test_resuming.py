@@ -144,7 +144,7 @@ def test_pairs_need_rows_of_every_older_label_and_a_scale_can_grow():
 @pytest.mark.parametrize(
     ("parameters", "labels", "error", "message"),
     [
-        ({"maps": 9}, ["pos", "neg"], SettingError, "maps=128, and that cannot change"),
+        ({"maps": 9}, ["pos", "neg"], SettingError, "maps=64, and that cannot change"),
         ({"vectors": "random"}, ["pos", "neg"], SettingError, "cannot change"),
         ({"model": "dcnn"}, ["pos", "neg"], SettingError, "cannot go on as 'dcnn'"),
         ({}, [1, 0], DataError, "Convert them"),

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from conftest import quick, reviews, tickets
+from scipy import sparse
 
 from convlet import ConvletError, DataError, SettingError, TextClassifier, TrainingError
 from convlet.networks import NETWORKS
@@ -16,6 +17,7 @@ from convlet.text.alphabet import Alphabet
 from convlet.text.corpus import Corpus
 from convlet.training import kernel_trainer, trainer
 from convlet.training.holdout import held_out_rows
+from convlet.training.losses import Loss
 from convlet.training.optimisers import RowOptimiser
 from convlet.training.shards import Sharder
 from convlet.training.thresholds import best_thresholds
@@ -48,6 +50,20 @@ def test_optimisers_match_torch(method, rate, share_of_rows):
         theirs.grad = torch.zeros(9, 5).index_add(0, torch.from_numpy(rows), torch.from_numpy(shards.sum(axis=0) / 4))
         peer.step()
     np.testing.assert_allclose(weights, theirs.detach(), atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["one", "several", "shares"])
+def test_the_losses_gradient_matches_autograd(kind):
+    chance = np.random.default_rng(0)
+    truth = {"one": np.eye(4, dtype=bool)[[0, 3, 3, 1, 2]], "several": chance.random((5, 4)) < 0.4}
+    truth = truth.get(kind, chance.random((5, 4), np.float32) / 3)
+    task, rows = encode_labels([[0, 1], [2, 3]] * 2 if kind == "several" else range(4), 4)[0], np.array([4, 0, 2])
+    loss, scores = (
+        Loss(task, sparse.csr_array(truth), chance.random(5, np.float32)),
+        torch.tensor(chance.normal(size=(3, 4))).requires_grad_(),
+    )
+    expected = torch.autograd.grad(loss(scores, rows).sum(), scores)[0]
+    np.testing.assert_allclose(loss.gradient(scores.detach().numpy(), rows), expected, atol=1e-6)
 
 
 def test_max_norm_is_a_cap_and_leaves_short_rows_alone():

@@ -5,6 +5,7 @@ part in the mean vector, and their n-grams' weights.
 """
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ from convlet.networks.kim import KimNonStatic
 from convlet.ops.autograd_kernels import conv_max
 from convlet.ops.dense import activated
 from convlet.runtime import Model
+from convlet.support.arrays import row_products
+from convlet.support.jit import kernel
 from convlet.support.lanes import WIDE
 from convlet.text.keys import number_distinct
 
@@ -28,6 +31,24 @@ def is_exact(model: Model) -> bool:
     return isinstance(model.network, KimNonStatic) and model.network.is_fused
 
 
+@kernel
+def _credit_windows(
+    words: np.ndarray,
+    offsets: np.ndarray,
+    responses: np.ndarray,
+    lag_starts: np.ndarray,
+    ends: np.ndarray,
+    gains: np.ndarray,
+    shares: np.ndarray,
+) -> None:
+    for text in range(len(offsets) - 1):
+        for lag in range(len(lag_starts) - 1):
+            for index in range(lag_starts[lag + 1] - lag_starts[lag]):
+                token = offsets[text] + ends[text, index] - lag
+                if offsets[text] <= token < offsets[text + 1]:
+                    shares[token] += gains[text, index] * responses[words[token], lag_starts[lag] + index]
+
+
 class Trace:
     """Some texts' way through the network."""
 
@@ -39,13 +60,11 @@ class Trace:
         self.spans, arrays = buffers.tokens.spans[: len(ids)], model.arrays
         firsts, self._words = number_distinct(keys)
         ids, unseen = ids[firsts], ids[firsts] < 0
-        self._vectors = np.sum(
-            [
-                arrays[name][ids.clip(0)] * arrays[f"{name}.scales"][ids.clip(0), None]
-                for name in network.frozen_by_channel
-            ],
-            axis=0,
+        channels = (
+            arrays[name][ids.clip(0)] * arrays[f"{name}.scales"][ids.clip(0), None]
+            for name in network.frozen_by_channel
         )
+        self._vectors = reduce(np.add, channels)
         self._vectors[unseen] = (
             len(network.frozen_by_channel) * buffers.unseen_vectors(~ids[unseen]) if model.pieces else 0
         )
@@ -62,15 +81,10 @@ class Trace:
         pulls = directions @ self._model.arrays["output.weight"]
         # A curved activation is taken as the straight line from 0 to where it is.
         rises = self.winners.activations - activated(np, np.zeros(1, np.float32), self._model.network.recipe.activation)
-        gains = pulls[:, :count] * np.divide(rises, self._sums, out=np.zeros_like(rises), where=self._sums != 0)
-        shares = np.zeros(offsets[-1])
-        for lag, (first, last) in enumerate(zip(self._filters.lag_starts, self._filters.lag_starts[1:], strict=False)):
-            places = self.winners.ends[:, : last - first] - lag
-            texts, filters = np.nonzero((places >= 0) & (places < lengths[:, None]) & (gains[:, : last - first] != 0))
-            tokens = offsets[texts] + places[texts, filters]
-            amounts = gains[texts, filters] * self._responses[self._words[tokens], first + filters]
-            shares += np.bincount(tokens, amounts, len(shares))
+        gains = pulls[:, :count] * rises / (self._sums + (self._sums == 0))
+        shares, lags = np.zeros(offsets[-1]), self._filters.lag_starts
+        _credit_windows(self._words, offsets, self._responses, lags, self.winners.ends, gains, shares)
         if pulls.shape[1] > count:
-            owners = np.arange(len(lengths)).repeat(lengths)
-            shares += np.einsum("ij,ij->i", self._vectors[self._words], pulls[owners, count:]) / lengths[owners]
+            owners, means = np.arange(len(lengths)).repeat(lengths), np.ascontiguousarray(pulls[:, count:])
+            shares += row_products(self._vectors, self._words, means, owners) / lengths[owners]
         return shares + (self._model.ngrams.shares(self._tokens, directions) if self._model.ngrams else 0)

@@ -1,8 +1,8 @@
 """From users' rows to their explanations."""
 
 import re
-from collections.abc import Iterator
 from functools import partial
+from itertools import pairwise, repeat
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from convlet.errors import SettingError
 from convlet.explaining.exact import Trace, is_exact
 from convlet.explaining.explanation import Explanation, Explanations, Span
 from convlet.explaining.occlusion import MAX_SPANS, occluded
+from convlet.explaining.phrases import Weighed, as_phrases
 from convlet.runtime import Model
 from convlet.support.arrays import cut_by_cost
 from convlet.support.messages import first_few
@@ -22,9 +23,6 @@ from convlet.text.strings import lengths_of
 
 MAX_EXACT_LENGTH = 200_000  # The exact way keeps a few kilobytes for each distinct word.
 CHUNK_CHARACTERS = 20_000
-_PHRASE_TOKENS = 4
-_JOINING_SHARE = 0.25  # Of the weight of a phrase's strongest word.
-_INNER_APOSTROPHE = re.compile(r"(?<=\w)['’]\w")
 _EDGE = re.compile(f"[{EDGES}]")
 
 
@@ -35,43 +33,15 @@ def _directions(task: Task, scores: np.ndarray, places: np.ndarray) -> np.ndarra
     return np.subtract(own, rivals, dtype=np.float32)
 
 
-def _measure(task: Task, place: int, scores: np.ndarray) -> np.ndarray:
+def _measure(task: Task, places: np.ndarray, scores: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """A pair's score, or the log-odds of each row's label."""
     if isinstance(task, Regression):
         return task.answers(scores)
-    rivals = 0 if isinstance(task, MultiLabel) else np.logaddexp.reduce(np.delete(scores, place, axis=1), axis=1)
-    return scores[:, place] - rivals
-
-
-def _whole_words(tokens: list[Span], text: str) -> list[Span]:
-    """The three tokens of "didn't" are one word."""
-    words: list[Span] = []
-    for token in tokens:
-        if (
-            words
-            and words[-1].end == token.start
-            and any(_INNER_APOSTROPHE.match(text, token.start - back) for back in (0, 1))
-        ):
-            token = Span(words[-1].start, token.end, words.pop().weight + token.weight)
-        words.append(token)
-    return words
-
-
-def _as_phrases(words: list[Span]) -> list[Span]:
-    """The strongest word that is left takes in its neighbours while they pull its way, and so on."""
-    weights, free, phrases = [word.weight for word in words], [True] * len(words), []
-    for seed in sorted(range(len(words)), key=lambda place: -abs(weights[place])):
-        if not free[seed]:
-            continue
-        first = last = seed
-        free[seed] = False
-        while last - first + 1 < _PHRASE_TOKENS and weights[seed]:
-            beside = (place for place in (first - 1, last + 1) if 0 <= place < len(words) and free[place])
-            share, place = max(((weights[place] / weights[seed], place) for place in beside), default=(0, 0))
-            if share < _JOINING_SHARE:
-                break
-            first, last, free[place] = min(first, place), max(last, place), False
-        phrases.append(Span(words[first].start, words[last].end, sum(weights[first : last + 1])))
-    return sorted(phrases)
+    is_own = np.arange(scores.shape[1]) == places[rows, None]
+    if isinstance(task, MultiLabel):
+        return scores[is_own]
+    rivals = np.where(is_own, -np.inf, scores)
+    return scores[is_own] - rivals.max(axis=1) + np.log(task.best(rivals)[1])
 
 
 def _in_original(spans: np.ndarray, marked: str, row: Any) -> np.ndarray:
@@ -84,33 +54,23 @@ def _in_original(spans: np.ndarray, marked: str, row: Any) -> np.ndarray:
 
 
 def _weighed(
-    model: Model, texts: list[str], places: np.ndarray, scores: np.ndarray, n_jobs: int | None
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """For each text, its words' spans and weights."""
-    width, lengths = len(texts) // len(places), lengths_of(texts)
-    exact = np.flatnonzero(lengths <= MAX_EXACT_LENGTH) if is_exact(model) else np.empty(0, int)
+    model: Model, texts: list[str], exact: np.ndarray, places: np.ndarray, scores: np.ndarray, n_jobs: int | None
+) -> Weighed:
+    """Each text's tokens. `exact` is a mask of the texts to trace."""
 
-    def traced(rows: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-        trace = Trace(model, [texts[row] for row in rows])
-        parts = trace.spans, trace.shares(_directions(model.task, scores[rows], places[rows]))
-        return list(zip(*(np.split(part, trace.offsets[1:-1]) for part in parts), strict=True))
+    def traced(rows: np.ndarray) -> Weighed:
+        trace = Trace(model, [texts[row] for row in rows.tolist()])
+        return Weighed(
+            trace.spans.copy(), trace.shares(_directions(model.task, scores[rows], places[rows])), trace.offsets
+        )
 
-    chunks = [exact[part] for part in cut_by_cost(lengths[exact] + 20, CHUNK_CHARACTERS)]
-    found = dict(
-        zip(
-            exact.tolist(),
-            (own for chunk in map_in_threads(traced, chunks, thread_count(n_jobs)) for own in chunk),
-            strict=True,
-        )
-    )
-    for place in range(len(texts)):
-        row, side = divmod(place, width)
-        measure = partial(_measure, model.task, places[row])
-        yield (
-            found.pop(place)
-            if place in found
-            else occluded(model, texts[row * width : (row + 1) * width], side, measure, n_jobs)
-        )
+    def chunks(chosen: np.ndarray) -> list[np.ndarray]:
+        return [np.flatnonzero(chosen)[part] for part in cut_by_cost(lengths[chosen] + 20, CHUNK_CHARACTERS)]
+
+    lengths, measure = lengths_of(texts), partial(_measure, model.task, places)
+    parts = map_in_threads(traced, chunks(exact), thread_count(n_jobs))
+    parts += [occluded(model, texts, own, measure, n_jobs) for own in chunks(~exact)]
+    return Weighed.gathered(parts, (~exact).argsort(kind="stable"))
 
 
 def explain(
@@ -127,15 +87,24 @@ def explain(
     scores = model.scores(rows, n_jobs) if kind == "relation" else model.own_scores(texts, n_jobs)
     places = scores.argmax(axis=1) if label is None else np.full(len(scores), classes.index(label))
     labels = (
-        model.task.answers(scores).tolist() if isinstance(model.task, Regression) else [classes[at] for at in places]
+        model.task.answers(scores).tolist()
+        if isinstance(model.task, Regression)
+        else [classes[at] for at in places.tolist()]
     )
-    found = []
-    for place, (spans, weights) in enumerate(_weighed(model, texts, places, scores, n_jobs)):
-        row = shown[place]
-        spans = _in_original(spans, texts[place], row) if kind == "relation" else spans
-        words = list(map(Span, *spans.T.tolist(), weights.tolist()))
-        are_runs = len(words) == MAX_SPANS and not (is_exact(model) and len(row) <= MAX_EXACT_LENGTH)
-        text = row.text if isinstance(row, Mention) else row
-        own = _as_phrases(_whole_words(words, text)) if phrases and not are_runs else words
-        found.append(Explanation(own, text, labels[place * len(labels) // len(texts)]))
+    exact = (lengths_of(texts) <= MAX_EXACT_LENGTH) & is_exact(model)
+    weighed = _weighed(model, texts, exact, places, scores, n_jobs)
+    if kind == "relation":
+        for row, marked, (first, last) in zip(shown, texts, pairwise(weighed.offsets.tolist()), strict=True):
+            weighed.spans[first:last] = _in_original(weighed.spans[first:last], marked, row)
+        shown = [row.text if isinstance(row, Mention) else row for row in shown]
+    if phrases:  # Runs of words stay as they are.
+        weighed = as_phrases(weighed, shown, exact | (np.diff(weighed.offsets) < MAX_SPANS))
+    # This spares each span a call of Python's.
+    spans = list(
+        map(tuple.__new__, repeat(Span), zip(*weighed.spans.T.tolist(), weighed.weights.tolist(), strict=True))
+    )
+    found = [
+        Explanation(spans[first:last], text, labels[place * len(labels) // len(texts)])
+        for place, (text, (first, last)) in enumerate(zip(shown, pairwise(weighed.offsets.tolist()), strict=True))
+    ]
     return Explanations(zip(found[::2], found[1::2], strict=True) if kind == "pair" else found)

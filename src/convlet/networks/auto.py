@@ -13,7 +13,7 @@ class Auto(KimNonStatic):
         return adaptive_recipe(
             rows,
             widths=(1, 2, 3),
-            maps=128,
+            maps=64,
             activation="relu",
             word_rate=0.7,
             weight_decay=0.5,

@@ -49,7 +49,7 @@ def as_array(tensor: Tensor) -> np.ndarray:
     return np.ascontiguousarray(tensor.numpy(force=True))
 
 
-def _conv_max(
+def conv_max(
     vectors: np.ndarray, weights: np.ndarray, *, ids: np.ndarray, offsets: np.ndarray, filters: Filters, frozen: bool
 ) -> Result:
     (words, word_scales), (rows, row_scales) = _scaled(vectors, weights)
@@ -75,6 +75,12 @@ def _conv_max(
         return for_words, for_rows
 
     return out, backward
+
+
+def dropout_mask(seed: int, draw: int, rate: float, shape: tuple[int, ...]) -> np.ndarray:
+    mask = np.empty(shape, np.float32)
+    kernels.dropout_mask(hash((seed, draw)) % 2**32, rate, mask.ravel())
+    return mask
 
 
 class _Primitive(torch.autograd.Function):
@@ -126,7 +132,7 @@ class AutogradOps(FlatOps):
 
     def conv_max(self, words: Ragged, name: str, filters: Filters) -> Tensor:
         batch = {"ids": words.places, "offsets": words.offsets, "frozen": not words.rows.requires_grad}
-        responses = self._run(_conv_max, words.rows, self._weights[f"{name}.weight"], filters=filters, **batch)
+        responses = self._run(conv_max, words.rows, self._weights[f"{name}.weight"], filters=filters, **batch)
         return responses + self._weights[f"{name}.bias"]
 
     def dropout(self, values: Any, rate: float) -> Any:
@@ -134,6 +140,4 @@ class AutogradOps(FlatOps):
             return values
         if isinstance(values, Ragged):
             return Ragged(self.dropout(self._tokens(values), rate), values.offsets)
-        mask = np.empty(values.numel(), np.float32)
-        kernels.dropout_mask(hash((self._seed, next(self._draws))) % 2**32, rate, mask)
-        return values * torch.from_numpy(mask.reshape(values.shape))
+        return values * torch.from_numpy(dropout_mask(self._seed, next(self._draws), rate, values.shape))

@@ -10,6 +10,7 @@ from convlet.ops.table_kernels import AHEAD, compute_row, expect_rows
 from convlet.ops.tables import Columns, Entries, Part, Table, TableOps, words_of
 from convlet.support.arrays import aligned_empty, round_up
 from convlet.support.jit import Step, bind, kernel
+from convlet.support.lanes import WIDE
 from convlet.text.reader import Batch
 
 _ROOM_FOR_DISTANCES = 16_000  # Of an int16 sum. The words of the widest window take less than the rest.
@@ -121,7 +122,10 @@ class PiecewiseTableOps(TableOps):
         def planner(batch: Batch, out: np.ndarray, column: int) -> list[Step]:
             constants = *table.rows, bank.distances, table.steps, bank.biases
             # Whole vector registers spare the loops a slow tail. What they read past a lag is never used.
-            room = table.spare_rows(1), aligned_empty((bank.width + 2, round_up(len(table.steps), 32)), np.int16)
+            room = (
+                table.spare_rows(1),
+                aligned_empty((bank.width + 2, round_up(len(table.steps), min(32, WIDE))), np.int16),
+            )
             return [bind(_conv_pieces, *words_of(batch), batch.given, *constants, *room, out, column)]
 
         return (Part(len(PIECES) * len(table.steps), planner),)

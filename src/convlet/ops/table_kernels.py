@@ -11,11 +11,12 @@ import numpy as np
 from convlet.support.arrays import as_table
 from convlet.support.jit import kernel, opaque, prefetch_row
 from convlet.support.lanes import (
+    HALF,
     NARROW,
     WIDE,
     add_pair_products,
-    added_up,
     as_floats,
+    each_added_up,
     halves,
     if_greater,
     larger,
@@ -25,10 +26,12 @@ from convlet.support.lanes import (
     store_bytes,
     whole_numbers_at,
     whole_zeros,
+    width_of,
     zeros,
 )
 
 AHEAD = 4  # Tokens. The tables are far larger than a core's own cache, and a row takes about that long to arrive.
+BLOCK = 2 * WIDE  # Filters.
 STRETCH = 256  # Tokens at a time, which bounds the rows that are computed for them.
 _BLOCK_TEXTS = 16
 
@@ -136,12 +139,35 @@ def compute_row(
 
 
 @kernel
-def _window(addresses: np.ndarray, last: int, columns: np.ndarray) -> Any:
+def _window(addresses: np.ndarray, last: int, columns: np.ndarray, like: Any) -> Any:
     """Some filters' responses to the window that ends at a token. `columns` has where each lag is in a row."""
-    total = whole_numbers_at(addresses[np.uint64(opaque(last))] + columns[0])
+    total = whole_numbers_at(addresses[np.uint64(opaque(last))] + columns[0], like)
     for lag in range(1, len(columns)):
-        total = total + whole_numbers_at(addresses[np.uint64(opaque(last - lag))] + columns[lag])
+        total = total + whole_numbers_at(addresses[np.uint64(opaque(last - lag))] + columns[lag], like)
     return total
+
+
+@kernel
+def _pool(
+    addresses: np.ndarray,
+    windows: tuple[int, int],
+    columns: np.ndarray,
+    finish: np.ndarray,
+    first: int,
+    goes_on: bool,
+    like: Any,
+    result: np.ndarray,
+) -> None:
+    """For one stretch and the block of filters from `first`. If the text `goes_on`, `result` has its best so far."""
+    best = _window(addresses, windows[0], columns, like)
+    for last in range(windows[0] + 1, windows[1]):
+        best = larger(best, _window(addresses, last, columns, like))
+    for half, sums in enumerate(halves(best)):
+        lane = half * width_of(like)
+        if lane < len(result):
+            value = sums * load(finish, (0, first + lane), like) + load(finish, (1, first + lane), like)
+            least = load(result, (lane,), like) if goes_on else load(finish, (2, first + lane), like)
+            store(result, (lane,), if_greater(value, least, value, least))
 
 
 @kernel
@@ -167,7 +193,7 @@ def conv_max(
 ) -> None:
     """Write each filter's largest response to `out[:, column:]`.
 
-    `blocks` are `Filters.blocks` of `WHOLE`, whose sums stay in registers along a text. `finish` holds each filter's
+    `blocks` are `Filters.blocks` of `BLOCK`, whose sums stay in registers along a text. `finish` holds each filter's
     step, bias and floor. `addresses` has the row of each token of a stretch. That is in the table or else in `spare`,
     whose first row is the zeros round a text.
     """
@@ -189,17 +215,13 @@ def conv_max(
                     compute_row(word, mixtures, entries, table, weights, gains, spare[used : used + 1])
                     addresses[place], used = np.int64(spare[used].ctypes.data), used + 1
             for block in blocks:
-                first, size, width = block[0], block[1], block[2]
-                columns, result = block[3 : 3 + width], out[text, column + first : column + first + size]
-                best = _window(addresses, gap, columns)
-                for last in range(gap + 1, gap + end - start + (width - 1 if end == len(own) else 0)):
-                    best = larger(best, _window(addresses, last, columns))
-                for half, sums in enumerate(halves(best)):
-                    lane = half * WIDE
-                    if lane < size:
-                        value = sums * load(finish, (0, first + lane), WIDE) + load(finish, (1, first + lane), WIDE)
-                        least = load(result, (lane,), WIDE) if start else load(finish, (2, first + lane), WIDE)
-                        store(result, (lane,), if_greater(value, least, value, least))
+                first, size, columns = block[0], block[1], block[3 : 3 + block[2]]
+                result = out[text, column + first : column + first + size]
+                windows = gap, gap + end - start + (len(columns) - 1 if end == len(own) else 0)
+                if size > WIDE:
+                    _pool(addresses, windows, columns, finish, first, start > 0, zeros(WIDE), result)
+                else:
+                    _pool(addresses, windows, columns, finish, first, start > 0, zeros(HALF), result)
 
 
 @kernel
@@ -260,9 +282,8 @@ def _four_sums(inputs: np.ndarray, text: int, axis: int, weights: tuple[Any, ...
 
 @kernel
 def _write_four(sums: tuple[Any, ...], first: int, biases: np.ndarray, result: np.ndarray) -> None:
-    for step, total in enumerate((added_up(sums[0]), added_up(sums[1]), added_up(sums[2]), added_up(sums[3]))):
-        if first + step < len(biases):
-            result[np.uint64(first + step)] = total + biases[np.uint64(first + step)]
+    total = each_added_up(sums)
+    store(result[: len(biases)], (first,), total + load(biases, (first,), total))
 
 
 @kernel

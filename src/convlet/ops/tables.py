@@ -20,7 +20,7 @@ from convlet.ops.dense import activated
 from convlet.ops.interface import Either, Filters, Parameter
 from convlet.support.arrays import Arrays, aligned_empty, as_table, checked, quantise, require, round_up, table_empty
 from convlet.support.jit import Step, bind
-from convlet.support.lanes import WHOLE
+from convlet.support.lanes import WIDE
 from convlet.support.threads import map_in_threads
 from convlet.text.pieces import Pieces
 from convlet.text.reader import Batch
@@ -173,8 +173,8 @@ class TableOps:
 
     def _table(self, words: Entries, weights: np.ndarray, name: str, filters: Filters, least: Any = 0) -> Table:
         """No step is less than `least`."""
-        # A block of filters is read whole, so a row has room for one from wherever the last may start.
-        width = round_up(int(filters.blocks(WHOLE)[:, 3:].max()) + WHOLE, 64)
+        blocks = filters.blocks(kernels.BLOCK)  # Each is read in whole registers, which a row needs room for.
+        width = round_up(int((blocks[:, 3:].max(axis=1) + round_up(blocks[:, 1], WIDE)).max()), 64)
         values, gains = quantise(np.pad(weights, ((0, width - len(weights)), (0, 0))))
         pairs, owners = kernels.pairs_of(values), np.concatenate([*map(np.arange, np.diff(filters.lag_starts))])
         if self._fresh:
@@ -195,7 +195,10 @@ class TableOps:
 
         def planner(floor: float, batch: Batch, out: np.ndarray, column: int) -> list[Step]:
             finish = np.array([table.steps, biases, np.full_like(table.steps, floor)])
-            tokens, constants = kernels.STRETCH + 2 * max(filters.widths), (*table.rows, filters.blocks(WHOLE), finish)
+            tokens, constants = (
+                kernels.STRETCH + 2 * max(filters.widths),
+                (*table.rows, filters.blocks(kernels.BLOCK), finish),
+            )
             room = table.spare_rows(tokens), np.empty(tokens, np.int64)
             return [bind(kernels.conv_max, *words_of(batch), *constants, *room, out, column)]
 

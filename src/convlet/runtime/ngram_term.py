@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from convlet.support.arrays import Arrays, add_scaled, as_table, checked, require, runs_from
+from convlet.support.arrays import Arrays, add_scaled, as_table, checked, require, row_products, runs_from
 from convlet.support.jit import Step, bind, kernel, opaque, prefetch_row
 from convlet.support.lanes import BYTE_STEP, NARROW, WIDE, load, multiply_add, store, zeros
 from convlet.text.keys import find_all, find_each, key_table
@@ -193,8 +193,11 @@ class NgramTerm:
         counts = np.append(counts[which], np.ones(len(places) - len(which)))
         amounts, (scales, masses) = 1 + np.log(counts), own[rows, :_FACTOR_BYTES].view(np.float32).T
         lengths = np.sqrt(np.bincount(owners[places], amounts**2 * masses / counts, len(directions)) + 1e-12)
-        which, classes, weights = self.entries(rows)
-        pulls = np.bincount(which, weights * directions[owners[places[which]], classes], len(rows))
+        if len(self._sparse[2]):
+            which, classes, weights = self.entries(rows)
+            pulls = np.bincount(which, weights * directions[owners[places[which]], classes], len(rows))
+        else:  # Zeros meet a row's factors.
+            pulls = row_products(own, rows, np.pad(directions, ((0, 0), (_FACTOR_BYTES, 0))), owners[places])
         values, partners = pulls * scales * amounts / counts / lengths[owners[places]], places.copy()
         partners[len(known) : len(known) + len(paired)] = np.maximum(paired - 1, offsets[owners[paired]])
         return (np.bincount(places, values, len(ids)) + np.bincount(partners, values, len(ids))) / 2

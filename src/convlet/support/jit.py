@@ -4,6 +4,7 @@ A kernel is compiled on its first call, releases the GIL and allocates nothing: 
 numba's reference counting a call costs half as much, and threads never contend on a shared array's counter.
 """
 
+import logging
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
@@ -13,7 +14,7 @@ from zlib import crc32
 
 import numba
 from llvmlite import ir
-from numba.core import cgutils
+from numba.core import cgutils, event
 from numba.core.caching import FunctionCache
 from numba.extending import intrinsic
 
@@ -58,6 +59,25 @@ class _ForgivingCache(FunctionCache):
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with suppress(Exception):
             super().save_overload(signature, compiled)
+
+
+class _Announcer(event.Listener):
+    """The pause would otherwise look like a hang."""
+
+    has_spoken = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.has_spoken and started.data["dispatcher"].py_func.__module__.startswith("convlet."):
+            self.has_spoken = True
+            logging.getLogger("convlet").warning(
+                "Compiling convlet's kernels for this processor, which takes some seconds the first time."
+            )
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())
 
 
 def _compile(function: Function, fastmath: set[str] | bool) -> Function:

@@ -1,7 +1,7 @@
 """Vector registers for kernels: a value that holds several numbers, with ordinary arithmetic.
 
 LLVM vectorises a simple loop by itself, but it will not keep several running sums in registers, and it finishes a short
-row one number at a time. Each lane is computed alone, so only `added_up` depends on the width.
+row one number at a time. Each lane is computed alone, so only `each_added_up` depends on the width.
 """
 
 import operator
@@ -16,7 +16,7 @@ from numba.extending import intrinsic, models, overload, register_model
 _FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 # One register, and as many as can be held four times over.
 NARROW, WIDE = (16, 64) if "+avx512f" in _FEATURES else (8, 16)
-WHOLE = 2 * WIDE  # As many int16 numbers as fill those four registers.
+HALF = WIDE // 2
 _MASKS_BYTES = "+avx512bw" in _FEATURES
 BYTE_STEP = 8 if _MASKS_BYTES else WIDE  # Loading int8 rows is quick if their length is a multiple of this.
 _INDEX = ir.IntType(32)
@@ -122,15 +122,15 @@ def load(typing: Any, array: Any, index: Any, width: Any) -> Any:
 
 
 @intrinsic
-def whole_numbers_at(typing: Any, address: Any) -> Any:
-    """The `WHOLE` int8 numbers at an address, as int16."""
-    kind, source = Lanes(WHOLE, 16), ir.VectorType(ir.IntType(8), WHOLE)
+def whole_numbers_at(typing: Any, address: Any, like: Any) -> Any:
+    """The int8 numbers at an address, as int16 in as many registers as `like` fills."""
+    kind, source = Lanes(2 * like.width, 16), ir.VectorType(ir.IntType(8), 2 * like.width)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         found = builder.load(builder.inttoptr(arguments[0], source.as_pointer()), align=1)
         return builder.sext(found, context.get_value_type(kind))
 
-    return kind(address), generate
+    return kind(address, like), generate
 
 
 @intrinsic
@@ -195,6 +195,11 @@ def store_bytes(typing: Any, array: Any, index: Any, value: Any) -> Any:
 
 
 @intrinsic
+def width_of(typing: Any, value: Any) -> Any:
+    return types.int64(value), lambda context, *_: context.get_constant(types.int64, value.width)
+
+
+@intrinsic
 def larger(typing: Any, first: Any, second: Any) -> Any:
     """Of whole numbers."""
 
@@ -218,16 +223,25 @@ def halves(typing: Any, value: Any) -> Any:
 
 
 @intrinsic
-def added_up(typing: Any, value: Any) -> Any:
-    """The sum of the lanes, taken half with half."""
+def each_added_up(typing: Any, values: Any) -> Any:
+    """The sum of each value's lanes, taken half with half, as the lanes of one. Their number is a power of two."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = arguments[0]
-        while half := vector.type.count // 2:
-            vector = builder.fadd(_part(builder, vector, 0, half), _part(builder, vector, half, half))
-        return builder.extract_element(vector, _INDEX(0))
+        vectors, size = cgutils.unpack_tuple(builder, arguments[0]), values.dtype.width
+        while size := size // 2:  # Two vectors become one for as long as there are two, so no lane is idle.
+            pairs = list(zip(vectors[::2], vectors[1::2], strict=False)) or [(vectors[0], vectors[0])]
+            lanes = range(vectors[0].type.count * min(2, len(vectors)))
+            picks = [[lane for lane in lanes if lane // size % 2 == half] for half in range(2)]
+            masks = [ir.VectorType(_INDEX, len(own))(own) for own in picks]
+            vectors = [builder.fadd(*(builder.shuffle_vector(*pair, mask) for mask in masks)) for pair in pairs]
+        return vectors[0]
 
-    return types.float32(value), generate
+    return Lanes(len(values))(values), generate
+
+
+@intrinsic
+def first_of(typing: Any, value: Any) -> Any:
+    return types.float32(value), lambda context, builder, _, own: builder.extract_element(own[0], _INDEX(0))
 
 
 @intrinsic

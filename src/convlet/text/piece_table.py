@@ -6,7 +6,7 @@ import numpy as np
 
 from convlet.support.arrays import Arrays, as_table, checked, require, unpack_strings
 from convlet.support.jit import Step, bind, kernel, opaque, prefetch_row
-from convlet.support.lanes import WIDE, added_up, load, multiply_add, zeros
+from convlet.support.lanes import WIDE, each_added_up, first_of, load, multiply_add, zeros
 from convlet.text.keys import EMPTY_KEY, extend_key, find, find_each, key_of, key_table, keys_of
 from convlet.text.tokeniser import MAX_LETTERS
 
@@ -157,7 +157,7 @@ def _mix(
                     load(vectors, (opaque(piece), lane), WIDE), strengths[piece] * scales[piece], total
                 )
             squares = multiply_add(total, total, squares)
-        length = np.sqrt(added_up(squares) + np.float32(1e-12)) / norm
+        length = np.sqrt(first_of(each_added_up((squares,))) + np.float32(1e-12)) / norm
         for place in range(first, last):
             weights[place] = strengths[pieces[place]] * np.sqrt(min(length, 1.0)) / length
 

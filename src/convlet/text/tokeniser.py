@@ -102,7 +102,8 @@ def _cut(text: np.ndarray, characters: np.ndarray, keys: np.ndarray, spans: np.n
         goes_on = opaque(state << 57) >> 63  # All ones or all zeros.
         count += np.uint64(state >> 7 & 1)
         start = position + (start - position & goes_on)
-        key = extend_key(key & np.uint64(goes_on) | EMPTY_KEY & np.uint64(~goes_on), entry >> VALUE_SHIFT)
+        # As `extend_key` from `EMPTY_KEY` for a first letter, with less that has to wait for the last key.
+        key = extend_key(key & np.uint64(goes_on), opaque(entry >> VALUE_SHIFT ^ np.int64(EMPTY_KEY) & ~goes_on))
         keys[count], spans[count] = key, start | position + 1 << 32
         flags |= entry
     return np.int64(count) + (state & _STATE != _BETWEEN), flags  # type: ignore[return-value]

@@ -5,6 +5,7 @@ itself is kept to one thread: its OpenMP workers would spin against ours, and th
 """
 
 import math
+from collections.abc import Callable
 from functools import partial
 from itertools import count
 from operator import call
@@ -13,9 +14,9 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from convlet.ops.autograd import as_array
+from convlet.ops.taped import TapedOps
 from convlet.support.arrays import Arrays, add_scaled
 from convlet.support.jit import float_kernel
 from convlet.support.threads import map_in_threads
@@ -25,6 +26,7 @@ from convlet.training.shards import Batch, Shard
 from convlet.training.trainer import ADVERSARIAL_SHARE, Course, Trainer
 
 Gradients = dict[str, np.ndarray]
+Passes = Callable[[float], Gradients]  # Adds a share of the gradients at the present word vectors, and gives the sums.
 
 # With fewer tokens than this, a thread spends longer waiting for the GIL than computing.
 _SHARD_TOKENS = 200
@@ -55,6 +57,8 @@ class KernelTrainer(Trainer):
             name: RowOptimiser(self.recipe, weights[name], self._parameters[name], self._batch_size)
             for name in self._trained
         }
+        is_fused = course.network.is_fused and not course.network.layout.entities
+        self._is_taped = is_fused and self.recipe.activation == "relu" and not self.recipe.input_dropout
         own_rows = self._batch_size // self._team.size
         self._shards = max(1, int(min(own_rows * self._lengths.mean() // _SHARD_TOKENS, options.threads, own_rows)))
         shares = self._shards if self._team.size == 1 else 1
@@ -72,32 +76,50 @@ class KernelTrainer(Trainer):
         for name, array in self.memory().items():
             array[...] = memory[name]
 
-    def _gradients(self, shard: Shard, seed: int) -> Gradients:
-        (ops, weights), names, distance = self._ops(shard, seed), self._differentiated, self.recipe.adversarial
-        leaves = [weights[name].requires_grad_() for name in names]
-        if not len(shard.rows):
-            return {name: np.zeros(leaf.shape, np.float32) for name, leaf in zip(names, leaves, strict=True)}
+    def _by_tape(self, shard: Shard, seed: int) -> tuple[Passes, np.ndarray]:
+        weights = self._weights | {name: self._word_vectors(name, shard.words) for name in self._tables}
+        ops = TapedOps(weights, shard.ids, shard.offsets, seed, self._differentiated)
 
-        def loss_times(share: float) -> Tensor:
+        def add_pass(share: float) -> Gradients:
+            scores, back = self._network.forward(ops)  # type: ignore[arg-type, var-annotated]
+            if not np.isfinite(scores).all():
+                raise self.divergence()
+            back(self._loss.gradient(scores, shard.rows) * np.float32(share))
+            return ops.gradients
+
+        return add_pass, weights[self._tables[0]]
+
+    def _by_autograd(self, shard: Shard, seed: int) -> tuple[Passes, np.ndarray]:
+        (ops, weights), totals = self._ops(shard, seed), Gradients()
+        leaves = [weights[name].requires_grad_() for name in self._differentiated]
+
+        @torch.enable_grad()
+        def add_pass(share: float) -> Gradients:
             if self._selector and shard.bags is not None:
                 scores = self._selector.for_training(ops, weights, shard.rows, shard.bags)
             else:
                 scores = self._network.forward(ops)
-            total = self._loss(scores, shard.rows).sum()
-            return total if share == 1 else total * share
+            if not math.isfinite((loss := self._loss(scores, shard.rows).sum()).item()):
+                raise self.divergence()
+            found = map(
+                as_array, torch.autograd.grad(loss if share == 1 else loss * share, leaves, materialize_grads=True)
+            )
+            for name, gradient in zip(self._differentiated, found, strict=True):
+                totals[name] = np.add(totals[name], gradient, out=totals[name]) if name in totals else gradient
+            return totals
 
-        with torch.enable_grad():
-            loss = loss_times(1 - ADVERSARIAL_SHARE if distance else 1)
-            gradients = [as_array(gradient) for gradient in torch.autograd.grad(loss, leaves, materialize_grads=True)]
-            if distance:
-                # Learn also from each word moved a fixed distance in the direction that raises the loss most.
-                _step_along(as_array(leaves[0]), gradients[0], distance)
-                again = torch.autograd.grad(loss_times(ADVERSARIAL_SHARE), leaves, materialize_grads=True)
-                for total, second in zip(gradients, again, strict=True):
-                    total += as_array(second)
-        if not math.isfinite(loss.item()):
-            raise self.divergence()
-        return dict(zip(names, gradients, strict=True))
+        return add_pass, as_array(weights[self._tables[0]])
+
+    def _gradients(self, shard: Shard, seed: int) -> Gradients:
+        if not len(shard.rows):
+            arrays = self._weights.items()
+            return {name: np.zeros_like(array[: 0 if name in self._tables else None]) for name, array in arrays}
+        add_pass, words = (self._by_tape if self._is_taped else self._by_autograd)(shard, seed)
+        if not self.recipe.adversarial:
+            return add_pass(1)
+        # Learn also from each word moved a fixed distance in the direction that raises the loss most.
+        _step_along(words, add_pass(1 - ADVERSARIAL_SHARE)[self._tables[0]], self.recipe.adversarial)
+        return add_pass(ADVERSARIAL_SHARE)
 
     def _team_sum(self, words: np.ndarray, batch: Batch, gradients: list[Gradients]) -> Gradients:
         """Only the rows of `words`, the sorted ones of the whole team's batch, go over the network."""

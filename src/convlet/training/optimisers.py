@@ -8,7 +8,7 @@ import numpy as np
 from convlet.networks.recipe import OPTIMISERS, Recipe
 from convlet.ops import Parameter
 from convlet.support.arrays import add_scaled
-from convlet.support.jit import float_kernel
+from convlet.support.jit import float_kernel, prefetch_row
 
 BETAS = _BETA1, _BETA2 = np.float32(0.9), np.float32(0.999)
 ADAM_EPSILON = np.float32(1e-8)
@@ -70,6 +70,9 @@ def _update(
     if method == _ADAM:
         rate *= np.sqrt(1 - float(_BETA2) ** step) / (1 - float(_BETA1) ** step)
     for index, row in enumerate(rows):
+        if index + 1 < len(rows) and rows[index + 1] != row + 1:  # The processor foresees only rows in turn.
+            prefetch_row(weights, rows[index + 1])
+            prefetch_row(state, rows[index + 1])
         total[:] = 0
         for shard, place in enumerate(places[index]):
             if place >= 0:

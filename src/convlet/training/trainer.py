@@ -131,16 +131,16 @@ class Trainer(ABC):
             f"Use a learning_rate below {self.recipe.learning_rate:g}."
         )
 
-    def _word_vectors(self, name: str, words: np.ndarray) -> Tensor:
+    def _word_vectors(self, name: str, words: np.ndarray) -> np.ndarray:
         vectors = self._weights[name].take(words, axis=0, mode="clip")
         if self._corpus.size > self._network.words:
             rare = np.flatnonzero(words >= self._network.words)
             pieces = self._pieces if self._parameters[name].pretrained else None
             vectors[rare] = pieces.vectors_of([self._corpus.words[word] for word in words[rare]]) if pieces else 0
-        return torch.from_numpy(vectors)
+        return vectors
 
     def _ops(self, shard: Shard, seed: int | None) -> tuple[AutogradOps, dict[str, Tensor]]:
-        weights = self._dense | {name: self._word_vectors(name, shard.words) for name in self._tables}
+        weights = self._dense | {name: torch.from_numpy(self._word_vectors(name, shard.words)) for name in self._tables}
         return AutogradOps(weights, shard.ids, shard.offsets, shard.depths, shard.given, seed), weights
 
     def scores(self, rows: np.ndarray) -> np.ndarray:

@@ -43,7 +43,7 @@ class GpuTrainer(Trainer):
         self._in_bfloat16, self._rows = has_bfloat16(options.device), ResidentRows(corpus, course.loss, self._device)
         # A table also has the words past the network's, and one for the padding.
         all_words = np.append(np.arange(corpus.size), 0)
-        tensors = self._dense | {name: self._word_vectors(name, all_words) for name in self._tables}
+        tensors = self._dense | {name: torch.from_numpy(self._word_vectors(name, all_words)) for name in self._tables}
         self._tensors = {name: tensor.to(self._device, copy=True) for name, tensor in tensors.items()}
         self._optimisers = {
             name: TensorOptimiser(self.recipe, self._tensors[name], self._parameters[name]) for name in self._trained
