@@ -54,16 +54,17 @@ def write(path, rows):
 def by_command(path, rows, count):
     """Seconds for one row, and what each further row of a CSV file adds."""
     run = partial(convlet, "predict", path, "-o", path.with_name("out.csv"), "--threads", 1)
-    one = median_of(partial(run, write(path.with_name("one.csv"), rows[:1])), 1)
+    one = median_of(partial(run, write(path.with_name("one.csv"), rows[:1])), 3)
     many = seconds(partial(run, write(path.with_name("many.csv"), random.Random(0).choices(rows, k=count))))
     return f"{one:.2f}", f"{1e6 * (many - one) / count:,.1f}"
 
 
-def measured(model, path, rows, count):
+def measured(model, path, rows):
     model.save(path)
     model.set_params(n_jobs=1)
     own = [microseconds(partial(method, rows), len(rows)) for method in (model.predict, model.transform)]
     own += [microseconds(partial(model.explain, rows[:300]), len(rows[:300]), 1), one_by_one(model.predict, rows)]
+    count = int(min(500_000, len(rows) * 2 / seconds(partial(model.predict, rows))))
     loading = f"{median_of(partial(load_model, path), 1):.2f}"
     return [*own, *over_http(path, rows), *reversed(by_command(path, rows, count)), loading]
 
@@ -102,7 +103,7 @@ def networks(data, path):
     for name, (model, rows, labels, others) in jobs.items():
         model.set_params(epochs=EPOCHS, random_state=0, n_jobs=1)
         learning = microseconds(partial(model.fit, rows[:ROWS], labels[:ROWS]), EPOCHS * ROWS, 1)
-        print_row(name, learning, *measured(model, path, others, 50_000))
+        print_row(name, learning, *measured(model, path, others))
 
 
 def mistyped(texts):
@@ -122,7 +123,7 @@ def kinds(data, path):
         rows = load(name, data)
         model = TextClassifier(epochs=EPOCHS, random_state=0).fit(rows.train_texts, rows.train_labels)
         texts = (mistyped if title == "mistyped" else list)(rows.test_texts[:3000])
-        cells, million = measured(model, path, texts, 200_000), random.Random(0).choices(texts, k=1_000_000)
+        cells, million = measured(model, path, texts), random.Random(0).choices(texts, k=1_000_000)
         length = f"{sum(map(len, texts)) / len(texts):.0f}"
         print_row(f"{title} ({name})", length, *cells, f"{seconds(partial(model.predict, million)):.1f}")
 

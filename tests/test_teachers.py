@@ -54,6 +54,13 @@ def make_teacher(folder, kind, knows=1):
     return folder
 
 
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("kind", ["classifier", "sentence encoder", "an encoder"])
+def test_each_kind_teaches_on_cuda(tmp_path, kind):
+    model = quick(teacher=make_teacher(tmp_path, kind), copies=200, device="cuda")
+    assert model.fit(*TRAIN, dev=DEV, unlabelled=UNLABELLED).score(*DEV) > 0.9
+
+
 @pytest.mark.parametrize("kind", ["classifier", "sentence encoder", "an encoder"])
 def test_each_kind_teaches_words_that_no_labelled_row_has(convlet, kind, monkeypatch):
     make_teacher("teacher", kind)

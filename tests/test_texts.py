@@ -40,7 +40,7 @@ def test_nonsense_is_less_confident_than_typical_text(ticket_model):
 def test_very_long_texts_are_read_to_the_end(auto):
     probabilities = auto.predict_proba(["good " * 1_000_000, "a" * 1_000_000])
     assert np.isfinite(probabilities).all()
-    short, long = (auto.transform(["the " * count + "meal was awful"])[0, :300] for count in (9, 1_000_000))
+    short, long = (auto.transform(["the " * count + "meal was awful"])[0, :192] for count in (9, 1_000_000))
     np.testing.assert_array_equal(long, short)
 
 

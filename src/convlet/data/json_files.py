@@ -12,6 +12,7 @@ from convlet.errors import DataError
 
 MAX_DOCUMENT_LENGTH = 500_000_000
 MAX_DEPTH = 100
+_DECODER = json.JSONDecoder(strict=False)  # People type tabs and line breaks inside strings.
 _EXAMPLE = '{"text": "...", "label": "..."}'
 
 Objects = Iterable[tuple[int, dict[str, Any]]]
@@ -29,7 +30,7 @@ def _is_too_deep(value: Any) -> bool:
 def _parsed(text: str, name: str, line: int, remedy: str) -> Any:
     """`text` starts on `line`."""
     try:
-        value = json.loads(text, strict=False)  # People type tabs and line breaks inside strings.
+        value = _DECODER.decode(text)
         if type(value) in (dict, list) and text.count("[") + text.count("{") > MAX_DEPTH and _is_too_deep(value):
             raise RecursionError
     except json.JSONDecodeError as error:
@@ -46,8 +47,9 @@ def _parsed(text: str, name: str, line: int, remedy: str) -> Any:
 def _table_of_objects(name: str, format: str, objects: Callable[[], Objects], unit: str) -> Table:
     keys: dict[str, Any] = {}
     for _, row in objects():  # A pass of its own, because a key may first appear in the last row.
-        keys |= row
-        check_width(name, len(keys))
+        if not row.keys() <= keys.keys():
+            keys |= row
+            check_width(name, len(keys))
     columns = list(keys) or ["text"]
     rows = ((number, [row.get(key, ABSENT) for key in columns]) for number, row in objects())
     return Table(format, columns, blocks_of(rows), place=f"{unit} {{}}".format)

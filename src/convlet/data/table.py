@@ -167,7 +167,10 @@ def spelled(value: Any) -> str:
     if isinstance(value, str):
         return value
     if isinstance(value, list | dict):
-        return json.dumps(value, ensure_ascii=False, default=spelled)
+        return as_json(value)
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     return "" if is_blank(value) else str(value)
+
+
+as_json = json.JSONEncoder(ensure_ascii=False, default=spelled).encode

@@ -1,13 +1,13 @@
 """Writing rows as CSV, TSV or JSON, as they come."""
 
-import json
 import re
+from collections.abc import Iterable
 from typing import IO, Any
 
 import numpy as np
 
 from convlet.data.cells import Cells, join
-from convlet.data.table import ABSENT, Columns, spelled
+from convlet.data.table import ABSENT, Columns, as_json
 from convlet.support.arrays import offsets_of
 from convlet.support.messages import counted
 
@@ -48,19 +48,28 @@ class DelimitedWriter:
         return [note] if self._guarded else []
 
 
+def _members(key: str, cells: Iterable[Any]) -> list[str]:
+    """An absent cell gives an empty string."""
+
+    def written(cell: Any) -> Any:
+        if type(cell) in (int, float) and cell - cell == 0:  # The encoder takes longer to start than to write one.
+            return cell
+        return as_json(cell if cell == cell else None)  # JSON has no NaN.
+
+    return ["" if cell is ABSENT else f"{key}: {written(cell)}" for cell in cells]
+
+
 class JsonWriter:
     """JSON lines or, with `as_list`, one list of objects."""
 
     def __init__(self, stream: IO[bytes], names: list[str], as_list: bool) -> None:
         self._stream, self._names, self._as_list, self._is_empty = stream, names, as_list, True
-        self._encode = json.JSONEncoder(ensure_ascii=False, default=spelled).encode
         stream.write(b"[\n" * as_list)
 
     def prepare(self, columns: Columns) -> bytes:
-        rows = (zip(self._names, row, strict=True) for row in zip(*columns, strict=True))
-        # JSON has no NaN.
-        objects = ({key: cell if cell == cell else None for key, cell in row if cell is not ABSENT} for row in rows)
-        return ("," * self._as_list + "\n").join(map(self._encode, objects)).encode("utf-8", "backslashreplace")
+        members = (_members(as_json(name), column) for name, column in zip(self._names, columns, strict=True))
+        objects = [f"{{{', '.join(filter(None, row))}}}" for row in zip(*members, strict=True)]
+        return ("," * self._as_list + "\n").join(objects).encode("utf-8", "backslashreplace")
 
     def put(self, prepared: Any) -> None:
         if prepared:

@@ -96,9 +96,7 @@ class App:
             if path not in _OPEN_PATHS and not hmac.compare_digest(headers.get(b"authorization", b""), self._token):
                 return _refusal(401, "Send the header Authorization: Bearer TOKEN, with the server's token.")
         # A web page could otherwise reach this server under its own name, once it has pointed that name at loopback.
-        elif (host := headers.get(b"host", b"").lower()) not in self._hosts and host.rpartition(b":")[
-            0
-        ] not in self._hosts:
+        elif self._hosts.isdisjoint((host := headers.get(b"host", b"").lower(), host.rpartition(b":")[0])):
             return _refusal(
                 400, "The Host header is not this machine's. Use localhost, or start the server with a token."
             )

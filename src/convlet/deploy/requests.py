@@ -2,6 +2,7 @@
 
 import json
 from functools import lru_cache
+from operator import add
 from typing import Any
 
 from convlet.errors import DataError
@@ -106,11 +107,11 @@ class Responder:
         rows, is_single = self._checked(request), isinstance(self._model.task, SingleLabel)
         scores = self._model.scores(rows, self._n_jobs)
         if len(request) == 1 and is_single:
-            (places, shares), starts, ends = self._usual.ranks(rows, scores)[0], self._starts, self._ends
-            pairs = zip(places.tolist(), shares.tolist(), strict=True)
-            return b'{"predictions":[%s]}' % b",".join(
-                [starts[at] + ends[round(share * 10_000)] for at, share in pairs]
-            ), len(rows)
+            places, shares = self._usual.ranks(rows, scores)[0]
+            steps = (shares * 10_000 + 0.5).astype(int).tolist()
+            parts = map(add, map(self._starts.__getitem__, places.tolist()), map(self._ends.__getitem__, steps))
+            return b'{"predictions":[%s]}' % b",".join(parts), len(rows)
+
         options = self._defaults | request
         top = 1 if options.get("top") is None else min(options["top"], MAX_TOP)
         labels, confidences = self._answerer(1, options.get("precision"), options.get("parents")).answers(rows, scores)

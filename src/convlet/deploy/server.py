@@ -29,6 +29,7 @@ def address_of(host: str, port: int) -> tuple[str, int, bool]:
 
 def run(app: Any, address: str, port: int, announce: Callable[[], None] = lambda: None) -> None:
     """On SIGTERM or Ctrl-C it takes no more connections, and ends once the open requests are answered."""
+    import uvloop
     from granian.constants import HTTPModes, Interfaces
     from granian.log import LogLevels
     from granian.server.embed.asyncio import Server
@@ -53,4 +54,4 @@ def run(app: Any, address: str, port: int, announce: Callable[[], None] = lambda
             await asyncio.sleep(0.02)
         await asyncio.sleep(_FLUSH_SECONDS)
 
-    asyncio.run(serve())
+    uvloop.run(serve())

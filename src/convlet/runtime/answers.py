@@ -9,7 +9,7 @@ import numpy as np
 from convlet.errors import SettingError
 from convlet.runtime.model import Model
 from convlet.support.arrays import cut_by_cost
-from convlet.tasks import MultiLabel, Regression, SingleLabel
+from convlet.tasks import MultiLabel, Regression, SingleLabel, Targets
 from convlet.tasks.abstention import decisions, threshold_for
 from convlet.text.strings import lengths_of
 from convlet.text.tokeniser import Tokens
@@ -114,16 +114,17 @@ class Answerer:
         those above their thresholds or, if `top` is above 1, the likeliest."""
         task = self._model.task
         if isinstance(task, Regression):
-            return [float(f"{answer:.6g}") for answer in task.answers(scores)], task.confidences(scores).round(
-                4
-            ).tolist()
+            answers = [float(f"{answer:.6g}") for answer in task.answers(scores)]
+            return answers, task.confidences(scores).round(4).tolist()
         if not isinstance(task, MultiLabel):
             places, confidences = self.ranks(rows, scores)[0]
             return [self.labels[place] for place in places.tolist()], confidences.round(4).tolist()
         shares, chosen = task.probabilities(scores), task.chosen(scores) | (self.top > 1)
         if self.threshold is not None:
             chosen &= (shares >= self.threshold) & self._has_known_words(rows)[:, None]
-        orders = np.argsort(-scores, axis=1, kind="stable")[:, : self.top if self.top > 1 else None]
-        lists = [order[own[order]] for order, own in zip(orders, chosen, strict=True)]
-        pairs = zip(shares.round(4), lists, strict=True)
-        return [task.classes[own].tolist() for own in lists], [values[own].tolist() for values, own in pairs]
+        if self.top > 1:
+            np.put_along_axis(chosen, np.argsort(-scores, axis=1, kind="stable")[:, self.top :], False, axis=1)
+        owners, places = np.nonzero(chosen)
+        order = np.lexsort((-scores[owners, places], owners))
+        found = Targets.of_pairs(owners, order, len(scores))
+        return found.lists(task.classes[places]), found.lists(shares[owners, places].round(4))

@@ -58,7 +58,7 @@ class MultiLabel(Task):
         return MultiLabel(self.classes[order], self.as_matrix, self.thresholds[order])
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
-        return np.exp(-np.logaddexp(0, -scores, dtype=np.float64))
+        return 1 / (1 + np.exp(np.minimum(-scores, 700), dtype=np.float64))
 
     def scores_for(self, shares: np.ndarray) -> np.ndarray:
         return np.log(shares.clip(1e-12) / (1 - shares).clip(1e-12))
