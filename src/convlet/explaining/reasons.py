@@ -1,6 +1,9 @@
 """From users' rows to their explanations."""
 
+import gc
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import pairwise, repeat
 from typing import Any
@@ -73,6 +76,27 @@ def _weighed(
     return Weighed.gathered(parts, (~exact).argsort(kind="stable"))
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """So many new objects would set off sweeps of the whole program's, which take longer than explaining."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+def _explanations(weighed: Weighed, texts: list[str], labels: list[Any]) -> list[Explanation]:
+    fields = zip(*weighed.spans.T.tolist(), weighed.weights.tolist(), strict=True)
+    spans = list(map(tuple.__new__, repeat(Span), fields))  # Spares each a call of Python's.
+    return [
+        Explanation(spans[first:last], text, labels[place * len(labels) // len(texts)])
+        for place, (text, (first, last)) in enumerate(zip(texts, pairwise(weighed.offsets.tolist()), strict=True))
+    ]
+
+
 def explain(
     model: Model, rows: Any, label: Any = None, phrases: bool = True, n_jobs: int | None = None
 ) -> Explanations:
@@ -99,12 +123,6 @@ def explain(
         shown = [row.text if isinstance(row, Mention) else row for row in shown]
     if phrases:  # Runs of words stay as they are.
         weighed = as_phrases(weighed, shown, exact | (np.diff(weighed.offsets) < MAX_SPANS))
-    # This spares each span a call of Python's.
-    spans = list(
-        map(tuple.__new__, repeat(Span), zip(*weighed.spans.T.tolist(), weighed.weights.tolist(), strict=True))
-    )
-    found = [
-        Explanation(spans[first:last], text, labels[place * len(labels) // len(texts)])
-        for place, (text, (first, last)) in enumerate(zip(shown, pairwise(weighed.offsets.tolist()), strict=True))
-    ]
+    with _collector_paused():
+        found = _explanations(weighed, shown, labels)
     return Explanations(zip(found[::2], found[1::2], strict=True) if kind == "pair" else found)

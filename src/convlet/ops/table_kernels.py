@@ -30,7 +30,7 @@ from convlet.support.lanes import (
     zeros,
 )
 
-AHEAD = 4  # Tokens. The tables are far larger than a core's own cache, and a row takes about that long to arrive.
+AHEAD = 16  # Tokens. The tables are far larger than a core's own cache, and a row takes about that long to arrive.
 BLOCK = 2 * WIDE  # Filters.
 STRETCH = 256  # Tokens at a time, which bounds the rows that are computed for them.
 _BLOCK_TEXTS = 16
@@ -103,7 +103,7 @@ def expect_rows(
 ) -> int:
     """Start fetching the rows of some tokens, and return `end`."""
     for word in ids[start:end]:
-        if word >= 0:
+        if opaque(word) >= 0:
             prefetch_row(rows, first_word + word)
         else:
             for piece in pieces[piece_offsets[~word] : piece_offsets[~word + 1]]:

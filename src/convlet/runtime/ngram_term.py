@@ -17,7 +17,7 @@ from convlet.text.sequences import ngram_keys
 from convlet.text.terms import RUNS_PER_LETTER, count_terms, lengthen, run_keys, runs_of
 from convlet.text.tokeniser import Tokens
 
-_AHEAD = 16  # Terms.
+_AHEAD = 48  # Terms.
 _FACTOR_BYTES = 8  # A row starts with its scale and its mass, so that one cache line brings all of a short row.
 
 # The weights, classes and row offsets of a sparse term. A dense one has no offsets, and its weights in its rows.

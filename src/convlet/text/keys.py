@@ -15,7 +15,7 @@ _HALF = np.uint64(32)
 _BUCKET = 8  # Slots, which are one cache line.
 _POSITION_BITS = np.uint64(26)
 _POSITIONS = np.uint64(2**26 - 1)
-_AHEAD = 24  # Keys. A large table's line takes about that long to arrive.
+_AHEAD = 64  # Keys. A large table's line takes about that long to arrive.
 
 
 @kernel
@@ -77,7 +77,7 @@ def find(table: np.ndarray, key: np.uint64) -> int:
         least = least_difference(_address(table, bucket), mark)
         position = np.int64(least) & opaque(np.int64(least >> _POSITION_BITS) - 1) >> 63
         if opaque(np.int64(table[bucket, _BUCKET - 1] == 0) | position):
-            return position - 1  # type: ignore[return-value]
+            return position - 1
         bucket = np.uint64((np.int64(bucket) + 1) & (len(table) - 1))
 
 

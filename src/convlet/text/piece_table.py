@@ -79,7 +79,7 @@ def _split(word: np.ndarray, table: np.ndarray, longest: int, scratch: Scratch, 
             best = min(best, np.uint64(opaque(merges[start])))
         if np.int64(best) < 0:
             break
-        start = np.int64(best) & 255
+        start = opaque(np.int64(best)) & 255
         before, end = befores[start], ends[ends[start]]
         merges[ends[start]], ends[start], befores[end] = -1, end, start
         merges[start] = _rank_of(found, letters, longest, start, ends[end]) << 8 | start

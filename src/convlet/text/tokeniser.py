@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -39,7 +40,7 @@ def _move(state: int, kind: int) -> int:
 
 
 # For each kind of character, a byte for each state. Shifting by the state finds it sooner than a load would.
-_MOVES = np.array([sum(_move(state, kind) << state for state in range(0, 32, 8)) for kind in range(4)], np.uint64)
+_MOVES = np.array([sum(_move(state, kind) << state for state in range(0, 32, 8)) for kind in range(4)], np.int64)
 
 
 @kernel
@@ -95,10 +96,10 @@ def _cut(text: np.ndarray, characters: np.ndarray, keys: np.ndarray, spans: np.n
     """
     key, count, start, state, flags = EMPTY_KEY, np.uint64(0), 0, _BETWEEN, 0
     for position in range(len(text)):
-        entry = np.int64(characters[text[position]])
+        entry: Any = np.int64(characters[text[position]])
         if position - start >= MAX_TOKEN:
             state = opaque(state if state & _STATE == _BETWEEN else _FULL)
-        state = np.int64(_MOVES[entry & KIND_MASK] >> np.uint64(state & _STATE))
+        state = _MOVES[entry & KIND_MASK] >> (state & _STATE)
         goes_on = opaque(state << 57) >> 63  # All ones or all zeros.
         count += np.uint64(state >> 7 & 1)
         start = position + (start - position & goes_on)
