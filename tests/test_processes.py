@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import json
 import multiprocessing
 import os
 import re
@@ -14,8 +15,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
-from conftest import CONVLET, ROOT, SMALL, reviews, table
+from conftest import CONVLET, ROOT, SMALL, reviews, table, tickets
 
 from convlet import load
 from convlet.support.threads import map_in_threads, stream_in_threads
@@ -185,6 +187,32 @@ def test_prediction_needs_no_writable_install_or_home(ticket_model, tmp_path):
     code = "import sys, convlet; print(convlet.__file__, *convlet.load(sys.argv[1]).predict(['where is my parcel']))"
     out = python(code, ticket_model, cwd=tmp_path, HOME=home, XDG_CACHE_HOME=home, NUMBA_CACHE_DIR=home)
     assert (out.split(), sorted(tmp_path.rglob("*"))) == ([str(tmp_path / "convlet/__init__.py"), "delivery"], before)
+
+
+def test_a_processor_without_vector_extensions_gives_the_same_labels(ticket_model, tmp_path):
+    kept = [ROOT / f"tests/fixtures/format-2-{name}.convlet" for name in ("pcnn", "gru")]
+    jobs = {str(path): json.loads(path.with_suffix(".json").read_bytes())["texts"] for path in kept}
+    jobs[str(ticket_model)] = [*tickets("test")[0], "unseenish wordz " * 200]
+    code = """
+import json, sys, convlet
+from convlet.support.lanes import NARROW
+jobs = json.loads(sys.argv[1])
+print(json.dumps([NARROW, *(convlet.load(path).predict_proba(texts).tolist() for path, texts in jobs.items())]))
+"""
+    generic = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "NUMBA_CACHE_DIR": str(tmp_path)}
+    lanes, *found = json.loads(python(code, json.dumps(jobs), **generic))
+    assert lanes == 8
+    for theirs, (path, texts) in zip(map(np.array, found), jobs.items(), strict=True):
+        ours = load(path).predict_proba(texts)
+        assert (theirs.argmax(axis=1) == ours.argmax(axis=1)).all()
+        np.testing.assert_allclose(theirs, ours, atol=1e-3)
+
+
+def test_a_first_run_says_that_it_compiles_and_a_second_does_not(tmp_path):
+    command, env = (sys.executable, "-c", "from convlet.text.keys import keys_of; keys_of(['a'])"), os.environ.copy()
+    env["NUMBA_CACHE_DIR"] = str(tmp_path)
+    first, second = (subprocess.run(command, env=env, capture_output=True, text=True).stderr for _ in range(2))
+    assert (first.count("Compiling convlet's kernels"), second) == (1, "")
 
 
 @pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())

@@ -17,6 +17,7 @@ from convlet.data.facts import label_by_facts, read_facts
 from convlet.data.label_cells import SEPARATORS, score
 from convlet.data.table import Trained, spelled
 from convlet.errors import DataError, SettingError
+from convlet.networks import NETWORKS, RELATION_NETWORKS
 from convlet.networks.recipe import checked_settings
 from convlet.runtime import Model
 from convlet.support.messages import counted, first_few, say
@@ -30,6 +31,7 @@ _EXAMPLES = {
     "pair": "printf 'a text\\tanother\\n'",
     "relation": "echo 'a <e1>head</e1> and a <e2>tail</e2>'",
 }
+_MODELS = f"{', '.join(NETWORKS)}. For relations: {', '.join(RELATION_NETWORKS)}. Default: auto."
 _NOT_IN_RECIPE = "validation_fraction", "class_weight", "negative"
 
 
@@ -40,10 +42,6 @@ class Asked:
 
     Parameters
     ----------
-    model
-        auto, kim-rand, kim-static, kim-non-static, kim-multichannel, dcnn or rcnn, or a baseline: bow,
-        ngrams, nbow, deep-bow, tdnn, max-tdnn, lenet, rnn, gru, lstm, recursive or rntn. For relations: auto, zeng or
-        pcnn.
     vectors
         The word vectors to start from: default, random, a word2vec, GloVe or .vec file, spacy:NAME or hf:NAME. Several
         are joined.
@@ -65,7 +63,7 @@ class Asked:
         Where to train: cpu, cuda, or one GPU such as cuda:1. The model predicts on any CPU.
     """
 
-    model: str | None = None
+    model: Annotated[str | None, Parameter(help=_MODELS)] = None
     vectors: Annotated[tuple[str, ...], Parameter(show_default=False)] = ()
     task: Literal["classify", "regress"] | None = None
     dev: Path | None = None

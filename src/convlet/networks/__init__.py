@@ -2,48 +2,46 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from importlib import import_module
 from typing import Any
 
 from convlet.errors import SettingError
-from convlet.networks.auto import Auto
-from convlet.networks.auto_relations import AutoRelations
-from convlet.networks.bags import Bow, DeepBow, Nbow, Ngrams
 from convlet.networks.base import Encoder, Network
-from convlet.networks.dcnn import Dcnn
-from convlet.networks.kim import KimMultichannel, KimNonStatic, KimRand, KimStatic
-from convlet.networks.lenet import LeNet
 from convlet.networks.pair import Pair
-from convlet.networks.pcnn import Pcnn
-from convlet.networks.rcnn import Rcnn
 from convlet.networks.recipe import SETTINGS, Recipe
-from convlet.networks.recurrent import Gru, Lstm, Rnn
-from convlet.networks.recursive import Recursive, Rntn
-from convlet.networks.tdnn import MaxTdnn, Tdnn
-from convlet.networks.zeng import Zeng
 from convlet.text.inputs import Kind
 
+
+def _defined_in(file: str, name: str) -> type[Encoder]:
+    return getattr(import_module(f"convlet.networks.{file}"), name)
+
+
 NETWORKS: dict[str, type[Encoder]] = {
-    "auto": Auto,
-    "kim-rand": KimRand,
-    "kim-static": KimStatic,
-    "kim-non-static": KimNonStatic,
-    "kim-multichannel": KimMultichannel,
-    "dcnn": Dcnn,
-    "rcnn": Rcnn,
-    "bow": Bow,
-    "ngrams": Ngrams,
-    "nbow": Nbow,
-    "deep-bow": DeepBow,
-    "tdnn": Tdnn,
-    "max-tdnn": MaxTdnn,
-    "lenet": LeNet,
-    "rnn": Rnn,
-    "gru": Gru,
-    "lstm": Lstm,
-    "recursive": Recursive,
-    "rntn": Rntn,
+    "auto": _defined_in("auto", "Auto"),
+    "kim-rand": _defined_in("kim", "KimRand"),
+    "kim-static": _defined_in("kim", "KimStatic"),
+    "kim-non-static": _defined_in("kim", "KimNonStatic"),
+    "kim-multichannel": _defined_in("kim", "KimMultichannel"),
+    "dcnn": _defined_in("dcnn", "Dcnn"),
+    "rcnn": _defined_in("rcnn", "Rcnn"),
+    "bow": _defined_in("bags", "Bow"),
+    "ngrams": _defined_in("bags", "Ngrams"),
+    "nbow": _defined_in("bags", "Nbow"),
+    "deep-bow": _defined_in("bags", "DeepBow"),
+    "tdnn": _defined_in("tdnn", "Tdnn"),
+    "max-tdnn": _defined_in("tdnn", "MaxTdnn"),
+    "lenet": _defined_in("lenet", "LeNet"),
+    "rnn": _defined_in("recurrent", "Rnn"),
+    "gru": _defined_in("recurrent", "Gru"),
+    "lstm": _defined_in("recurrent", "Lstm"),
+    "recursive": _defined_in("recursive", "Recursive"),
+    "rntn": _defined_in("recursive", "Rntn"),
 }
-RELATION_NETWORKS: dict[str, type[Encoder]] = {"auto": AutoRelations, "zeng": Zeng, "pcnn": Pcnn}
+RELATION_NETWORKS: dict[str, type[Encoder]] = {
+    "auto": _defined_in("auto_relations", "AutoRelations"),
+    "zeng": _defined_in("zeng", "Zeng"),
+    "pcnn": _defined_in("pcnn", "Pcnn"),
+}
 _NOT_FOR = {"text": set(), "pair": {"phrases", "ngrams"}, "relation": {"phrases"}}
 
 

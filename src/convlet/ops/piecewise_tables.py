@@ -6,7 +6,7 @@ import numpy as np
 
 from convlet.ops.entities import PIECES
 from convlet.ops.interface import Filters, Pool
-from convlet.ops.table_kernels import AHEAD, compute_row, expect_rows
+from convlet.ops.table_rows import AHEAD, compute_row, expect_rows
 from convlet.ops.tables import Columns, Entries, Part, Table, TableOps, words_of
 from convlet.support.arrays import aligned_empty, round_up
 from convlet.support.jit import Step, bind, kernel

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from convlet.ops import output_layer, table_rows
 from convlet.ops import table_kernels as kernels
 from convlet.ops.dense import activated
 from convlet.ops.interface import Either, Filters, Parameter
@@ -130,7 +131,7 @@ class TableOps:
         """For each filter, the step at which its largest response to any one entry just fits in int8."""
 
         def peaks_of(chunk: slice) -> np.ndarray:
-            kernels.find_peaks(words.vectors[chunk], words.scales[chunk], pairs, own := np.empty_like(scales))
+            table_rows.find_peaks(words.vectors[chunk], words.scales[chunk], pairs, own := np.empty_like(scales))
             return own * scales
 
         peaks = np.full(filters.max() + 1, 1e-12, np.float32)
@@ -138,13 +139,13 @@ class TableOps:
         return peaks / 127
 
     def _responses(self, words: Entries, weights: np.ndarray) -> Entries:
-        panels, zeros = kernels.panels_of(weights), np.zeros(len(weights), np.float32)
+        panels, zeros = output_layer.panels_of(weights), np.zeros(len(weights), np.float32)
         # No row then lies across one cache line more than it has to.
         width = round_up(len(weights), 16) if len(weights) > 8 else 1 << (len(weights) - 1).bit_length()
         (out := table_empty((len(words.vectors), width), np.float32)).fill(0)
 
         def fill(chunk: slice) -> None:
-            kernels.linear(words.vectors[chunk].astype(np.float32), panels, zeros, out[chunk], 0, len(out[chunk]))
+            output_layer.linear(words.vectors[chunk].astype(np.float32), panels, zeros, out[chunk], 0, len(out[chunk]))
 
         self._by_chunks(fill, len(out))
         return words._replace(vectors=out)
@@ -176,7 +177,7 @@ class TableOps:
         blocks = filters.blocks(kernels.BLOCK)  # Each is read in whole registers, which a row needs room for.
         width = round_up(int((blocks[:, 3:].max(axis=1) + round_up(blocks[:, 1], WIDE)).max()), 64)
         values, gains = quantise(np.pad(weights, ((0, width - len(weights)), (0, 0))))
-        pairs, owners = kernels.pairs_of(values), np.concatenate([*map(np.arange, np.diff(filters.lag_starts))])
+        pairs, owners = table_rows.pairs_of(values), np.concatenate([*map(np.arange, np.diff(filters.lag_starts))])
         if self._fresh:
             self._arrays[f"{name}.steps"] = np.maximum(self._step_sizes(words, pairs, gains, owners), least)
         steps = checked(self._arrays, f"{name}.steps", np.float32, filters.count)
@@ -185,7 +186,7 @@ class TableOps:
         gains[: len(weights)] /= steps[owners]
         table = table_empty((min(len(words.vectors), MAX_TABLE_BYTES // width), width), np.int8)
         self._by_chunks(
-            lambda chunk: kernels.fill_table(words.vectors[chunk], words.scales[chunk], pairs, gains, table[chunk]),
+            lambda chunk: table_rows.fill_table(words.vectors[chunk], words.scales[chunk], pairs, gains, table[chunk]),
             len(table),
         )
         return Table((*words, table, pairs, gains), steps)
@@ -232,11 +233,11 @@ class TableOps:
                 kept[start : start + part.width] = False
             else:
                 rest.append(part)
-        own = kernels.panels_of(weights[:, kept])
+        own = output_layer.panels_of(weights[:, kept])
 
         def planner(batch: Batch, out: np.ndarray, column: int) -> list[Step]:
             inputs, steps = plan(tuple(rest), batch)
-            steps.append(bind(kernels.linear, inputs, own, biases, out, column))
+            steps.append(bind(output_layer.linear, inputs, own, biases, out, column))
             return steps + [
                 bind(kernels.average, *words_of(batch), *entries, len(biases), True, out, column) for entries in means
             ]

@@ -19,7 +19,7 @@ NARROW, WIDE = (16, 64) if "+avx512f" in _FEATURES else (8, 16)
 HALF = WIDE // 2
 _MASKS_BYTES = "+avx512bw" in _FEATURES
 BYTE_STEP = 8 if _MASKS_BYTES else WIDE  # Loading int8 rows is quick if their length is a multiple of this.
-_INDEX = ir.IntType(32)
+INT32 = ir.IntType(32)
 
 
 class Lanes(types.Type):
@@ -38,37 +38,33 @@ class _LanesModel(models.PrimitiveModel):
         )
 
 
-def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     shape = ir.FunctionType(result, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, shape, name), arguments)
 
 
-def _repeated(builder: Any, value: Any, width: int) -> Any:
+def repeated(builder: Any, value: Any, width: int) -> Any:
     blank = ir.VectorType(value.type, width)(ir.Undefined)
     return builder.shuffle_vector(
-        builder.insert_element(blank, value, _INDEX(0)), blank, ir.VectorType(_INDEX, width)(None)
+        builder.insert_element(blank, value, INT32(0)), blank, ir.VectorType(INT32, width)(None)
     )
 
 
-def _part(builder: Any, vector: Any, start: int, width: int) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.VectorType(_INDEX, width)(list(range(start, start + width))))
-
-
-def _place(context: Any, builder: Any, signature: Any, arguments: Any, width: int) -> tuple[Any, Any, Any]:
+def place_of(context: Any, builder: Any, signature: Any, arguments: Any, width: int) -> tuple[Any, Any, Any]:
     """The address of `array[index]`, its alignment, and which lanes from there are inside the last axis."""
     kind, index_kinds = signature.args[:2]
     array = context.make_array(kind)(context, builder, arguments[0])
     parts = zip(cgutils.unpack_tuple(builder, arguments[1]), index_kinds, strict=True)
     index = [context.cast(builder, part, part_kind, types.intp) for part, part_kind in parts]
     address = cgutils.get_item_pointer(context, builder, kind, array, index, boundscheck=context.enable_boundscheck)
-    left = builder.trunc(builder.sub(builder.extract_value(array.shape, kind.ndim - 1), index[-1]), _INDEX)
+    left = builder.trunc(builder.sub(builder.extract_value(array.shape, kind.ndim - 1), index[-1]), INT32)
     if _MASKS_BYTES:  # Bits can stay in a mask register all through a loop, where a comparison is made again and again.
         bits = ir.IntType(width)
         some = builder.not_(builder.shl(bits(-1), (builder.zext if width > 32 else builder.trunc)(left, bits)))
-        mask = builder.select(builder.icmp_signed(">=", left, _INDEX(width)), bits(-1), some)
-        return address, _INDEX(4), builder.bitcast(mask, ir.VectorType(ir.IntType(1), width))
-    numbers = ir.VectorType(_INDEX, width)(list(range(width)))
-    return address, _INDEX(4), builder.icmp_signed("<", numbers, _repeated(builder, left, width))
+        mask = builder.select(builder.icmp_signed(">=", left, INT32(width)), bits(-1), some)
+        return address, INT32(4), builder.bitcast(mask, ir.VectorType(ir.IntType(1), width))
+    numbers = ir.VectorType(INT32, width)(list(range(width)))
+    return address, INT32(4), builder.icmp_signed("<", numbers, repeated(builder, left, width))
 
 
 def _float_address(builder: Any, address: Any) -> Any:
@@ -78,9 +74,9 @@ def _float_address(builder: Any, address: Any) -> Any:
 def _bytes_at(builder: Any, address: Any, inside: Any, floats: Any) -> Any:
     """A masked load of bytes is slow, and before AVX-512 it takes them one by one."""
     kind = ir.VectorType(ir.IntType(8), width := inside.type.count)
-    masked = partial(_call, builder, f"llvm.masked.load.v{width}i8.p0", kind, address, _INDEX(1), inside, kind(None))
+    masked = partial(call, builder, f"llvm.masked.load.v{width}i8.p0", kind, address, INT32(1), inside, kind(None))
     found = cgutils.alloca_once(builder, floats)
-    with builder.if_else(builder.extract_element(inside, _INDEX(width - 1))) as (all_inside, otherwise):
+    with builder.if_else(builder.extract_element(inside, INT32(width - 1))) as (all_inside, otherwise):
         with all_inside:
             builder.store(
                 builder.sitofp(builder.load(builder.bitcast(address, kind.as_pointer()), align=1), floats), found
@@ -103,10 +99,10 @@ def load(typing: Any, array: Any, index: Any, width: Any) -> Any:
     kind = width if isinstance(width, Lanes) else Lanes(width.literal_value)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        zeros, place = context.get_value_type(kind)(None), _place(context, builder, signature, arguments, kind.width)
+        zeros, place = context.get_value_type(kind)(None), place_of(context, builder, signature, arguments, kind.width)
         if array.dtype == types.int8:
             return _bytes_at(builder, place[0], place[2], zeros.type)
-        found = _call(
+        found = call(
             builder,
             f"llvm.masked.load.v{kind.width}f32.p0",
             zeros.type,
@@ -115,111 +111,15 @@ def load(typing: Any, array: Any, index: Any, width: Any) -> Any:
             zeros,
         )
         if array.dtype == types.int32:
-            return builder.sitofp(builder.bitcast(found, ir.VectorType(_INDEX, kind.width)), zeros.type)
+            return builder.sitofp(builder.bitcast(found, ir.VectorType(INT32, kind.width)), zeros.type)
         return found
 
     return kind(array, index, width), generate
 
 
 @intrinsic
-def whole_numbers_at(typing: Any, address: Any, like: Any) -> Any:
-    """The int8 numbers at an address, as int16 in as many registers as `like` fills."""
-    kind, source = Lanes(2 * like.width, 16), ir.VectorType(ir.IntType(8), 2 * like.width)
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        found = builder.load(builder.inttoptr(arguments[0], source.as_pointer()), align=1)
-        return builder.sext(found, context.get_value_type(kind))
-
-    return kind(address, like), generate
-
-
-@intrinsic
-def least_difference(typing: Any, address: Any, number: Any) -> Any:
-    """The least exclusive-or of `number` with one of the eight uint64 numbers at an address."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        found = builder.load(builder.inttoptr(arguments[0], ir.VectorType(ir.IntType(64), 8).as_pointer()), align=8)
-        differences = builder.xor(found, _repeated(builder, arguments[1], 8))
-        return _call(builder, "llvm.vector.reduce.umin.v8i64", ir.IntType(64), differences)
-
-    return types.uint64(address, types.uint64), generate
-
-
-@intrinsic
-def whole_zeros(typing: Any) -> Any:
-    """`WIDE` sums for `add_pair_products`."""
-    return Lanes(WIDE, 32)(), lambda context, *_: context.get_value_type(Lanes(WIDE, 32))(None)
-
-
-@intrinsic
-def add_pair_products(typing: Any, sums: Any, address: Any, pair: Any) -> Any:
-    """Each sum gains the product of its two int16 numbers at `address` with the two in the low bits of `pair`.
-
-    Processors have one instruction for this, and LLVM knows it by this shape.
-    """
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        total, shorts, wide = arguments[0], ir.VectorType(ir.IntType(16), 2 * WIDE), ir.VectorType(_INDEX, 2 * WIDE)
-        pairs = builder.bitcast(_repeated(builder, builder.trunc(arguments[2], _INDEX), WIDE), shorts)
-        found = builder.load(builder.inttoptr(arguments[1], shorts.as_pointer()), align=2)
-        products = builder.mul(builder.sext(found, wide), builder.sext(pairs, wide))
-        even, odd = (ir.VectorType(_INDEX, WIDE)(list(range(start, 2 * WIDE, 2))) for start in range(2))
-        return builder.add(
-            total, builder.add(*(builder.shuffle_vector(products, products, own) for own in (even, odd)))
-        )
-
-    return sums(sums, address, types.int64), generate
-
-
-@intrinsic
-def as_floats(typing: Any, value: Any) -> Any:
-    kind = Lanes(value.width)
-    return kind(value), lambda context, builder, _, own: builder.sitofp(own[0], context.get_value_type(kind))
-
-
-@intrinsic
-def store_bytes(typing: Any, array: Any, index: Any, value: Any) -> Any:
-    """Round floats to int8, from -127 to 127. They all have to fit in the last axis."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        vector, (address, _, _) = arguments[2], _place(context, builder, signature, arguments, value.width)
-        for test, bound in (">", -127), ("<", 127):
-            bounds = vector.type([bound] * value.width)
-            vector = builder.select(builder.fcmp_ordered(test, vector, bounds), vector, bounds)
-        vector = _call(builder, f"llvm.rint.v{value.width}f32", vector.type, vector)
-        small = ir.VectorType(ir.IntType(8), value.width)
-        vector = builder.trunc(builder.fptosi(vector, ir.VectorType(_INDEX, value.width)), small)
-        builder.store(vector, builder.bitcast(address, small.as_pointer()), align=1)
-
-    return types.void(array, index, value), generate
-
-
-@intrinsic
 def width_of(typing: Any, value: Any) -> Any:
     return types.int64(value), lambda context, *_: context.get_constant(types.int64, value.width)
-
-
-@intrinsic
-def larger(typing: Any, first: Any, second: Any) -> Any:
-    """Of whole numbers."""
-
-    def build(builder: Any, first: Any, second: Any) -> Any:
-        return builder.select(builder.icmp_signed(">", first, second), first, second)
-
-    return _lane_by_lane((first, second), build)
-
-
-@intrinsic
-def halves(typing: Any, value: Any) -> Any:
-    """Whole numbers as two values of floats."""
-    half = Lanes(value.width // 2)
-    kind = types.UniTuple(half, 2)
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        parts = (_part(builder, arguments[0], start, half.width) for start in (0, half.width))
-        return context.make_tuple(builder, kind, [builder.sitofp(own, context.get_value_type(half)) for own in parts])
-
-    return kind(value), generate
 
 
 @intrinsic
@@ -232,7 +132,7 @@ def each_added_up(typing: Any, values: Any) -> Any:
             pairs = list(zip(vectors[::2], vectors[1::2], strict=False)) or [(vectors[0], vectors[0])]
             lanes = range(vectors[0].type.count * min(2, len(vectors)))
             picks = [[lane for lane in lanes if lane // size % 2 == half] for half in range(2)]
-            masks = [ir.VectorType(_INDEX, len(own))(own) for own in picks]
+            masks = [ir.VectorType(INT32, len(own))(own) for own in picks]
             vectors = [builder.fadd(*(builder.shuffle_vector(*pair, mask) for mask in masks)) for pair in pairs]
         return vectors[0]
 
@@ -241,7 +141,7 @@ def each_added_up(typing: Any, values: Any) -> Any:
 
 @intrinsic
 def first_of(typing: Any, value: Any) -> Any:
-    return types.float32(value), lambda context, builder, _, own: builder.extract_element(own[0], _INDEX(0))
+    return types.float32(value), lambda context, builder, _, own: builder.extract_element(own[0], INT32(0))
 
 
 @intrinsic
@@ -251,8 +151,8 @@ def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
         return None
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        place = _place(context, builder, signature, arguments, value.width)
-        _call(builder, f"llvm.masked.store.v{value.width}f32.p0", ir.VoidType(), arguments[2], *place)
+        place = place_of(context, builder, signature, arguments, value.width)
+        call(builder, f"llvm.masked.store.v{value.width}f32.p0", ir.VoidType(), arguments[2], *place)
 
     return types.void(array, index, value), generate
 
@@ -263,7 +163,7 @@ def zeros(typing: Any, width: Any) -> Any:
     return kind(width), lambda context, *_: context.get_value_type(kind)(None)
 
 
-def _lane_by_lane(kinds: tuple[Any, ...], build: Any) -> Any:
+def lane_by_lane(kinds: tuple[Any, ...], build: Any) -> Any:
     """The signature and code of `build(builder, *vectors)`. A plain number stands for itself in every lane."""
     result = next(kind for kind in kinds if isinstance(kind, Lanes))
 
@@ -271,7 +171,7 @@ def _lane_by_lane(kinds: tuple[Any, ...], build: Any) -> Any:
         vectors = [
             value
             if kind == result
-            else _repeated(builder, context.cast(builder, value, kind, types.float32), result.width)
+            else repeated(builder, context.cast(builder, value, kind, types.float32), result.width)
             for value, kind in zip(arguments, signature.args, strict=True)
         ]
         return build(builder, *vectors)
@@ -282,9 +182,9 @@ def _lane_by_lane(kinds: tuple[Any, ...], build: Any) -> Any:
 @intrinsic
 def multiply_add(typing: Any, first: Any, second: Any, addend: Any) -> Any:
     def build(builder: Any, *vectors: Any) -> Any:
-        return _call(builder, f"llvm.fmuladd.v{vectors[0].type.count}f32", vectors[0].type, *vectors)
+        return call(builder, f"llvm.fmuladd.v{vectors[0].type.count}f32", vectors[0].type, *vectors)
 
-    return _lane_by_lane((first, second, addend), build)
+    return lane_by_lane((first, second, addend), build)
 
 
 @intrinsic
@@ -294,13 +194,13 @@ def if_greater(typing: Any, first: Any, second: Any, then: Any, otherwise: Any) 
     def build(builder: Any, first: Any, second: Any, then: Any, otherwise: Any) -> Any:
         return builder.select(builder.fcmp_ordered(">", first, second), then, otherwise)
 
-    return _lane_by_lane((first, second, then, otherwise), build)
+    return lane_by_lane((first, second, then, otherwise), build)
 
 
 def _define(symbol: Any, instruction: Any) -> None:
     @intrinsic
     def apply(typing: Any, first: Any, second: Any) -> Any:
-        return _lane_by_lane((first, second), instruction)
+        return lane_by_lane((first, second), instruction)
 
     @overload(symbol, jit_options={"_nrt": False, "forceinline": True})
     def choose(first: Any, second: Any) -> Any:

@@ -6,7 +6,7 @@ import numpy as np
 
 from convlet.support.arrays import require, table_empty
 from convlet.support.jit import kernel, opaque, prefetch
-from convlet.support.lanes import least_difference
+from convlet.support.whole_lanes import least_difference
 from convlet.text.strings import code_points, lengths_of
 
 EMPTY_KEY = np.uint64(0x243F6A8885A308D3)

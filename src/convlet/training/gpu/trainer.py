@@ -104,7 +104,7 @@ class GpuTrainer(Trainer):
             ops = PaddedOps(weights, self._slots[ids], lengths, given=given, training=True)
             with torch.enable_grad():
                 # A graph cannot hold autocast's cache.
-                with torch.autocast(in_torch(self._options.device)[:4], torch.bfloat16, self._in_bfloat16, False):
+                with torch.autocast(self._device.type, torch.bfloat16, self._in_bfloat16, False):
                     if self._selector and bags:
                         scores = self._selector.for_training(ops, weights, *bags)
                     else:
