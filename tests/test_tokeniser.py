@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from convlet.text.alphabet import LETTER, MARK, SPACE, Alphabet
 from convlet.text.corpus import Corpus
-from convlet.text.keys import find, key_table, keys_of
+from convlet.text.keys import find, find_all, key_table, keys_of
 from convlet.text.tokeniser import MAX_TOKEN, scan, tokenise
 
 ALPHABET = Alphabet.from_unicode()
@@ -86,6 +86,17 @@ def test_key_table_matches_a_dict(words, unseen):
     table = key_table(np.array(list(keys), np.uint64))
     for key in [*keys, other]:
         assert find(table, np.uint64(key)) == places.get(key, -1)
+
+
+@pytest.mark.parametrize("count", [0, 7, 8, 95, 3000])
+@pytest.mark.parametrize("crowded", [False, True])
+def test_keys_found_in_groups_match_a_dict_even_from_full_buckets(count, crowded):
+    random = np.random.default_rng(count)
+    keys = random.integers(0, 2**64, 2 * count, np.uint64)
+    if crowded:  # All start in the last bucket, and so spill round to the first.
+        keys = np.arange(2 * count, dtype=np.uint64) << np.uint64(48) | np.uint64(0xFFFF)
+    asked, places = random.permutation(keys), {key: place for place, key in enumerate(keys[:count].tolist())}
+    assert find_all(key_table(keys[:count]), asked).tolist() == [places.get(key, -1) for key in asked.tolist()]
 
 
 def test_corpus_numbers_words_by_frequency_across_chunks(monkeypatch):

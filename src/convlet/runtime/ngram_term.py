@@ -11,17 +11,17 @@ import numpy as np
 
 from convlet.support.arrays import Arrays, add_scaled, as_table, checked, require, row_products, runs_from
 from convlet.support.jit import Step, bind, kernel, opaque, prefetch_row
-from convlet.support.lanes import BYTE_STEP, NARROW, WIDE, load, multiply_add, store, zeros
+from convlet.support.lanes import BYTE_STEP, HALF, NARROW, WIDE, load, multiply_add, store, zeros
 from convlet.text.keys import find_all, find_each, key_table
 from convlet.text.sequences import ngram_keys
 from convlet.text.terms import RUNS_PER_LETTER, count_terms, lengthen, run_keys, runs_of
 from convlet.text.tokeniser import Tokens
 
-_AHEAD = 48  # Terms.
 _FACTOR_BYTES = 8  # A row starts with its scale and its mass, so that one cache line brings all of a short row.
 
 # The weights, classes and row offsets of a sparse term. A dense one has no offsets, and its weights in its rows.
 Sparse = tuple[np.ndarray, np.ndarray, np.ndarray]
+Rows = tuple[np.ndarray, np.ndarray]  # The same memory, as int8 and as float32.
 
 
 @kernel
@@ -52,16 +52,13 @@ def _look_up(
 
 
 @kernel
-def _summed(terms: np.ndarray, amounts: np.ndarray, rows: np.ndarray, lane: int, total: Any) -> tuple[Any, np.float32]:
-    """Some classes' sums over one text's terms, and what to multiply them by. `terms` goes on past the text."""
-    mass = np.float32(1e-12)
+def _summed(terms: np.ndarray, amounts: np.ndarray, rows: Rows, lane: int, total: Any) -> tuple[Any, np.float32]:
+    """Some classes' sums over one text's terms, and what to multiply them by."""
+    (weights, factors), mass = rows, np.float32(1e-12)
     for place in range(len(amounts)):
-        row, amount = rows[np.uint32(opaque(terms[place]))], amounts[place]
-        if lane == 0:
-            prefetch_row(rows, terms[np.uint64(min(place + _AHEAD, len(terms) - 1))])
-        factors = row[:_FACTOR_BYTES].view(np.float32)
-        mass += amount * amount * factors[1]
-        total = multiply_add(load(row, (_FACTOR_BYTES + lane,), total), amount * factors[0], total)
+        term, amount = np.uint32(opaque(terms[place])), amounts[place]
+        mass += amount * amount * factors[term, 1]
+        total = multiply_add(load(weights, (term, _FACTOR_BYTES + lane), total), amount * factors[term, 0], total)
     return total, np.float32(1) / np.sqrt(mass)
 
 
@@ -69,7 +66,7 @@ def _summed(terms: np.ndarray, amounts: np.ndarray, rows: np.ndarray, lane: int,
 def _add_dense(
     terms: np.ndarray,
     amounts: np.ndarray,
-    rows: np.ndarray,
+    rows: Rows,
     biases: np.ndarray,
     lane: int,
     none: Any,
@@ -81,20 +78,24 @@ def _add_dense(
 
 @kernel
 def _add_rows(
-    terms: np.ndarray, amounts: np.ndarray, rows: np.ndarray, sparse: Sparse, biases: np.ndarray, scores: np.ndarray
+    terms: np.ndarray, amounts: np.ndarray, rows: Rows, sparse: Sparse, biases: np.ndarray, scores: np.ndarray
 ) -> None:
     weights, classes, offsets = sparse
     if not len(offsets):
         for lane in range(0, len(biases), WIDE):
-            if len(biases) - lane > NARROW:
+            if len(biases) - lane > HALF:
                 _add_dense(terms, amounts, rows, biases, lane, zeros(WIDE), scores)
-            else:
+            elif len(biases) - lane > NARROW:
+                _add_dense(terms, amounts, rows, biases, lane, zeros(HALF), scores)
+            elif len(biases) - lane > 8:
                 _add_dense(terms, amounts, rows, biases, lane, zeros(NARROW), scores)
+            else:
+                _add_dense(terms, amounts, rows, biases, lane, zeros(8), scores)
         return
     shrink = _summed(terms, amounts, rows, 0, zeros(NARROW))[1]
     add_scaled(scores, biases, np.float32(1))
     for place, amount in enumerate(amounts):
-        factor = amount * shrink * rows[terms[place]][:_FACTOR_BYTES].view(np.float32)[0]
+        factor = amount * shrink * rows[1][terms[place], 0]
         for entry in range(offsets[terms[place]], offsets[terms[place] + 1]):
             scores[classes[entry]] += factor * np.float32(weights[entry])
 
@@ -106,7 +107,7 @@ def _add_scores(
     found: np.ndarray,
     run_offsets: np.ndarray,
     words: int,
-    rows: np.ndarray,
+    rows: Rows,
     sparse: Sparse,
     biases: np.ndarray,
     tally: np.ndarray,
@@ -116,17 +117,23 @@ def _add_scores(
     scores: np.ndarray,
     texts: int,
 ) -> None:
-    count = term_offsets[0] = 0
-    for text in range(texts):
-        first, last = offsets[text], offsets[text + 1]
-        count += count_terms(ids[first:last], found[first:last], words, tally, terms[count:], amounts[count:])
-        for run in found[run_offsets[text] : run_offsets[text + 1]]:
-            terms[count], amounts[count] = words + run, 1
-            count += opaque(run) >= 0
-        term_offsets[text + 1] = count
-    for text in range(texts):
-        first, last = term_offsets[text], term_offsets[text + 1]
-        _add_rows(terms[first:count], amounts[first:last], rows, sparse, biases, scores[text])
+    count = np.uint64(0)
+    term_offsets[0] = 0
+    for text in range(texts + 1):
+        if text < texts:
+            first, last, before = offsets[text], offsets[text + 1], count
+            count += np.uint64(
+                count_terms(ids[first:last], found[first:last], words, tally, terms[count:], amounts[count:])
+            )
+            for run in found[run_offsets[text] : run_offsets[text + 1]]:
+                terms[count], amounts[count] = words + run, 1
+                count += np.uint64(opaque(run) >= 0)
+            for term in terms[before:count]:
+                prefetch_row(rows[0], term)
+            term_offsets[text + 1] = count
+        if text:  # One text behind, so that its rows have had time to arrive.
+            first, last = term_offsets[text - 1], term_offsets[text]
+            _add_rows(terms[first:last], amounts[first:last], rows, sparse, biases, scores[text - 1])
 
 
 def _checked_sparse(arrays: Arrays, rows: int, classes: int) -> Sparse:
@@ -159,7 +166,7 @@ class NgramTerm:
         (run_offsets, term_offsets), tally = np.empty((2, len(tokens.offsets)), int), np.zeros(len(self._rows) + 1, "i")
         spelled, constants = (
             (tokens.letters, tokens.letter_offsets),
-            (self._words, self._rows, self._sparse, self._biases),
+            (self._words, (self._rows, self._rows.view(np.float32)), self._sparse, self._biases),
         )
         scratch = tally, terms, amounts, term_offsets
         return [

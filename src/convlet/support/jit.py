@@ -120,14 +120,27 @@ def prefetch(typing: Any, address: Any) -> Any:
 def opaque(typing: Any, number: Any) -> Any:
     """The same whole number, of which the compiler then knows nothing.
 
-    So it cannot turn a mask back into a branch, nor unroll the loop round it. Both would give the processor more to
-    guess, and wrong guesses are most of the time that a short text takes.
+    So it cannot unroll the loop round it, which would give the processor more to guess. Wrong guesses are much of the
+    time that a short text takes.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.asm(ir.FunctionType(arguments[0].type, [arguments[0].type]), "", "=r,0", arguments, False)
 
     return number(number), generate
+
+
+@intrinsic
+def either(typing: Any, test: Any, then: Any, otherwise: Any) -> Any:
+    """`then if test else otherwise`, in the type of `then`, and without a branch for the processor to guess."""
+    kind = numba.types.unliteral(then)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        chosen = builder.select(*arguments)
+        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return chosen
+
+    return kind(numba.boolean, kind, kind), generate
 
 
 @kernel

@@ -122,21 +122,22 @@ def width_of(typing: Any, value: Any) -> Any:
     return types.int64(value), lambda context, *_: context.get_constant(types.int64, value.width)
 
 
+def each_reduced(builder: Any, values: Any, combine: Any) -> Any:
+    """Each value's lanes combined, half with half, as the lanes of one. The number of values is a power of two."""
+    vectors = cgutils.unpack_tuple(builder, values)
+    size = vectors[0].type.count
+    while size := size // 2:  # Two vectors become one for as long as there are two, so no lane is idle.
+        pairs = list(zip(vectors[::2], vectors[1::2], strict=False)) or [(vectors[0], vectors[0])]
+        lanes = range(vectors[0].type.count * min(2, len(vectors)))
+        picks = [[lane for lane in lanes if lane // size % 2 == half] for half in range(2)]
+        masks = [ir.VectorType(INT32, len(own))(own) for own in picks]
+        vectors = [combine(*(builder.shuffle_vector(*pair, mask) for mask in masks)) for pair in pairs]
+    return vectors[0]
+
+
 @intrinsic
 def each_added_up(typing: Any, values: Any) -> Any:
-    """The sum of each value's lanes, taken half with half, as the lanes of one. Their number is a power of two."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vectors, size = cgutils.unpack_tuple(builder, arguments[0]), values.dtype.width
-        while size := size // 2:  # Two vectors become one for as long as there are two, so no lane is idle.
-            pairs = list(zip(vectors[::2], vectors[1::2], strict=False)) or [(vectors[0], vectors[0])]
-            lanes = range(vectors[0].type.count * min(2, len(vectors)))
-            picks = [[lane for lane in lanes if lane // size % 2 == half] for half in range(2)]
-            masks = [ir.VectorType(INT32, len(own))(own) for own in picks]
-            vectors = [builder.fadd(*(builder.shuffle_vector(*pair, mask) for mask in masks)) for pair in pairs]
-        return vectors[0]
-
-    return Lanes(len(values))(values), generate
+    return Lanes(len(values))(values), lambda context, builder, _, own: each_reduced(builder, own[0], builder.fadd)
 
 
 @intrinsic

@@ -95,15 +95,3 @@ def store_bytes(typing: Any, array: Any, index: Any, value: Any) -> Any:
         builder.store(vector, builder.bitcast(address, small.as_pointer()), align=1)
 
     return types.void(array, index, value), generate
-
-
-@intrinsic
-def least_difference(typing: Any, address: Any, number: Any) -> Any:
-    """The least exclusive-or of `number` with one of the eight uint64 numbers at an address."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        found = builder.load(builder.inttoptr(arguments[0], ir.VectorType(ir.IntType(64), 8).as_pointer()), align=8)
-        differences = builder.xor(found, repeated(builder, arguments[1], 8))
-        return call(builder, "llvm.vector.reduce.umin.v8i64", ir.IntType(64), differences)
-
-    return types.uint64(address, types.uint64), generate

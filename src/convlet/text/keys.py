@@ -1,20 +1,20 @@
 """64-bit keys of strings, and the hash table that kernels look them up in. Model files depend on these exact keys."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from convlet.support.arrays import require, table_empty
 from convlet.support.jit import kernel, opaque, prefetch
-from convlet.support.whole_lanes import least_difference
+from convlet.text.buckets import ABSENT, FURTHER, POSITIONS, SLOTS, answer, compared, write_answers
 from convlet.text.strings import code_points, lengths_of
 
 EMPTY_KEY = np.uint64(0x243F6A8885A308D3)
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _HALF = np.uint64(32)
-_BUCKET = 8  # Slots, which are one cache line.
-_POSITION_BITS = np.uint64(26)
-_POSITIONS = np.uint64(2**26 - 1)
+_LOW = np.uint64(POSITIONS)
+_FREE, _SPILLS = np.uint64(ABSENT & POSITIONS), np.uint64(FURTHER & POSITIONS)
 _AHEAD = 64  # Keys. A large table's line takes about that long to arrive.
 
 
@@ -45,48 +45,52 @@ def first_slot(key: np.uint64, mask: int) -> int:
 
 
 @kernel
-def _bucket(table: np.ndarray, key: np.uint64) -> np.uint64:
-    return np.uint64(first_slot(extend_key(key, key >> _HALF), len(table) - 1))
+def _bucket(table: np.ndarray, key: np.uint64) -> int:
+    """A key's low bits are poorly mixed, but they tell apart the keys that a slot cannot."""
+    return np.int64(key ^ key >> _HALF) & len(table) - 1  # type: ignore[return-value]
 
 
 @kernel
-def _mark(key: np.uint64) -> np.uint64:
-    """What a slot keeps of a key. It is never 0, which is an empty slot."""
-    return key & ~_POSITIONS | _POSITIONS + np.uint64(1)
-
-
-@kernel
-def _address(table: np.ndarray, bucket: np.uint64) -> np.uint64:
-    return table.ctypes.data + bucket * np.uint64(8 * _BUCKET)
-
-
-@kernel
-def expect(table: np.ndarray, key: np.uint64) -> None:
-    """Make a coming `find` quicker."""
-    prefetch(opaque(_address(table, _bucket(table, key))))
+def _address(table: np.ndarray, bucket: int) -> int:
+    return np.int64(table.ctypes.data) + bucket * 8 * SLOTS  # type: ignore[return-value]
 
 
 @kernel
 def find(table: np.ndarray, key: np.uint64) -> int:
-    """The position that `key` had when the table was built, or -1.
-
-    A whole bucket is compared at once, because a processor cannot guess which slot will match, or whether any will.
-    """
-    bucket, mark = _bucket(table, key), _mark(key)
+    """The position that `key` had when the table was built, or -1."""
+    bucket = _bucket(table, key)
     while True:
-        least = least_difference(_address(table, bucket), mark)
-        position = np.int64(least) & opaque(np.int64(least >> _POSITION_BITS) - 1) >> 63
-        if opaque(np.int64(table[bucket, _BUCKET - 1] == 0) | position):
-            return position - 1
-        bucket = np.uint64((np.int64(bucket) + 1) & (len(table) - 1))
+        position = answer((compared(_address(table, bucket), key),))
+        if position != FURTHER:
+            return position
+        bucket = (bucket + 1) & (len(table) - 1)
+
+
+@kernel
+def _two(table: np.ndarray, keys: np.ndarray, buckets: np.ndarray, first: int) -> tuple[Any, Any]:
+    one, two = np.uint64(first), np.uint64(first + 1)
+    return compared(_address(table, buckets[one]), keys[one]), compared(_address(table, buckets[two]), keys[two])
 
 
 @kernel
 def find_each(table: np.ndarray, keys: np.ndarray, positions: np.ndarray) -> None:
-    for index in range(min(_AHEAD, len(keys))):
-        expect(table, keys[index])
+    """Eight at a time, which share most of the instructions. Until then, `positions` has their buckets."""
+    grouped = len(keys) // 8 * 8
     for index in range(len(keys)):
-        expect(table, keys[np.uint64(min(index + _AHEAD, len(keys) - 1))])
+        positions[index] = _bucket(table, keys[index])
+    for index in range(min(_AHEAD, len(keys))):
+        prefetch(opaque(_address(table, positions[index])))
+    for at in range(0, grouped, 8):
+        ahead = min(at + _AHEAD, len(keys) - 8)
+        for index in range(8):
+            prefetch(_address(table, positions[np.uint64(ahead + index)]))
+        four = _two(table, keys, positions, at) + _two(table, keys, positions, at + 2)
+        eight = four + _two(table, keys, positions, at + 4) + _two(table, keys, positions, at + 6)
+        if write_answers(eight, np.int64(positions.ctypes.data) + 4 * at):
+            for index in range(at, opaque(at + 8)):
+                if positions[index] == FURTHER:
+                    positions[index] = find(table, keys[index])
+    for index in range(grouped, len(keys)):
         positions[index] = find(table, keys[index])
 
 
@@ -99,17 +103,20 @@ def find_all(table: np.ndarray, keys: np.ndarray) -> np.ndarray:
 @kernel
 def _fill_table(keys: np.ndarray, table: np.ndarray) -> None:
     for position, key in enumerate(keys):
-        bucket, slot, mark = np.int64(_bucket(table, key)), 0, _mark(key)
-        while table[bucket, slot] != 0 and table[bucket, slot] & ~_POSITIONS != mark:
-            bucket, slot = (bucket + (slot + 1) // _BUCKET) & (len(table) - 1), (slot + 1) % _BUCKET
-        table[bucket, slot] = mark | np.uint64(position + 1)
+        bucket, slot = _bucket(table, key), 0
+        while table[bucket, slot] != _FREE and (table[bucket, slot] ^ key) > _LOW:
+            slot += 1
+            if slot == SLOTS - 1:
+                table[bucket, slot] = _SPILLS
+                bucket, slot = (bucket + 1) & (len(table) - 1), 0
+        table[bucket, slot] = key & ~_LOW | np.uint64(position)
 
 
 def key_table(keys: np.ndarray) -> np.ndarray:
-    """A table for `find`. A slot has a key's high bits and its position + 1, and a bucket at most three on average."""
-    require(len(keys) < _POSITIONS, "it has too many words or n-grams")
-    table = table_empty((1 << (len(keys) // 3).bit_length(), _BUCKET), np.uint64)
-    table.fill(0)
+    """A table for `find`, with at most three keys in a bucket on average."""
+    require(len(keys) < _SPILLS, "it has too many words or n-grams")
+    table = table_empty((1 << (len(keys) // 3).bit_length(), SLOTS), np.uint64)
+    table.fill(_FREE)
     _fill_table(keys, table)
     return table
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from convlet.support.arrays import Arrays, as_table, checked, require, unpack_strings
-from convlet.support.jit import Step, bind, kernel, opaque, prefetch_row
+from convlet.support.jit import Step, bind, either, kernel, opaque, prefetch_row
 from convlet.support.lanes import WIDE, each_added_up, first_of, load, multiply_add, zeros
 from convlet.text.keys import EMPTY_KEY, extend_key, find, find_each, key_of, key_table, keys_of
 from convlet.text.tokeniser import MAX_LETTERS
@@ -56,8 +56,9 @@ def _rank_all(word: np.ndarray, table: np.ndarray, longest: int, keys: np.ndarra
 @kernel
 def _rank_of(found: np.ndarray, letters: int, longest: int, start: int, end: int) -> int:
     """-1, if the letters from `start` to `end` are no piece or leave the word."""
-    shorter, fits = end - start - 1, opaque(~start & end - letters - 1 & end - start - longest - 1) >> 63
-    return found[np.uint64(shorter * letters - (shorter * (shorter - 1) >> 1) + start & fits)] | ~fits
+    shorter, fits = end - start - 1, (start >= 0) & (end <= letters) & (end - start <= longest)
+    place = either(fits, shorter * letters - (shorter * (shorter - 1) >> 1) + start, 0)
+    return either(fits, np.int64(found[np.uint64(place)]), -1)
 
 
 @kernel

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from convlet.support.jit import kernel, opaque
+from convlet.support.jit import either, kernel, opaque
 from convlet.text.keys import extend_key, pair_key
 from convlet.text.strings import code_points, lengths_of
 
@@ -70,9 +70,8 @@ def count_terms(
     tally[none] = 1
     for token in range(len(ids)):
         word, pair = np.int64(ids[token]), np.int64(pairs[token])
-        # Masks, because the processor would guess these wrong.
-        for term, is_known in (word, ~word & word - words), (words + pair, ~pair):
-            slot = np.uint64(none ^ (term ^ none) & opaque(is_known) >> 63)
+        for term, is_known in (word, np.uint64(word) < np.uint64(words)), (words + pair, pair >= 0):
+            slot = np.uint64(either(is_known, term, none))
             terms[found] = slot
             found += np.uint64(tally[slot] == 0)
             tally[slot] += 1

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from convlet.support.arrays import select_ragged
-from convlet.support.jit import bind, kernel, opaque
+from convlet.support.jit import bind, either, kernel, opaque
 from convlet.text.alphabet import (
     CODE_BITS,
     COMPOSES,
@@ -100,12 +100,10 @@ def _cut(text: np.ndarray, characters: np.ndarray, keys: np.ndarray, spans: np.n
         if position - start >= MAX_TOKEN:
             state = opaque(state if state & _STATE == _BETWEEN else _FULL)
         state = _MOVES[entry & KIND_MASK] >> (state & _STATE)
-        goes_on = opaque(state << 57) >> 63  # All ones or all zeros.
         count += np.uint64(state >> 7 & 1)
-        start = position + (start - position & goes_on)
-        # As `extend_key` from `EMPTY_KEY` for a first letter, with less that has to wait for the last key.
-        key = extend_key(key & np.uint64(goes_on), opaque(entry >> VALUE_SHIFT ^ np.int64(EMPTY_KEY) & ~goes_on))
-        keys[count], spans[count] = key, start | position + 1 << 32
+        start, key = either(state & _GOES_ON != 0, start, position), either(state & _GOES_ON != 0, key, EMPTY_KEY)
+        keys[count] = key = extend_key(key, entry >> VALUE_SHIFT)
+        spans[count + count], spans[count + count + np.uint64(1)] = start, position + 1
         flags |= entry
     return np.int64(count) + (state & _STATE != _BETWEEN), flags  # type: ignore[return-value]
 
@@ -119,7 +117,7 @@ def _scan(
     keys: np.ndarray,
     ids: np.ndarray,
     spans: np.ndarray,
-    packed_spans: np.ndarray,
+    flat_spans: np.ndarray,
     offsets: np.ndarray,
     letters: np.ndarray,
     letter_offsets: np.ndarray,
@@ -129,7 +127,7 @@ def _scan(
     empty, origin = 0, _BYTE_ORDER_MARK
     for text in range(texts):
         own, first = codes[origin : origin + lengths[text]], offsets[text]
-        count, flags = _cut(own, alphabet[0], keys[first:], packed_spans[first:])
+        count, flags = _cut(own, alphabet[0], keys[first:], flat_spans[2 * first :])
         for token in range(first, first + count if flags & (EXPANDS | COMPOSES) else first):
             keys[token] = key_of(letters, 0, _fold(own[spans[token, 0] : spans[token, 1]], alphabet, letters))
         offsets[text + 1], empty, origin = first + count, empty + (count == 0), origin + len(own)
@@ -167,8 +165,7 @@ class Tokens:
         self.spans, self.offsets = np.empty((characters, 2), np.int32), np.zeros(texts + 1, np.int64)
         self.letters = np.empty(characters * MAX_FOLD, np.uint32)
         self.letter_offsets = np.zeros(characters + 1, np.int64)
-        packed_spans = self.spans.view(np.int64).reshape(-1)  # Little-endian, as `codes` is.
-        found = self.keys, self.ids, self.spans, packed_spans, self.offsets, self.letters, self.letter_offsets
+        found = self.keys, self.ids, self.spans, self.spans.ravel(), self.offsets, self.letters, self.letter_offsets
         self._scan = bind(_scan, codes, self.lengths, alphabet.tables, words, *found)
 
     def read(self, texts: Sequence[str], lengths: np.ndarray | None = None) -> tuple[int, int]:
