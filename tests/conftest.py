@@ -2,6 +2,7 @@ import csv
 import io
 import os
 import random
+import shutil
 import sys
 from functools import cache
 from pathlib import Path
@@ -89,6 +90,20 @@ def convlet(capsys, monkeypatch, tmp_path):
     """Run the command line in `tmp_path`, and return its exit status, output and messages."""
     monkeypatch.chdir(tmp_path)
     return lambda *arguments: (main(list(map(str, arguments))), *capsys.readouterr())
+
+
+@pytest.fixture(scope="module")
+def spark():
+    sql = pytest.importorskip("pyspark.sql")
+    if not shutil.which("java"):
+        pytest.skip("needs Java")
+    settings = {"spark.ui.enabled": False, "spark.sql.execution.arrow.maxRecordsPerBatch": 7}
+    settings |= {"spark.driver.host": "127.0.0.1", "spark.driver.bindAddress": "127.0.0.1"}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYSPARK_PYTHON", sys.executable)
+        patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
+        with sql.SparkSession.builder.master("local[1]").config(map=settings).getOrCreate() as session:
+            yield session
 
 
 @pytest.fixture

@@ -1,26 +1,102 @@
+import inspect
 import re
+import shlex
+import shutil
 
 import pytest
-from conftest import ROOT
+from conftest import ROOT, delimited, reviews, tickets
 
+import convlet as package
+from convlet.cli import _COMMANDS, _app
 from convlet.cli.jobs import parse_setting
 from convlet.networks import NETWORKS
 from convlet.networks.recipe import SETTINGS, adaptive_recipe, checked_settings
 
-
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
-def test_the_python_example_runs(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    names = {}
-    exec(re.search(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)[1], names)
-    assert names["model"].predict(["My parcel is late"])[0] == "delivery"
+PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
+# These need a download, a GPU or minutes, or never end, so they are only parsed. Other tests run their like.
+NOT_RUN = re.compile(r"^(serve|tune|sweep)|--teacher|--device|glove|bert-|en_core")
 
 
-@pytest.mark.parametrize(("page", "result"), [("tasks", "similarity"), ("relations", "triple"), ("trust", "reasons")])
-def test_the_examples_that_check_themselves_run(page, result):
-    names = {}
-    exec(re.search(r"```python\n(.*?)```", (ROOT / f"docs/{page}.md").read_text("utf-8"), re.DOTALL)[1], names)
-    assert len(names[result])
+def text_of(page):
+    return PAGES[page].read_text("utf-8")
+
+
+def blocks(page, languages):
+    return re.findall(rf"```(?:{languages})\n(.*?)```", text_of(page), re.DOTALL)
+
+
+def commands(page):
+    """With their optional parts, which are in brackets."""
+    lines = re.findall(r"^(?:\$ |torchrun .* -m )?convlet (.*)", "".join(blocks(page, "sh|console")), re.MULTILINE)
+    return [re.sub(r"\|\w+|[][]", "", line) for line in lines]
+
+
+def write_files(folder, ticket_model):
+    """Those that the manual speaks of."""
+    (train, test), films = (list(zip(*tickets(part), strict=True)) for part in ("train", "test")), reviews(60)
+    causes = [("The <e1>fire</e1> came from <e2>fuel</e2>.", "Cause-Effect(e2,e1)"), ("<e1>A</e1> <e2>b</e2>", "Other")]
+    numbered = [(f'{number}\t"{text}"\n', label) for number, (text, label) in enumerate(causes * 4, 1)]
+    pairs = [("first", "second", "verdict"), *zip(films[0], films[0][::-1], films[1], strict=True)]
+    files = {
+        "tickets.csv labelled.csv": delimited([("text", "label"), *train]),
+        "checked.csv new.csv": delimited([("text", "label"), *test]),
+        "reviews.csv": delimited([("text", "label"), *zip(*films, strict=True)]),
+        "train.txt test.txt": "".join(f"__label__{label} {text}\n" for text, label in train),
+        "raw.txt": "\n".join([*films[0], *tickets("train")[0]]),
+        "pairs.tsv": delimited(pairs, "\t"),
+        "TRAIN_FILE.TXT TEST_FILE_FULL.TXT": "".join(f"{line}{label}\nComment:\n\n" for line, label in numbered),
+        "TEST_FILE.txt": "".join(line for line, _ in numbered),
+        "facts.csv": "head,relation,tail\nAda,born_in,London\nKurt,born_in,Brno\n",
+        "sentences.txt": "Ada was born in London.\nKurt left Brno.\nKurt never saw London.\n",
+        "评论.csv 测试.csv 新评论.csv": blocks("zh.md", "csv")[0],
+    }
+    for names, contents in files.items():
+        for name in names.split():
+            (folder / name).write_text(contents, "utf-8")
+    for name in "tickets.convlet", "old.convlet":
+        shutil.copy(ticket_model, folder / name)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if commands(page) or blocks(page, "python")])
+def test_the_examples_run(page, convlet, tmp_path, ticket_model, request, monkeypatch):
+    write_files(tmp_path, ticket_model)
+    for line in commands(page):
+        words = shlex.split(line)
+        _app(words[0]).parse_args(words, exit_on_error=False)
+        if not NOT_RUN.search(line):
+            status, _, messages = convlet(*words)
+            assert status == 0, (line, messages)
+    names = {"spark": request.getfixturevalue("spark")} if "spark." in "".join(blocks(page, "python")) else {}
+    for block in blocks(page, "python"):
+        exec(block, names)
+    if page == "contributing.md":
+        monkeypatch.setitem(NETWORKS, "word-max", names["WordMax"])
+        model = package.TextClassifier("word-max", random_state=0).fit(*tickets("train"))
+        assert model.score(*tickets("train")) > 0.9
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_every_link_leads_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", text_of(page)):
+        target = PAGES[page].parent / file if file else PAGES[page]
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", own.lower()).replace(" ", "-") for own in headings], file
+
+
+def test_every_option_is_in_the_reference(convlet, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
+    for command in *_COMMANDS, "vectors train", "vectors similar":
+        options = set(re.findall(r"--[a-z][a-z-]+", convlet(*command.split(), "--help")[1]))
+        assert options - {"--version"} <= set(re.findall(r"--[a-z-]+", text_of("command-line.md"))), command
+
+
+def test_every_method_is_in_the_reference():
+    for name, method in inspect.getmembers(package.RelationClassifier, inspect.isfunction):
+        if method.__module__.startswith("convlet") and not name.startswith(("_", "set_")):
+            [stated] = re.findall(rf"^\| .*?`{name}\((.*?)\)`.*\|.*\|", text_of("python.md"), re.MULTILINE)
+            assert len(re.findall(r"[^,]+", stated)) == len(inspect.signature(method).parameters) - 1, name
 
 
 SETTINGS_PAGE = (ROOT / "docs/settings.md").read_text("utf-8")

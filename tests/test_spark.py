@@ -1,7 +1,5 @@
 """Against a real local Spark session."""
 
-import shutil
-import sys
 
 import numpy as np
 import pytest
@@ -9,20 +7,6 @@ from conftest import quick, reviews, tickets
 
 from convlet import PairRegressor, RelationClassifier, SettingError, load
 from convlet.spark import with_predictions
-
-
-@pytest.fixture(scope="module")
-def spark():
-    sql = pytest.importorskip("pyspark.sql")
-    if not shutil.which("java"):
-        pytest.skip("needs Java")
-    settings = {"spark.ui.enabled": False, "spark.sql.execution.arrow.maxRecordsPerBatch": 7}
-    settings |= {"spark.driver.host": "127.0.0.1", "spark.driver.bindAddress": "127.0.0.1"}
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PYSPARK_PYTHON", sys.executable)
-        patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
-        with sql.SparkSession.builder.master("local[1]").config(map=settings).getOrCreate() as session:
-            yield session
 
 
 def test_the_answers_are_the_librarys_and_nulls_stay_rows(spark, ticket_model):
