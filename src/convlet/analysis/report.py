@@ -93,7 +93,8 @@ def _confidence_charts(found: Assessment) -> dict[str, Any]:
     ].tolist()
     chosen = [(100 * automation.automated, 100 * automation.precision)] if automation.automated else []
     target = Series("guide", [(0, 100 * precision), (100, 100 * precision)])
-    bins = [(100 * mean, 100 * share) for mean, share, _ in found.tally.reliability()]
+    fewest = found.tally.result.rows / 1000  # A stray row or two would draw a spike.
+    bins = [(100 * mean, 100 * share) for mean, share, rows in found.tally.reliability() if rows >= fewest]
     return {
         "asked": precision,
         "automation": automation,

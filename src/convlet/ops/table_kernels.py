@@ -28,20 +28,12 @@ STRETCH = 256  # Tokens at a time, which bounds the rows that are computed for t
 
 
 @kernel
-def _window(addresses: np.ndarray, last: int, columns: Any, like: Any) -> Any:
+def _window(addresses: np.ndarray, last: int, columns: np.ndarray, like: Any) -> Any:
     """Some filters' responses to the window that ends at a token. `columns` has where each lag is in a row."""
-    total = whole_numbers_at(addresses[np.uint64(last)] + columns[0], like)
+    total = whole_numbers_at(addresses[np.uint64(opaque(last))] + columns[0], like)
     for lag in range(1, len(columns)):
-        total = total + whole_numbers_at(addresses[np.uint64(last - lag)] + columns[lag], like)
+        total = total + whole_numbers_at(addresses[np.uint64(opaque(last - lag))] + columns[lag], like)
     return total
-
-
-@kernel
-def _best(addresses: np.ndarray, windows: tuple[int, int], columns: Any, like: Any) -> Any:
-    best = _window(addresses, windows[0], columns, like)
-    for last in range(windows[0] + 1, windows[1]):
-        best = larger(best, _window(addresses, opaque(last), columns, like))
-    return best
 
 
 @kernel
@@ -56,14 +48,9 @@ def _pool(
     result: np.ndarray,
 ) -> None:
     """For one stretch and the block of filters from `first`. If the text `goes_on`, `result` has its best so far."""
-    if len(columns) == 1:  # A tuple's length is a constant, so the loop over its lags is compiled away.
-        best = _best(addresses, windows, (columns[0],), like)
-    elif len(columns) == 2:
-        best = _best(addresses, windows, (columns[0], columns[1]), like)
-    elif len(columns) == 3:
-        best = _best(addresses, windows, (columns[0], columns[1], columns[2]), like)
-    else:
-        best = _best(addresses, windows, columns, like)
+    best = _window(addresses, windows[0], columns, like)
+    for last in range(windows[0] + 1, windows[1]):
+        best = larger(best, _window(addresses, last, columns, like))
     for half, sums in enumerate(halves(best)):
         lane = half * width_of(like)
         if lane < len(result):
