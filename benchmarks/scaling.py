@@ -68,7 +68,8 @@ def growth(data, folder):
     for name in "dcnn", "lstm", "recursive", "auto":
         model = TextClassifier(name, epochs=1).fit(split.train_texts, split.train_labels)
         row(f"`predict` with `{name}`, characters", 500_000, lambda size, model=model: model.predict([prose[:size]]))
-    row("`explain`, characters", 200_000, lambda length: model.explain([prose[:length]]))
+    for way, size in ("exact", 20_000), ("by occlusion", 250_000):
+        row(f"`explain`, {way}, characters", size, lambda length: model.explain([prose[:length]]))
     model.save(folder / "m")
     for suffix in ".csv", ".jsonl", ".parquet", ".xlsx":
         paths = {rows: write(frames[rows], folder / f"{rows}{suffix}") for rows in (2_000, 20_000, 200_000)}
