@@ -1,6 +1,5 @@
 """Against a real local Spark session."""
 
-
 import numpy as np
 import pytest
 from conftest import quick, reviews, tickets
