@@ -69,6 +69,10 @@ def test_the_examples_run(page, convlet, tmp_path, ticket_model, request, monkey
     names = {"spark": request.getfixturevalue("spark")} if "spark." in "".join(blocks(page, "python")) else {}
     for block in blocks(page, "python"):
         exec(block, names)
+    if page in ("README.md", "python.md"):
+        assert names["model"].predict(["My parcel is late"])[0] == "delivery"
+    if result := {"tasks.md": "similarity", "relations.md": "triple", "trust.md": "reasons"}.get(page):
+        assert len(names[result])
     if page == "contributing.md":
         monkeypatch.setitem(NETWORKS, "word-max", names["WordMax"])
         model = package.TextClassifier("word-max", random_state=0).fit(*tickets("train"))

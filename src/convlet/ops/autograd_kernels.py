@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from convlet.support.jit import kernel, opaque
+from convlet.support.jit import either, kernel, opaque
 from convlet.support.lanes import WIDE, if_greater, load, multiply_add, store, zeros
 
 # Row i of a result is the sum of `factors[k]` times the row `sources[k]` of a matrix, for k in `offsets[i:i + 2]`.
@@ -62,8 +62,8 @@ def list_winners(
             for text in range(len(slopes)):
                 # Dropout and ReLU zero about half of the gradient, at random, so a branch would often be guessed wrong.
                 token = offsets[text] + np.int64(own_ends[text]) - lag
-                is_inside = opaque(~(token - offsets[text]) & token - offsets[text + 1]) >> 63
-                words[count], factors[count] = ids[np.uint64(token & is_inside)], slopes[text]
+                is_inside = (token >= offsets[text]) & (token < offsets[text + 1])
+                words[count], factors[count] = ids[np.uint64(either(is_inside, token, 0))], slopes[text]
                 count += np.uint64(is_inside & (slopes[text] != 0))
     starts[-1] = count
 

@@ -14,8 +14,7 @@ from numba.extending import intrinsic
 from convlet.support.lanes import INT32, Lanes, call, each_reduced, repeated
 
 SLOTS = 8  # One cache line.
-POSITION_BITS = 26
-POSITIONS = 2**POSITION_BITS - 1
+POSITIONS = 2**26 - 1
 ABSENT, FURTHER = -1, -2
 
 _LINE = ir.VectorType(ir.IntType(64), SLOTS)

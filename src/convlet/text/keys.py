@@ -39,12 +39,6 @@ def key_of(letters: np.ndarray, start: int, end: int) -> np.uint64:
 
 
 @kernel
-def first_slot(key: np.uint64, mask: int) -> int:
-    """Where the search for `key` starts. A product's high bits are its well-mixed ones."""
-    return np.int64(key >> _HALF) & mask  # type: ignore[return-value]
-
-
-@kernel
 def _bucket(table: np.ndarray, key: np.uint64) -> int:
     """A key's low bits are poorly mixed, but they tell apart the keys that a slot cannot."""
     return np.int64(key ^ key >> _HALF) & len(table) - 1  # type: ignore[return-value]
@@ -139,7 +133,7 @@ def keys_of(strings: Sequence[str]) -> np.ndarray:
 def _number_distinct(keys: np.ndarray, slots: np.ndarray, firsts: np.ndarray, numbers: np.ndarray) -> int:
     mask, count = len(slots) - 1, 0
     for position, key in enumerate(keys):
-        slot = first_slot(key, mask)
+        slot = np.int64(key >> _HALF) & mask  # A product's high bits are its well-mixed ones.
         while slots[slot] and keys[firsts[slots[slot] - 1]] != key:
             slot = (slot + 1) & mask
         if not slots[slot]:
