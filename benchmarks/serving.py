@@ -44,7 +44,8 @@ SECONDS, ROUNDS, CONNECTIONS = 3, 3, 16
 def started(*words):
     with subprocess.Popen([sys.executable, *map(str, words)], stderr=subprocess.PIPE, text=True) as process:
         try:
-            yield re.search(r"http\S+", process.stderr.readline())[0], process.pid
+            # A message about compiling may come first.
+            yield re.search(r"http\S+", next(line for line in process.stderr if "http://" in line))[0], process.pid
         finally:
             process.terminate()
 

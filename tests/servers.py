@@ -11,7 +11,8 @@ from conftest import CONVLET
 
 class Served:
     def __init__(self, process):
-        self.process, self.port = process, int(re.search(r":(\d+)/", process.stderr.readline())[1])
+        ready = next(line for line in process.stderr if not line.startswith("Compiling"))
+        self.process, self.port = process, int(re.search(r":(\d+)/", ready)[1])
         self.url = f"http://127.0.0.1:{self.port}/"
 
     def connect(self):

@@ -114,8 +114,9 @@ def test_a_chinese_file_is_read_and_written_in_the_c_locale(ticket_model, tmp_pa
     )
 
 
-def test_a_closed_pipe_ends_predict_quietly(ticket_model, tmp_path):
+def test_a_closed_pipe_ends_predict_quietly(convlet, ticket_model, tmp_path):
     (tmp_path / "big.txt").write_text("where is my parcel\n" * 100_000)
+    convlet("predict", ticket_model, "big.txt")  # A first run would also say that it compiles.
     with subprocess.Popen([*CONVLET, "predict", ticket_model, tmp_path / "big.txt"], **PIPES) as process:
         process.stdout.readline()
         process.stdout.close()
@@ -163,9 +164,10 @@ def test_a_full_disk_is_one_line_and_leaves_the_old_file(ticket_model, tmp_path,
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
 @pytest.mark.parametrize("command", ["predict", "evaluate"])
-def test_a_full_disk_behind_standard_output_is_one_line(ticket_model, command):
+def test_a_full_disk_behind_standard_output_is_one_line(convlet, ticket_model, command):
     with Path("/dev/full").open("w") as full:
         arguments = command, ticket_model, ROOT / "examples/tickets-test.csv"
+        convlet(*arguments)  # A first run would also say that it compiles.
         done = subprocess.run([*CONVLET, *arguments], stdout=full, stderr=subprocess.PIPE, text=True)
     assert (done.returncode, len(done.stderr.splitlines())) == (1, 2)
 
