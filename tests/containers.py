@@ -37,6 +37,11 @@ def zipped(files):
     return out.getvalue()
 
 
+def unzipped(content):
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
 def tarred(files, compression="gz"):
     with tarfile.open(fileobj=(out := io.BytesIO()), mode=f"w:{compression}") as archive:
         for name, content in files.items():

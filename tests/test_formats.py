@@ -15,6 +15,7 @@ from convlet import DataError, load
 from convlet.data.examples import DataFile
 from convlet.data.table import Trained, Wanted
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*repeats the header")
 ROWS = sorted(zip(*tickets("train"), strict=True), key=lambda row: row[1])
 ROWS[3] = "Déçu du café, très cher: 5 € débités à tort", ROWS[3][1]
 TEXTS, LABELS = map(list, zip(*ROWS, strict=True))
@@ -37,6 +38,7 @@ FORMS = {
     "list.json": json.dumps(OBJECTS),
     "indented.txt": json.dumps(OBJECTS, indent=2, ensure_ascii=False).encode("utf-16"),
     "list.jsonl": json.dumps(OBJECTS, indent=1),
+    "lines.csv": "".join(json.dumps(row) + "\n" for row in OBJECTS),
     "lines.json": "".join(json.dumps(row) + "\r\n" for row in OBJECTS),
     "export.json": json.dumps({"count": 128, "tickets": OBJECTS, "next": None}),
     "by-label.json": json.dumps({label: lines.splitlines() for label, lines in BY_CLASS.items()}),
@@ -75,7 +77,7 @@ def test_every_form_gives_the_same_rows(tmp_path, name):
 @pytest.mark.parametrize("name", FORMS)
 def test_every_form_gives_prediction_its_texts(tmp_path, name):
     file = DataFile(put(tmp_path / name, FORMS[name]), Wanted(False, trained=Trained(set(LABELS))))
-    assert [text for _, _, text in file.rows() if text != "text"] == TEXTS
+    assert [text for _, _, text in file.rows()] == TEXTS
 
 
 @pytest.mark.parametrize("name", ["plain.xlsx", "a.parquet", "list.json", "folders.zip", "one.csv.zip"])
@@ -167,6 +169,49 @@ def test_each_command_takes_its_own_split_and_says_so(convlet):
     assert "the file train.csv, CSV, utf-8, text in column 'text', label in column 'label'" in messages
     assert "the file val.csv" in messages
     assert json.loads(convlet("evaluate", "m", "set", "--json")[1])["rows"] == 3
+
+
+def test_a_split_is_also_chosen_inside_each_folder(tmp_path):
+    own = {"train.csv": delimited(GRID[:3]), "test.csv": delimited([GRID[0], *ROWS[5:7]])}
+    path = put(tmp_path / "set", {"de": own, "en": own, "label2id.json": "{}"})
+    assert (read(path), read(path, split="test")) == (ROWS[:2] * 2, ROWS[5:7] * 2)
+
+
+FOREIGN = {
+    "Rasa's YAML": ("nlu.yml", 'version: "3.1"\nnlu:\n- intent: a\n  examples: |\n    - hello there\n'),
+    "YAML": ("a.txt", "- text: hello\n  label: a\n- text: bye\n  label: b\n"),
+    "Weka's ARFF": ("a.data", "% note\n@relation desk\n\n@attribute text string\n@data\n'hi, you',0\n"),
+    "XML": ("a.txt", '<?xml version="1.0"?>\n<rows>\n<row label="a">hi</row>\n</rows>'),
+    "HTML": ("export.xls", "<table><tr><td>text</td></tr></table>"),
+    "SQL": ("dump.txt", "-- dump\nINSERT INTO t VALUES (1, 'a');\nINSERT INTO t VALUES (2, 'b');\n"),
+    "a Markdown table": ("a.md", "| text | label |\n|---|---|\n| hi | a |\n"),
+    "CoNLL": ("a.conll", "Ann B-PER\nleft O\n"),
+    "a PDF": ("a.csv", b"%PDF-1.7\n1 0 obj\n"),
+    "a Word document": ("a.docx", zipped({"[Content_Types].xml": "", "word/document.xml": ""})),
+}
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+@pytest.mark.parametrize("format", FOREIGN)
+def test_another_format_is_refused_by_its_name(tmp_path, format, labelled):
+    name, content = FOREIGN[format]
+    with pytest.raises(DataError, match=f"is {format}, which convlet does not read") as caught:
+        DataFile(put(tmp_path / name, content), Wanted(labelled))
+    assert "--format" not in str(caught.value)
+
+
+def test_sentences_without_labels_are_not_forced_into_a_line_format(tmp_path):
+    with pytest.raises(DataError, match="found no labels") as caught:
+        read(put(tmp_path / "a.txt", "\n".join(TEXTS)))
+    assert "--format" not in str(caught.value)
+    with pytest.raises(DataError, match="could be the first words, such as 'My'"):
+        read(put(tmp_path / "a.txt", "".join(f"{('My', 'Your')[at % 2]} order no{at}\n" for at in range(50))))
+
+
+def test_nested_texts_are_named_and_no_flag_is_suggested(tmp_path):
+    rows = [{"id": at, "project": "desk", "data": {"text": text}} for at, text in enumerate(TEXTS)]
+    with pytest.raises(DataError, match=r"nested inside 'data'[^-]*$"):
+        read(put(tmp_path / "a.json", json.dumps(rows)))
 
 
 def test_a_folder_of_documents_is_predicted_file_by_file(convlet, ticket_model):

@@ -2,17 +2,16 @@
 
 import contextlib
 import copy
-import io
 import json
 import os
 import random
+import re
 import struct
-import zipfile
 from pathlib import Path
 
 import numpy as np
 import pytest
-from containers import parquet, tarred, workbook, zipped
+from containers import parquet, tarred, unzipped, workbook, zipped
 
 from convlet import ConvletError, ModelFileError
 from convlet.data.examples import DataFile
@@ -131,6 +130,7 @@ DATA_FILES = {
     "a.json": json.dumps({"columns": GRID[0], "data": GRID[1:]}).encode(),
     "a.xlsx": workbook(A=GRID),
     "a.parquet": parquet(text=["a", "b"], label=["p", "n"]),
+    **{f"a.{kind}": (Path(__file__).parent / f"fixtures/shown.{kind}").read_bytes() for kind in ("xls", "ods")},
     "a.zip": zipped({"p/1.txt": "a", "n/1.txt": "b"}),
     "a.tar": tarred({"p/1.txt": "a", "n/1.txt": "b"}, "")[:2560],
 }
@@ -140,11 +140,10 @@ DATA_FILES = {
 def test_data_files_are_read_and_written_or_refused(tries, tmp_path, name):
     for chance in tries(100):
         content = mutated(chance, DATA_FILES[name])
-        if name == "a.xlsx" and chance.random() < 0.7:  # Inside the archive, whose checksums stop all else.
-            book, sheet = zipfile.ZipFile(io.BytesIO(DATA_FILES[name])), "xl/worksheets/sheet1.xml"
-            content = zipped(
-                {part: book.read(part) for part in book.namelist()} | {sheet: mutated(chance, book.read(sheet))}
-            )
+        if name in ("a.xlsx", "a.ods") and chance.random() < 0.7:  # Inside the archive, whose checksums stop all else.
+            parts = unzipped(DATA_FILES[name])
+            part = chance.choice([part for part in parts if re.search(r"content|sheet1|workbook|styles|Strings", part)])
+            content = zipped(parts | {part: mutated(chance, parts[part])})
         (tmp_path / name).write_bytes(content)
         with contextlib.suppress(ConvletError):
             examples = DataFile(tmp_path / name, Wanted(True)).examples(keep_empty_texts=True)

@@ -55,6 +55,7 @@ def test_labels_keep_their_values_and_types(labels, tmp_path):
         ([0.5, 1.5], "continuous"),
         ([b"a", b"b"], "bytes"),
         ("ab", "not one string"),
+        (["a", {"a": "b", "c": 2}], "position 1 is an object that names no labels"),
     ],
 )
 def test_bad_labels_are_refused(labels, message):
@@ -99,10 +100,37 @@ def test_lists_mean_several_labels_and_repeats_count_once(tmp_path):
     np.testing.assert_allclose(model.predict_proba([""]), [[2 / 3]], atol=1e-6)
 
 
-@pytest.mark.parametrize("form", [np.array, sparse.csr_array, pd.DataFrame])
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array, pd.DataFrame, np.ndarray.tolist, list])
 def test_a_matrix_of_labels_is_answered_with_a_matrix(form):
     texts, labels = reviews(400)
     matrix = np.array([[label == "pos", "film" in text] for text, label in zip(texts, labels, strict=True)], int)
     model = TextClassifier(random_state=0).fit(texts, form(matrix))
     assert model.predict(["the film was good", "our meal was awful"]).tolist() == [[1, 1], [0, 0]]
     assert model.score(texts, form(matrix)) > 0.95
+
+
+def test_lists_of_0_and_1_are_classes_by_position():
+    labels = [[0, 1, 0], [1, 0, 0], [0, 0, 1], [1, 0, 1]]
+    model = TextClassifier(random_state=0).fit(TEXTS, labels)
+    assert (model.classes_.tolist(), model.predict(TEXTS).tolist()) == ([0, 1, 2], labels)
+    assert model.score(TEXTS, labels[::-1]) == 0
+    assert model.set_params(warm_start=True).fit(TEXTS, labels).classes_.tolist() == [0, 1, 2]
+    with pytest.raises(DataError, match="position 2 is not a 0 or a 1 for each of 3 classes"):
+        quick().fit(TEXTS, [*labels[:2], [0, 1], labels[3]])
+
+
+def test_lists_of_the_classes_0_and_1_stay_lists():
+    assert TextClassifier(random_state=0).fit(TEXTS, [[0], [1], [0, 1], []]).predict(TEXTS) == [[0], [1], [0, 1], []]
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        (["a", {"choices": ["a", "b"]}, "b", "b"], [["a"], ["a", "b"], ["b"], ["b"]]),
+        ([{"a": a, "b": b} for a, b in [(1, 0), (1, 1), (0, 1), (0, 0)]], [["a"], ["a", "b"], ["b"], []]),
+        ([{"a": a, "b": not a} for a in (True, False, False, True)], ["a", "b", "b", "a"]),
+    ],
+)
+def test_objects_give_the_labels_that_they_name(labels, expected):
+    model = TextClassifier(random_state=0).fit(TEXTS, labels)
+    assert (list(model.predict(TEXTS)), model.score(TEXTS, labels)) == (expected, 1)

@@ -1,4 +1,4 @@
-"""Input past a limit is refused by a process that has little memory and little time."""
+"""In a process that has little memory and little time, input past a limit is refused and input below it is read."""
 
 import gzip
 import io
@@ -6,12 +6,16 @@ import json
 import os
 import struct
 import subprocess
+import sys
 import tarfile
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
 from conftest import CONVLET
-from containers import put, zipped
+from containers import put, unzipped, zipped
 
 resource = pytest.importorskip("resource")
 MEMORY, SECONDS = 1500 * 2**20, 30
@@ -34,12 +38,28 @@ def tar_that_claims_3_gb():
     return bomb(entry.tobuf(), b"\0")
 
 
-def sheet_with_a_far_corner():
+def sheet(rows, strings=""):
+    """A workbook whose sheet has this XML."""
     with xlsxwriter.Workbook(out := io.BytesIO()) as book:
-        sheet = book.add_worksheet()
-        sheet.write(0, 0, "text")
-        sheet.write(1_048_575, 16_383, "stray")
+        book.add_worksheet().write(0, 0, "text")
+    parts = unzipped(out.getvalue())
+    parts["xl/worksheets/sheet1.xml"] = f"<worksheet><sheetData>{rows}</sheetData></worksheet>"
+    return zipped(parts | {"xl/sharedStrings.xml": f"<sst>{strings}</sst>"})
+
+
+def repeating_ods(rows, columns):
+    cell = f'<table:table-cell table:number-columns-repeated="{columns}"><text:p>a</text:p></table:table-cell>'
+    row = f'<table:table-row table:number-rows-repeated="{rows}">{cell}</table:table-row>'
+    return zipped({"META-INF/manifest.xml": "", "content.xml": f'<table:table table:name="A">{row}</table:table>'})
+
+
+def repeating_parquet(column, **options):
+    pq.write_table(pa.table({"text": column}), out := io.BytesIO(), compression="zstd", store_schema=False, **options)
     return out.getvalue()
+
+
+def long_list():
+    return pa.ListArray.from_arrays([0, 30_000_000], pa.array(np.zeros(30_000_000, bool)))
 
 
 CASES = {
@@ -57,17 +77,26 @@ CASES = {
     "big.zip": (lambda: zip_that_claims_3_gb("a.txt"), "unpacks to over 2,000,000,000 bytes"),
     "big.xlsx": (lambda: zip_that_claims_3_gb("[Content_Types].xml"), "unpacks to over"),
     "big.tar.gz": (tar_that_claims_3_gb, "unpacks to over"),
-    "corner.xlsx": (sheet_with_a_far_corner, "Cell limit exceeded"),
+    "packed.xlsx": (lambda: sheet("<row/>" * 10_000_000), "unpacks to over 100 times its size"),
+    "wide.xlsx": (lambda: sheet('<row><c><v>1</v></c><c r="XFD1"><v>1</v></c></row>' * 5000), "reaches column 16,384"),
+    "repeats.ods": (lambda: repeating_ods(1_000_000, 16_000), "has over 32,000,000 cells"),
+    "wide.ods": (lambda: repeating_ods(1, 10**12), "over 16,384 columns"),
+    "lists.json": (lambda: bomb(b"[", b"[],\n"), "100 times its packed size"),
+    "list.parquet": (lambda: repeating_parquet(long_list()), "rows of over 100,000,000 bytes"),
     "folder": (lambda: {"p/1.txt": bomb(b"", b"a b\n"), "n/1.txt": "a"}, "1.txt is over 10,000,000 characters"),
 }
 
 
-def refusal(*arguments):
+def capped(*arguments, program=CONVLET):
     def cap():
         resource.setrlimit(resource.RLIMIT_DATA, (MEMORY, MEMORY))
         resource.setrlimit(resource.RLIMIT_CPU, (SECONDS, SECONDS))
 
-    done = subprocess.run([*CONVLET, *arguments], preexec_fn=cap, capture_output=True, text=True, env=os.environ)
+    return subprocess.run([*program, *arguments], preexec_fn=cap, capture_output=True, text=True, env=os.environ)
+
+
+def refusal(*arguments):
+    done = capped(*arguments)
     assert done.returncode == 2, done.stderr
     return done.stderr
 
@@ -76,6 +105,35 @@ def refusal(*arguments):
 def test_data_past_a_limit(tmp_path, name):
     make, message = CASES[name]
     assert message in refusal("train", put(tmp_path / name, make()), "-o", tmp_path / "m")
+
+
+def one_long_text(rows):
+    return pa.DictionaryArray.from_arrays(np.zeros(rows, np.int32), [" " * 500_000 + "parcel"])
+
+
+TEXT_CELL = '<c r="{}" t="inlineStr"><is><t>{}</t></is></c>'
+CORNER = "".join(
+    f'<row r="{at}">{TEXT_CELL.format(*own)}</row>' for at, *own in [(1, "A1", "text"), (2**20, "XFD1", "x")]
+)
+SMALL_FILES = {
+    "corner.xlsx": (lambda: sheet(CORNER), 1),
+    "shared.xlsx": (
+        lambda: sheet('<row><c t="s"><v>0</v></c></row>' * 4000, f"<si><t>{' ' * 500_000}a</t></si>"),
+        4000,
+    ),
+    "dictionary.parquet": (lambda: repeating_parquet(one_long_text(4000)), 4000),
+}
+
+
+@pytest.mark.parametrize("name", SMALL_FILES)
+def test_a_small_file_that_stands_for_gigabytes_is_read_in_little_memory(tmp_path, name):
+    make, rows = SMALL_FILES[name]
+    count = (
+        "import sys, pathlib; from convlet.data.formats import read_table; from convlet.data.table import Wanted;"
+        "print(sum(1 for _ in read_table(pathlib.Path(sys.argv[1]), None, None, Wanted(False))[1].rows))"
+    )
+    done = capped(put(tmp_path / name, make()), program=(sys.executable, "-c", count))
+    assert done.stdout == f"{rows}\n", done.stderr
 
 
 @pytest.mark.parametrize("vectors", ["random", "default"])

@@ -2,7 +2,6 @@ import csv
 import gzip
 import json
 
-import numpy as np
 import pytest
 from conftest import delimited
 from hypothesis import given
@@ -72,6 +71,7 @@ FORMS = {
     "headless.tsv": delimited(ROWS, "\t"),
     "label-tab.txt": delimited((row[::-1] for row in ROWS), "\t"),
     "label-first.all": "".join(f"{label} {text}\n" for text, label in ROWS),
+    "commas.train": "".join(f"__label__{label} , {text}\n" for text, label in ROWS),
     "fasttext.train": "".join(f"__label__{label} {text}\n" for text, label in ROWS),
     "objects.jsonl": "".join(json.dumps({"id": 1, "Text": text, "label": label}) + "\n\n" for text, label in ROWS),
     "objects.txt": "".join(json.dumps({"a": text, "label": label}) + "\n" for text, label in ROWS),
@@ -86,6 +86,25 @@ def test_every_form_gives_the_same_rows(opened, name):
 @pytest.mark.parametrize("encoding", ["gbk", "utf-16", "utf-8-sig"])
 def test_chinese_in_any_encoding(opened, encoding):
     assert pairs(opened("text,label\n很好,1\n太差,0".encode(encoding))) == [("很好", "1"), ("太差", "0")]
+
+
+LEGACY = {
+    "cp1250": ["Paczka nie dotarła na czas, proszę o pomoc", "Źle naliczyliście opłatę za przesyłkę", "płatność"],
+    "cp1253": ["Το δέμα μου δεν ήρθε ακόμα στο σπίτι", "Με χρεώσατε δύο φορές για την παραγγελία", "χρέωση"],
+    "cp1254": ["Siparişim hâlâ gelmedi, lütfen yardım edin", "Kartımdan iki kez ödeme çekildiğini gördüm", "ödeme"],
+    "cp1255": ["החבילה שלי עדיין לא הגיעה אלי", "חייבתם אותי פעמיים על אותה הזמנה", "תשלום"],
+    "cp1256": ["لم يصل الطرد إلى المنزل حتى الآن", "تم خصم المبلغ مرتين من البطاقة", "الدفع"],
+    "koi8-r": ["Моя посылка до сих пор не пришла", "С моей карты дважды списали деньги", "оплата"],
+    "cp874": ["พัสดุของฉันยังมาไม่ถึงเลย", "ฉันถูกเรียกเก็บเงินสองครั้ง", "การชำระเงิน"],
+    "euc-jp": ["荷物がまだ届いていません", "料金が二重に請求されました", "支払い"],
+}
+
+
+@pytest.mark.parametrize("encoding", LEGACY)
+def test_any_legacy_encoding_gives_the_same_rows(opened, encoding):
+    *texts, label = LEGACY[encoding]
+    rows = [(f"{text} {at}", label) for at in range(10) for text in texts]
+    assert pairs(opened(delimited([("text", "label"), *rows], ";").encode(encoding))) == rows
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])
@@ -164,6 +183,22 @@ def test_rows_without_a_text_or_a_label_are_counted(opened):
     assert (examples.texts, examples.skipped) == (["good", "awful"], [3, 4])
 
 
+def test_a_familiar_name_does_not_outweigh_the_contents(opened):
+    rows = [(("Mr", "Mrs")[at % 2], *row) for at, row in enumerate(ROWS)]
+    assert pairs(opened(delimited([("title", "complaint", "label"), *rows]))) == ROWS
+
+
+def test_a_name_that_hints_at_labels_decides_between_columns_that_repeat(opened):
+    rows = [(text, ("open", "done")[at % 2], label) for at, (text, label) in enumerate(ROWS)]
+    assert pairs(opened(delimited([("Anliegen", "Stand", "Kategorie"), *rows]))) == ROWS
+
+
+@pytest.mark.parametrize("values", [["1", "2", "3", "4"], ["T1", "T2", "T3", "T4"], ["open", "done"] * 2])
+def test_another_column_does_not_stand_in_for_missing_texts(opened, values):
+    with pytest.raises(DataError, match="which column holds the texts"):
+        opened(delimited([("id", "status"), *enumerate(values)]), labelled=False, trained=Trained(texts=["text"]))
+
+
 def test_columns_can_be_named_or_numbered(opened):
     content = "title,body,kind,stars\nshort,a longer one,x,5\n"
     assert pairs(opened(content, texts=["TITLE"], labels=["4"])) == [("short", "5")]
@@ -182,6 +217,9 @@ def test_columns_can_be_named_or_numbered(opened):
         ("a.txt", "pos\nneg\n", ["pos", "neg"]),
         ("a.csv", "id,text\n1,  indented\n", ["  indented"]),
         ("a.tsv", "pos\tok\nneg\tno\n", ["ok", "no"]),
+        ("a.csv", "text,\nfirst one,\nsecond one,\n", ["first one", "second one"]),
+        ("a.txt", "1|where is it\n2|it came late\n3|thank you\n", ["where is it", "it came late", "thank you"]),
+        ("a.txt", 'No\tEnquiry\n1\t"where\nis\nit"\n2\tit came late\n', ["where\nis\nit", "it came late"]),
     ],
 )
 def test_unlabelled_files_lose_no_words_and_no_rows(opened, name, content, expected):
@@ -194,7 +232,7 @@ cells = st.text('ab ,;"\n\té好', min_size=1, max_size=12).filter(lambda cell: 
 
 @given(st.lists(st.tuples(cells, cells), min_size=1, max_size=6), st.sampled_from(",;"))
 def test_whatever_csv_writes_is_read_back(opened, rows, separator):
-    assert pairs(opened(delimited([("text", "label"), *rows], separator), encoding="utf-8")) == rows
+    assert pairs(opened(delimited([("text", "label"), *rows], separator), encoding="utf-8", separator="none")) == rows
 
 
 @given(st.text('ab1 ,;"\n\r\t{}:\0', max_size=40), st.sampled_from(["a.csv", "a.tsv", "a.txt"]), st.booleans())
@@ -208,64 +246,6 @@ def test_any_content_gives_rows_or_our_own_error(opened, content, name, labelled
         message = name
         assert all(len(cells) == len(file.table.columns) for _, cells, _ in rows)
     assert name in message
-
-
-LISTS = [["joy", "love"], [], ["joy"], ["love"], ["joy", "fear"], ["fear"]]
-TEXTS = [text for text, _ in ROWS]
-SEVERAL = {
-    **{
-        f"joined by {mark!r}": [("text", "tags"), *zip(TEXTS, map(mark.join, LISTS), strict=True)]
-        for mark in (",", "; ", "|", "、")
-    },
-    "as Python": [("text", "labels"), *zip(TEXTS, LISTS, strict=True)],
-    "as NumPy": [("text", "labels"), *zip(TEXTS, map(np.array, LISTS), strict=True)],
-    "as JSON": [("text", "labels"), *zip(TEXTS, map(json.dumps, LISTS), strict=True)],
-    **{
-        f"columns of {on}": [
-            ("id", "text", "joy", "love", "fear"),
-            *(
-                (at, TEXTS[at], *(on if name in row else off for name in ("joy", "love", "fear")))
-                for at, row in enumerate(LISTS)
-            ),
-        ]
-        for on, off in ((1, 0), ("TRUE", "FALSE"), ("x", ""))
-    },
-}
-
-
-@pytest.mark.parametrize("form", SEVERAL)
-def test_every_form_of_several_labels_gives_the_same_lists(opened, form):
-    assert pairs(opened(delimited(SEVERAL[form]))) == list(zip(TEXTS, LISTS, strict=True))
-
-
-@pytest.mark.parametrize(
-    "labels",
-    [
-        ["billing, late", "delivery", "account"],
-        ["LOC|city", "LOC|state", "HUM|group", "LOC"],
-        ["pos, strong", "pos, weak", "neg, strong", "neg, weak", "pos, mild", "neg, mild"],
-        ["1", "1,5", "2", "2,5", "3"],
-        ["[urgent]", "[low]"],
-    ],
-    ids=str,
-)
-def test_a_separator_inside_ordinary_labels_does_not_split_them(opened, labels):
-    assert [label for _, label in pairs(opened(delimited([("text", "label"), *(("a", x) for x in labels)])))] == labels
-
-
-def test_the_label_separator_can_be_named_or_turned_off(opened):
-    assert pairs(opened("text,label\nx,a b\n", separator=" ")) == [("x", ["a", "b"])]
-    assert pairs(opened("text,label\nx,a|b\ny,a\nz,b", separator="none"))[0] == ("x", "a|b")
-
-
-def test_a_models_own_task_decides_whether_cells_are_lists(opened):
-    assert pairs(opened("text,label\nx,a;b\n", trained=Trained({"a", "b"}, several_labels=True))) == [("x", ["a", "b"])]
-    assert pairs(opened("text,label\nx,a|b\ny,a\nz,b", trained=Trained({"a", "b", "a|b"})))[0] == ("x", "a|b")
-
-
-def test_a_bad_cell_in_a_column_of_ticks_is_named(opened):
-    with pytest.raises(DataError, match="line 3: the column 'b' is not 0 or 1"):
-        pairs(opened("text,a,b\nxx,1,0\nyy,0,?\nzz,1,1\n"))
 
 
 def test_pairs_are_found_by_their_names_or_by_the_words_that_they_share(opened):

@@ -95,6 +95,13 @@ def test_by_name_the_nearest_whole_words_are_taken_and_counted(opened):  # noqa:
     assert (file.entities.ambiguous, examples.skipped) == (2, [4])
 
 
+@pytest.mark.parametrize("name", ["", " "])
+def test_tags_round_nothing_are_skipped_like_a_missing_name(opened, name):  # noqa: F811
+    content = delimited([("text", "label"), *ROWS, (f"<e1>{name}</e1> met <e2>Bob</e2>", "NA")])
+    examples = opened(content).examples(keep_empty_texts=False)
+    assert (len(examples.texts), examples.skipped) == (4, [6])
+
+
 def test_a_table_whose_subject_is_not_an_entity_stays_plain_text(opened):  # noqa: F811
     assert opened("subject,object,text,label\nhello,tv,it broke,a\nhi,radio,it is late,b\n").kind == "text"
 

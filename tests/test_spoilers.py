@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from conftest import ROOT, SMALL
+from conftest import ROOT, SMALL, delimited, reviews
 from containers import put, workbook
 
 
@@ -51,3 +51,61 @@ def test_dev_rows_that_are_in_training_or_have_an_unknown_label(warnings):
     leak, unknown = warnings("a.csv", "text,label\ngood,p\nok,p\nbad,n\n", "--dev", "dev.csv")
     assert leak.endswith("the held-out score is too high: line 3 is line 4.")
     assert unknown.endswith("in no training row: 'x' (line 4).")
+
+
+def labelled(labels):
+    return delimited([("text", "label"), *((f"text number {at}", label) for at, label in enumerate(labels))])
+
+
+def test_stray_classes_are_named_with_their_rows(warnings):
+    found = warnings("a.csv", labelled(["Which team?", '{"ImportId":"Q2"}', *"ab" * 20, "?", "?", "?"]))
+    assert sorted(warning.partition(". If")[0] for warning in found) == [
+        "the label '?' has 3 rows, and often means that a row has no label (line 44, line 45, line 46)",
+        "the label 'Which team?' has only 1 row (line 2)",
+        """the label '{"ImportId":"Q2"}' has only 1 row (line 3)""",
+    ]
+
+
+def test_minus_one_is_stray_beside_numbered_classes_but_not_on_a_scale(warnings):
+    [found] = warnings("a.csv", labelled([-1, 0, 1, 2] * 5))
+    assert "'-1' has 5 rows" in found
+    assert "line 2, line 6" in found
+    assert warnings("a.csv", labelled([-1, 0, 1] * 5)) == []
+    assert warnings("a.csv", labelled("+-" * 5)) == []
+
+
+def test_the_classes_are_shown_with_their_counts_before_training(convlet):
+    def messages(labels):
+        return convlet("train", put(Path("a.csv"), labelled(labels)), "-o", "m", "--set", "epochs=1", *SMALL)[2]
+
+    assert "Rows in each class: 'a' (3), 'b' (2)." in messages("ababa").partition("Training")[0]
+    many = messages([f"c{size}" for size in range(1, 16) for _ in range(size)])
+    assert "largest classes: 'c15' (15), 'c14' (14)" in many
+    assert "'c2' (2), 'c1' (1)." in many
+    assert "'c8' (8)" not in many
+
+
+def test_a_column_of_prose_that_is_not_used_is_named(convlet):
+    rows = [
+        (f"about the order {at}", f"{text} {at}", "by the web form", label)
+        for at, (text, label) in enumerate(zip(*reviews(20), strict=True))
+    ]
+    put(Path("a.csv"), delimited([("subject", "body", "channel", "label"), *rows]))
+    messages = convlet("train", "a.csv", "-o", "m", "--set", "epochs=1", *SMALL)[2]
+    assert "'subject' also holds prose, and is not used. --text 1" in messages
+    assert "channel" not in messages
+    assert (
+        "text in column 'subject'" in convlet("train", "a.csv", "-o", "m", "--text", 1, "--set", "epochs=1", *SMALL)[2]
+    )
+
+
+@pytest.mark.parametrize("form", ["{:.1f}", "${:.2f}"])
+def test_points_on_a_scale_are_refused_as_classes(convlet, form):
+    words = "train", put(Path("a.csv"), labelled([form.format(at % 20 / 10) for at in range(60)])), "-o", "m", *SMALL
+    status, _, messages = convlet(*words)
+    assert (status, "20 different numbers" in messages, "regression" in messages) == (2, True, True)
+    assert "20 classes" in convlet(*words, "--task", "classify", "--set", "epochs=1")[2]
+
+
+def test_half_stars_are_classes(warnings):
+    assert warnings("a.csv", labelled([at % 10 / 2 for at in range(60)])) == []

@@ -8,13 +8,19 @@ from pathlib import Path
 import openpyxl
 import polars as pl
 import pytest
-from conftest import delimited, table
+from conftest import SMALL, delimited, reviews, table
 from containers import put, workbook
 from hypothesis import given
 from hypothesis import strategies as st
 
+from convlet import load
 from convlet.data import cells
+from convlet.data.examples import DataFile
+from convlet.data.formats import read_table
+from convlet.data.spreadsheets.number_formats import general
+from convlet.data.table import Wanted, typed
 from convlet.data.text_writers import DelimitedWriter
+from convlet.data.writing import write_rows
 
 AWKWARD = [
     "=1+1",
@@ -56,7 +62,8 @@ def test_every_row_and_cell_comes_back(convlet, ticket_model, monkeypatch, name)
     assert header == [*grid[0], "prediction_2", "confidence"]
     assert [row[:3] for row in rows] == grid[1:]
     expected = table(convlet("predict", ticket_model, "a.csv", "--threads", "1")[1])[1:]
-    assert [(row[3], float(row[4])) for row in rows] == [(row[3], float(row[4])) for row in expected]
+    assert [[str(cell or "") for cell in row[3:]] for row in rows] == [row[3:] for row in expected]
+    assert [bool(row[3]) for row in rows] == [bool(text) for text in AWKWARD * 9]
 
 
 @pytest.mark.parametrize("name", ["out.parquet", "OUT.XLSX", "out.csv"])
@@ -130,12 +137,102 @@ def test_splitting_equals_the_standard_library(text, quoted, spaced):
 
 
 @given(st.lists(st.tuples(*[st.text('a ,"\r\n\té=-5＠', max_size=6)] * 2), min_size=1), st.sampled_from(",\t"))
-def test_joining_equals_the_standard_library_but_for_formulas(rows, separator):
-    def guarded(cell):
-        is_number = cell[:1] == "-" and cell[1:].replace(",", "", 1).isdigit() and cell[1] != ","
-        return f"'{cell}" if cell[:1] in set("=-\t\r＠") and not is_number else cell
+def test_joining_equals_the_standard_library(rows, separator):
+    def line(first, second):
+        if separator == "\t" and {"\r", "\n"} & set(first):
+            return delimited([(first, second)], separator, quoting=csv.QUOTE_ALL)
+        return delimited([(first, second)], separator, "\r\n")[:-2] + "\n"
 
-    written = DelimitedWriter(io.BytesIO(), separator, None, False).prepare(list(zip(*rows, strict=True)))[0]
-    assert bytes(written).decode() == "".join(
-        delimited([map(guarded, row)], separator, "\r\n")[:-2] + "\n" for row in rows
-    )
+    written = DelimitedWriter(io.BytesIO(), separator, None, True).prepare(list(zip(*rows, strict=True)))[0]
+    assert bytes(written).decode() == "".join(line(*row) for row in rows)
+
+
+FORMULAS = [
+    "=1+1",
+    "@SUM(A1)",
+    "-x",
+    "+A1",
+    "-2+3",
+    "-2+3+cmd|' /C calc'!A0",
+    "-1*SUM(A1)",
+    "\t=1",
+    "＝A1",
+    "'=x",
+    "- a",
+]
+HARMLESS = ["-5", "-5%", "-$5.00", "-1,234.50", "-5,50 €", "-12 kr", "+1e-5", "+49 170 1234567", "+44 (0)20 7946-0958"]
+HARMLESS += ["+", "-", "+/-", "=", "'tis", "'-5", "a=b"]
+
+
+def test_only_what_could_call_a_formula_is_guarded_and_reading_undoes_it(tmp_path):
+    write_rows(tmp_path / "a.csv", ["id", "text"], [FORMULAS + HARMLESS], lambda own: [own, own])
+    written = [row[1] for row in table((tmp_path / "a.csv").read_bytes().decode())[1:]]
+    assert written == [f"'{cell}" for cell in FORMULAS] + HARMLESS
+    assert [text for _, _, text in DataFile(tmp_path / "a.csv", Wanted(False)).rows()] == FORMULAS + HARMLESS
+
+
+def test_an_apostrophe_is_the_users_own_in_a_file_that_has_bare_formulas(tmp_path):
+    path = put(tmp_path / "a.csv", "id,text\n1,'=x\n2,@ann thanks\n")
+    assert [text for _, _, text in DataFile(path, Wanted(False)).rows()] == ["'=x", "@ann thanks"]
+
+
+def test_an_audited_file_trains_the_same_classes(convlet):
+    labels = ["+", "-", "+/-", "=high", "@team"]
+    put(Path("a.csv"), delimited([("text", "label"), *zip(reviews(40)[0], labels * 8, strict=True)]))
+    assert convlet("audit", "a.csv", "-o", "b.csv", "--folds", 2, "--set", "epochs=1", *SMALL)[0] == 0
+    assert convlet("train", "b.csv", "-o", "m", "--set", "epochs=1", *SMALL)[0] == 0
+    assert load("m").classes_.tolist() == sorted(labels)
+
+
+def test_an_audit_passes_over_a_repeated_header(convlet):
+    grid = [("id", "text", "label"), *zip(map("{:03}".format, range(30)), *reviews(30), strict=True)]
+    put(Path("a.csv"), delimited(grid[:9]) + "\ufeff" + delimited([grid[0], *grid[9:]]))
+    messages = convlet("audit", "a.csv", "-o", "b.csv", "--folds", 2, "--set", "epochs=1", *SMALL)[2]
+    assert "line 10 repeats the header" in messages
+    assert sorted(tuple(row[:3]) for row in table(Path("b.csv").read_text())[1:]) == grid[1:]
+
+
+PIECES = [
+    *"ab1 ,;|\"'\t\n\r=+-@é好😀<&\\",
+    "\r\n",
+    ", ",
+    "_x000D_",
+    "<r>",
+    "</r>",
+    "007",
+    "NA",
+    "\x0b",
+    "\ufeff",
+    "__label__a ",
+]
+text_cells = st.lists(st.sampled_from(PIECES), max_size=6).map("".join)
+TYPED_CELLS = [st.integers(-(10**13), 10**13), st.floats(-1e9, 1e9).filter(lambda x: general(x) == x), st.booleans()]
+
+
+def read_back(path, names, rows):
+    """As `predict` writes them: with the columns that it adds."""
+    names, rows = [*names, "prediction", "confidence"], [[*row, "a", "0.5"] for row in rows]
+    write_rows(path, names, [rows], lambda own: list(zip(*own, strict=True)))
+    found = read_table(path, None, None, Wanted(False))[1]
+    assert (found.columns, [list(map(typed, cells)) for _, cells in found.rows]) == (names, rows)
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".tsv", ".txt", ".tsv.gz", ".jsonl", ".json", ".parquet", ".xlsx"])
+@given(data=st.data(), width=st.integers(1, 3))
+def test_whatever_is_written_is_read_back_exactly(tmp_path_factory, suffix, data, width):
+    usable = text_cells.filter(lambda name: not name.startswith("\ufeff"))  # At a file's start, that is not text.
+    names = data.draw(st.lists(usable, min_size=width, max_size=width, unique=True))
+    kinds = [text_cells, *TYPED_CELLS * (suffix in (".jsonl", ".json", ".parquet", ".xlsx"))]
+    row = st.tuples(text_cells, *(data.draw(st.sampled_from(kinds)) for _ in range(width - 1)))
+    read_back(tmp_path_factory.getbasetemp() / f"a{suffix}", names, data.draw(st.lists(row, min_size=1, max_size=5)))
+
+
+@pytest.mark.parametrize("text", ["lost it\n\tregards\tAnn", "a\tb\tc\n1\td"])
+def test_a_tsv_cell_may_look_like_rows(tmp_path, text):
+    read_back(tmp_path / "a.tsv", ["id", "text"], [["1", text], ["2", 'say "hi"']])
+
+
+@pytest.mark.parametrize("name", READERS)
+def test_rows_that_are_wholly_empty_come_back(convlet, ticket_model, name):
+    convlet("predict", ticket_model, put(Path("a.txt"), "\nmy parcel\n\nmy bill\n\n"), "-o", name)
+    assert [text for _, _, text in DataFile(Path(name), Wanted(False)).rows()] == ["", "my parcel", "", "my bill", ""]

@@ -31,13 +31,25 @@ class Automation(NamedTuple):
     precision: float
 
 
+def predicted_lists(model: Model, scores: np.ndarray) -> list[list[Any]]:
+    """Each row's labels, of which an empty text gets none, or its score."""
+    lists = model.task.label_lists(scores)
+    for row in () if isinstance(model.task, Regression) else model.empty_rows(scores).tolist():
+        lists[row] = []
+    return lists
+
+
 class Tally:
-    """`precision` and `parents` are as in `predict`. Add all rows before asking for a figure."""
+    """`precision` and `parents` are as in `predict`. Add all rows before asking for a figure.
+
+    Attributes:
+        empty_rows: the number of rows that got no label because their text is empty.
+    """
 
     def __init__(self, model: Model, precision: float = USUAL_PRECISION, parents: str | None = None) -> None:
         self._model, self._task, self.precision, self._parents = model, model.task, precision, parents
         self._answerer = None if isinstance(model.task, Regression) else Answerer(model, 1, precision, parents)
-        self._outcomes, self._agreement = metrics.Outcomes(), metrics.Agreement()
+        self._outcomes, self._agreement, self.empty_rows = metrics.Outcomes(), metrics.Agreement(), 0
         self._bins = np.zeros((3, _BINS))  # By confidence: the predictions, their summed confidence, those right.
         self._passed = np.zeros(3, np.int64)  # At the threshold: the rows with an answer, their labels, those right.
 
@@ -67,13 +79,16 @@ class Tally:
             right = np.array([self._is_right(*pair) for pair in pairs], bool)
             return right[which], [(*pair, count) for pair, count in zip(pairs, counts.tolist(), strict=True)]
 
-        owners, places, confidences, passed = answerer.decisions(rows, scores)
+        decided, empty = answerer.decisions(rows, scores), self._model.empty_rows(scores)
+        self.empty_rows, is_answered = self.empty_rows + len(empty), ~np.isin(decided[0], empty)
+        owners, places, confidences, passed = (column[is_answered] for column in decided)
         right, pairs = judged(owners, places)
         if isinstance(task, MultiLabel):
-            predicted = map(tuple, task.label_lists(scores))
+            predicted = map(tuple, predicted_lists(self._model, scores))
             self._outcomes.add(Counter(zip(map(true.__getitem__, kinds.tolist()), predicted, strict=True)))
         else:
             self._outcomes.add({(truth, (label,)): count for truth, label, count in pairs})
+            self._outcomes.add(Counter((true[kind], ()) for kind in kinds[empty].tolist()))
         if len(self._outcomes.wanted) > 2 * MAX_CLASSES:
             examples = first_few(reversed(self._outcomes.wanted), 3)
             raise DataError(f"There are over {MAX_CLASSES:,} unknown labels, such as {examples}. Check --label.")

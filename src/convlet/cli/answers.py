@@ -19,7 +19,7 @@ class Answers:
     """Called with some rows' texts, it gives the columns that `names` lists.
 
     Attributes:
-        unanswered: for each batch that had any, the number of rows whose entities were not found.
+        unanswered: for each batch that had any, the number of rows with no text, or whose entities were not found.
     """
 
     def __init__(self, model: Model, answerer: Answerer, explains: bool, threads: int) -> None:
@@ -30,7 +30,7 @@ class Answers:
         self.names += ["evidence"] * self._has_bags + ["explanation"] * explains
         self.unanswered: list[int] = []
         self._labels = Cells.of(answerer.labels)
-        self._confidences = Cells.of(step / _STEPS for step in range(_STEPS + 1))
+        self._confidences = Cells.of([*(step / _STEPS for step in range(_STEPS + 1)), None])
 
     def __call__(self, texts: Sequence[Any]) -> list[Iterable[Any]]:
         if self._model.inputs.kind != "relation" or None not in texts:
@@ -39,22 +39,35 @@ class Answers:
         self.unanswered.append(len(texts) - len(mentions))
         return [[None if mention is None else next(found) for mention in texts] for found in map(iter, columns)]
 
-    def _rounded(self, confidences: np.ndarray) -> Cells:
-        return self._confidences.take(np.rint(confidences * _STEPS).astype(np.int64).clip(0, _STEPS))
-
     def _columns(self, rows: Sequence[Any]) -> list[Iterable[Any]]:
-        more: list[Iterable[Any]] = []
         if self._has_bags:
             bags, verdicts = self._model.verdicts(rows, self._threads)
-            scores, more = verdicts.scores[bags], [self._rounded(verdicts.weights)]
+            scores = verdicts.scores[bags]
         else:
             scores = self._model.scores(rows, self._threads)
+        if len(empty := self._model.empty_rows(scores)):
+            self.unanswered.append(len(empty))
+
+        def chosen(cells: Cells, indices: np.ndarray) -> Cells:
+            indices[empty] = -1  # The last cell is None.
+            return cells.take(indices)
+
+        def rounded(confidences: np.ndarray) -> Cells:
+            return chosen(self._confidences, np.rint(confidences * _STEPS).astype(np.int64).clip(0, _STEPS))
+
+        def listed(values: list[Any]) -> list[Any]:
+            for row in empty.tolist():
+                values[row] = None
+            return values
+
+        columns: list[Iterable[Any]] = []
+        if self._is_single:
+            for labels, confidences in self._answerer.ranks(rows, scores):
+                columns += chosen(self._labels, labels), rounded(confidences)
+        else:
+            columns += map(listed, self._answerer.answers(rows, scores))
+        if self._has_bags:
+            columns.append(rounded(verdicts.weights))
         if self._explains:
-            more.append(explain(self._model, rows, n_jobs=self._threads).to_json(_SHOWN_PHRASES))
-        if not self._is_single:
-            return [*self._answerer.answers(rows, scores), *more]
-        ranks = self._answerer.ranks(rows, scores)
-        return [
-            *(column for best, shares in ranks for column in (self._labels.take(best), self._rounded(shares))),
-            *more,
-        ]
+            columns.append(listed(explain(self._model, rows, n_jobs=self._threads).to_json(_SHOWN_PHRASES)))
+        return columns

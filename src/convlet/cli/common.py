@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import chain
 from pathlib import Path
@@ -13,6 +13,7 @@ from cyclopts import Parameter, validators
 
 from convlet.data.examples import DataFile, Examples
 from convlet.data.formats import Format
+from convlet.data.header import NO_HEADER
 from convlet.data.table import Split, Trained, Wanted, spelled
 from convlet.errors import SettingError
 from convlet.metrics.headline import shown
@@ -46,8 +47,10 @@ class Reading:
         The column of labels, by name or by number from 1. Given several times, a 0/1 column for each label.
     label_separator
         What stands between several labels in one cell, or `none`. Default: detected.
+    header
+        The number of the line or row that names the columns, or `none`. Default: detected.
     sheet
-        The sheet of a workbook. Default: the one with a header of familiar names.
+        The sheet of a workbook. Default: the only one that holds texts.
     format
         The file's format. Default: told from its name and contents.
     encoding
@@ -57,9 +60,17 @@ class Reading:
     text: Annotated[tuple[str, ...], Parameter(show_default=False)] = ()
     label: Annotated[tuple[str, ...], Parameter(show_default=False)] = ()
     label_separator: str | None = None
+    header: str | None = None
     sheet: str | None = None
     format: Format | None = None
     encoding: str | None = None
+
+    def _header_number(self) -> int | None:
+        if self.header is None:
+            return None
+        if not re.fullmatch(r"(?i)none|[1-9]\d{0,9}", self.header):
+            raise SettingError(f"--header is {self.header!r}. Give the number of its line, counted from 1, or none.")
+        return int(self.header) if self.header.isdecimal() else NO_HEADER
 
     def open(
         self, path: Path, labelled: bool, trained: Trained | None = None, entities: bool = True, split: Split = "train"
@@ -74,7 +85,7 @@ class Reading:
             )
             raise SettingError(f"The model {fault}.")
         wanted = Wanted(labelled, self.text, self.label, self.label_separator, trained, entities, split, self.sheet)
-        data = DataFile(path, wanted, self.format, self.encoding)
+        data = DataFile(path, replace(wanted, header=self._header_number()), self.format, self.encoding)
         say(data.describe())
         return data
 
@@ -139,9 +150,15 @@ def _report_left_out(file: DataFile, count: int, lines: list[int], keep_empty_te
         say(f"Skipped {counted(count, 'row')} with no {lacking} ({file.table.places(lines)}).")
 
 
+def _report_rejected(count: int) -> None:
+    if count:
+        say(f"Left out {counted(count, 'row')} whose column 'answer' is not 'accept'.")
+
+
 def read_examples(file: DataFile, keep_empty_texts: bool) -> Examples:
     examples = file.examples(keep_empty_texts)
     _report_left_out(file, len(examples.skipped), examples.skipped, keep_empty_texts)
+    _report_rejected(len(examples.rejected))
     return examples
 
 
@@ -163,14 +180,17 @@ def labelled_parts(model: "Model", file: DataFile) -> Iterator[Labelled]:
     def as_classes(labels: Any) -> tuple[Any, ...]:
         return tuple(ways.get(label, label) for label in map(spelled, labels if type(labels) is list else [labels]))
 
-    for part in file.parts(keep_empty_texts=True):
+    keep_empty_texts, rejected = not isinstance(model.task, Regression), 0  # No score stands for no answer.
+    for part in file.parts(keep_empty_texts):
         skipped, lines = skipped + len(part.skipped), [*lines, *part.skipped][:10]
+        rejected += len(part.rejected)
         if isinstance(model.task, Regression):
             yield Labelled(part.texts, list(zip(file.scores(part), strict=True)), part.lines)
         elif part.labels:  # They are all lists, or none is.
             convert = as_classes if type(part.labels[0]) is list else cache(as_classes)
             yield Labelled(part.texts, list(map(convert, part.labels)), part.lines)
-    _report_left_out(file, skipped, lines, keep_empty_texts=True)
+    _report_left_out(file, skipped, lines, keep_empty_texts)
+    _report_rejected(rejected)
 
 
 def held_out_score(record: dict[str, Any]) -> str:

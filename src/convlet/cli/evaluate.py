@@ -81,6 +81,8 @@ def evaluate(
             f"Warning: the model was not trained on {counted(len(tally.unseen), 'label')} ({first_few(tally.unseen)}). "
             f"Their {counted(tally.unseen.total(), 'row')} count as wrong."
         )
+    if tally.empty_rows:
+        say(f"The text is empty in {counted(tally.empty_rows, 'row')}. Such a row is scored as getting no label.")
     if curve:
         hits = np.flatnonzero(np.diff(found.facts.recall, prepend=0))
         columns = [column.tolist() for column in (hits + 1, found.facts.precision[hits], found.facts.recall[hits])]
@@ -91,7 +93,7 @@ def evaluate(
         learnt = None
         if train:
             known = trained_on(loaded.task, loaded.inputs.kind, loaded.header["training"])
-            batches = replace(reading, sheet=None).open(train, False, known, split="train").batches()
+            batches = replace(reading, sheet=None, header=None).open(train, False, known, split="train").batches()
             learnt = [row for batch in batches for row in batch.texts if row is not None]
         report_of(found, data.name, lambda row: file.table.place(lines[row]), learnt).save(report)
         say(f"Wrote {report}.")

@@ -3,6 +3,7 @@
 import json
 import shlex
 import time
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,14 +15,16 @@ from convlet.cli.common import Reading, held_out_score, read_examples, spellings
 from convlet.data import spoilers
 from convlet.data.examples import DataFile, Examples
 from convlet.data.facts import label_by_facts, read_facts
-from convlet.data.label_cells import SEPARATORS, score
+from convlet.data.label_cells import SEPARATORS, score, split
+from convlet.data.labels import separator_option
 from convlet.data.table import Trained, spelled
 from convlet.errors import DataError, SettingError
 from convlet.networks import NETWORKS, RELATION_NETWORKS
 from convlet.networks.recipe import checked_settings
 from convlet.runtime import Model
 from convlet.support.messages import counted, first_few, say
-from convlet.tasks import Regression
+from convlet.tasks import MultiLabel, Regression, SingleLabel
+from convlet.tasks.label_structure import parse_written
 from convlet.training import Job, Options
 from convlet.training.team import Team
 from convlet.vectors.sources import files_of
@@ -32,6 +35,7 @@ _EXAMPLES = {
     "relation": "echo 'a <e1>head</e1> and a <e2>tail</e2>'",
 }
 _MODELS = f"{', '.join(NETWORKS)}. For relations: {', '.join(RELATION_NETWORKS)}. Default: auto."
+_SHOWN_CLASSES = 12
 _NOT_IN_RECIPE = "validation_fraction", "class_weight", "negative"
 
 
@@ -47,7 +51,7 @@ class Asked:
         are joined.
     task
         For pairs: whether the labels are classes or scores. Default: scores, if they are numbers and not all whole.
-        With `classify`, marked entities are ordinary text.
+        With `classify`, marked entities are ordinary text, and labels such as 1.25 are classes.
     dev
         A file of labelled texts to hold out, in place of a share of DATA.
     facts
@@ -103,15 +107,20 @@ class Asked:
         regress = isinstance(older.task, Regression) if older else _regresses(self.task, file, examples)
         if older and not regress:
             examples.labels = _like(older.task.classes.tolist(), examples.labels)
+        counts = Counter[Any]() if regress else spoilers.class_counts(examples.labels)
         if not (regress or self.facts):
-            warn(spoilers.label_faults(file, examples))
+            if not (self.task or older):
+                spoilers.refuse_scores(file, counts)
+            warn(spoilers.label_faults(file, examples, counts))
             warn(() if "bags" in options.settings else spoilers.conflicts(file, examples))
         labels = file.scores(examples) if regress else examples.labels
         try:
             job = Job(options, examples.texts, labels, None, class_weight, regress, negative)
         except DataError as error:
             raise DataError(f"{file.name}: {error}") from None
-        _describe(job, examples)
+        _describe(job, examples, counts)
+        for note in spoilers.unused_columns(file):
+            say(note)
         job.record |= {
             "text_columns": file.column_names(file.text_columns),
             "label_columns": file.column_names(file.label_columns),
@@ -141,12 +150,25 @@ def _regresses(task: str | None, file: DataFile, examples: Examples) -> bool:
     return len(numbers) > len(examples.labels) / 2 and any(number % 1 for number in numbers)
 
 
-def _describe(job: Job, examples: Examples) -> None:
+def _sizes(counts: Counter[Any]) -> str:
+    def listed(classes: Sequence[tuple[Any, int]]) -> str:
+        return ", ".join(f"{label!r:.60} ({rows:,})" for label, rows in classes)
+
+    ranked, half = counts.most_common(), _SHOWN_CLASSES // 2
+    if len(ranked) <= _SHOWN_CLASSES:
+        return f"Rows in each class: {listed(ranked)}."
+    return f"Rows in the largest classes: {listed(ranked[:half])}. In the smallest: {listed(ranked[-half:])}."
+
+
+def _describe(job: Job, examples: Examples, counts: Counter[Any]) -> None:
     classes, rows = job.task.classes, counted(len(examples.texts), "pair" if job.options.kind == "pair" else "row")
     if isinstance(job.task, Regression):
         say(f"Regression task: {rows}, with scores from {classes[0]:g} to {classes[-1]:g}.")
         return
     say(f"{job.task.name.capitalize()} task: {rows}, {counted(len(classes), 'class')}.")
+    say(_sizes(counts))
+    if isinstance(job.task, MultiLabel) and (bare := examples.labels.count([])):
+        say(f"With an empty label cell or list, and learnt as having no label: {counted(bare, 'row')}.")
     if older := job.options.older:
         known = set(older.task.classes.tolist())
         new = first_few(label for label in classes.tolist() if label not in known)
@@ -156,8 +178,10 @@ def _describe(job: Job, examples: Examples) -> None:
         say(f"The rows are relations between two entities. {negative} means that there is none.")
     elif examples.separator:
         say(f"The label cells were split at {examples.separator!r}. --label-separator none would keep them whole.")
-    elif joined := [label for label in map(str, classes) if not set(label).isdisjoint(SEPARATORS)]:
-        say(f"A label such as {joined[0]!r} is one class. If it is several, name the --label-separator.")
+    elif isinstance(job.task, SingleLabel):
+        joined = ((label, mark) for label in map(str, counts) for mark in SEPARATORS if len(split(label, mark)) > 1)
+        if (found := next(joined, None)) and not parse_written(found[0]):
+            say(f"A label such as {found[0]!r} is one class. If it is several, add {separator_option(found[1])}.")
 
 
 def _like(classes: list[Any], labels: list[Any]) -> list[Any]:

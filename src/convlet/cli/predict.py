@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 from convlet import explaining
 from convlet.cli.answers import Answers
@@ -18,6 +19,7 @@ from convlet.cli.common import (
     report_ambiguous,
 )
 from convlet.cli.outputs import check_output
+from convlet.data.entities import has_blank_tags
 from convlet.data.examples import Batch
 from convlet.data.standard_input import arriving_lines
 from convlet.data.table import Columns, spelled
@@ -66,7 +68,7 @@ def predict(
     answerer, file = Answerer(loaded, 1 if semeval else top, **vars(sureness)), None
     if answerer.threshold is not None and not loaded.calibration:
         say("The model has no held-out figures, so each label has to claim that precision by its own confidence.")
-    if data is None and not reading.text and reading.format in (None, "lines"):
+    if data is None and not (reading.text or reading.header) and reading.format in (None, "lines"):
         columns = ["text_1", "text_2"] if loaded.inputs.kind == "pair" else ["text"]
         batches = _typed_rows(loaded, reading.encoding)
     else:
@@ -106,7 +108,8 @@ def predict(
         report_ambiguous(file)
     if answer.unanswered:
         rows = counted(sum(answer.unanswered), "row")
-        say(f"Left the prediction empty in {rows} with no text, or without both names in it.")
+        lacking = {"text": "no text", "pair": "an empty text", "relation": "no text, or without both names in it"}
+        say(f"Left the prediction empty in {rows} with {lacking[loaded.inputs.kind]}.")
     if output:
         say(f"Wrote {counted(written, 'row')} to {output}.")
 
@@ -118,8 +121,12 @@ def _show(model: Model, answerer: Answerer, batches: Iterator[Batch], threads: i
     console = Console(highlight=False)
     for batch in batches:
         rows = [row for row in batch.texts if row is not None]
-        answers = answerer.answers(rows, model.scores(rows, threads))
-        for label, confidence, own in zip(*answers, explaining.explain(model, rows, n_jobs=threads), strict=True):
+        scores, reasons = model.scores(rows, threads), explaining.explain(model, rows, n_jobs=threads)
+        empty = set(model.empty_rows(scores).tolist())
+        for row, (label, confidence, own) in enumerate(zip(*answerer.answers(rows, scores), reasons, strict=True)):
+            if row in empty:
+                console.print()
+                continue
             sides = Text(" | ").join(side.highlighted() for side in (own if isinstance(own, tuple) else [own]))
             name = "unsure" if label is None else printable(spelled(label))
             console.print(Text.assemble((name, "bold"), f" {spelled(confidence)}  ", sides))
@@ -135,8 +142,10 @@ def _typed_rows(model: Model, encoding: str | None) -> Iterator[Batch]:
     """From standard input. A pair's texts have a tab between them."""
     for lines in arriving_lines(encoding):
         if model.inputs.kind != "pair":
-            is_relation = model.inputs.kind == "relation"
-            yield Batch([lines], [None if is_relation and not line.strip() else line for line in lines])
+            texts: list[Any] = lines
+            if model.inputs.kind == "relation":
+                texts = [line if line.strip() and not has_blank_tags(line) else None for line in lines]
+            yield Batch([lines], texts)
             continue
         pairs = [line.split("\t") if line.strip() else ["", ""] for line in lines]
         if wrong := next((pair for pair in pairs if len(pair) != 2), None):

@@ -123,9 +123,6 @@ def members_of_zip(source: Source) -> list[Member] | None:
             raise DataError(f"{source.name} is protected by a password. Unpack it, and give the folder.")
         if {"[Content_Types].xml", "META-INF/manifest.xml"}.isdisjoint(archive.namelist()):
             return _unpacked(source, _zip_entries(archive, source.named_encoding))
-        # The workbook's reader would unpack past a size that is understated.
-        if faulty := archive.testzip():
-            raise zipfile.BadZipFile(f"{faulty} is not intact")
         return None
 
 

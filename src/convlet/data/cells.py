@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from convlet.data.table import Block, spelled
+from convlet.data.table import Block, is_header, spelled
 from convlet.support.arrays import offsets_of
 from convlet.support.jit import kernel
 from convlet.text.strings import Joined
 
 NO_BYTE = 0xFF  # UTF-8 never has it.
 QUOTE = ord('"')
-_CR, _LF, _SPACE, _APOSTROPHE = b"\r\n '"
+_CR, _LF, _TAB, _SPACE, _APOSTROPHE = b"\r\n\t '"
 
 
 @kernel
@@ -95,6 +95,26 @@ class SplitBlock(Block):
         width = int(self._offsets[1])
         return [self.cells.take(slice(column, None, width)) for column in range(width)]
 
+    def rows_equal_to(self, header: list[str]) -> set[int]:
+        # Comparing a column's lengths and bytes at once leaves next to no row to make strings of.
+        width, data, rows = len(header), np.frombuffer(self.cells.data, np.uint8), np.arange(len(self.numbers))
+        for column in width - 1, 1:
+            name, cells = np.frombuffer(header[column].encode(), np.uint8), self.cells.take(rows * width + column)
+            fits = cells.ends - cells.starts == len(name)
+            rows = rows[fits][(data[cells.starts[fits, None] + np.arange(len(name))] == name).all(axis=1)]
+        found = ((row, list(self.cells.take(slice(row * width, (row + 1) * width)))) for row in rows.tolist())
+        return {self.numbers[row] for row, cells in found if is_header(cells, header)}
+
+    @property
+    def spans_lines(self) -> bool:
+        """Whether any cell holds a line break."""
+        return b"\n" in self.cells.data or b"\r" in self.cells.data
+
+    def widths(self) -> np.ndarray:
+        """The number of cells in each row that is not an empty line."""
+        widths, sizes = np.diff(self._offsets), self.cells.ends - self.cells.starts
+        return widths[(widths > 1) | (sizes[self._offsets[:-1]] > 0)]
+
 
 @kernel
 def _split(
@@ -161,8 +181,10 @@ def _join(
 ) -> np.int64:
     size, one = np.uint64(0), np.uint64(1)
     for row in range(starts.shape[1]):
+        # In TSV, the cells after a line break are all quoted, which tells such a row from lines with literal quotes.
+        quotes_rest = False
         for column in range(len(starts)):
-            first, is_special = size, False
+            first, is_special = size, quotes_rest
             start, end = np.uint64(starts[column, row]), np.uint64(ends[column, row])
             out[size] = _APOSTROPHE
             size += np.uint64(guarded[column, row])
@@ -175,6 +197,7 @@ def _join(
                 size = first + one + np.uint64(guarded[column, row])
                 for at in range(start, end):
                     out[size] = out[size + one] = data[at]
+                    quotes_rest |= (separator == _TAB) & ((data[at] == _LF) | (data[at] == _CR))
                     size += one + np.uint64(data[at] == QUOTE)
                 out[size] = QUOTE
                 size += one

@@ -1,70 +1,21 @@
 """Telling which column holds the texts and which the labels."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
+from convlet.data.contents import Column
 from convlet.data.label_cells import score, tick
-from convlet.data.table import Table, Trained, Wanted, is_blank
+from convlet.data.names import ENTITY_NAMES, LABEL_NAMES, PAIR_NAMES, RELATION_NAMES, TEXT_NAMES, hints_at_labels, plain
+from convlet.data.table import Table, Trained, Wanted, content, is_blank
 from convlet.errors import DataError
+from convlet.support.messages import first_few
 
-# A name of the first rank wins over those of the second. Two names of one rank are ambiguous.
-_TEXT_NAMES = (
-    "text texts 文本",
-    "sentence review content comment message body tweet utterance query question document description phrase input "
-    "headline title texte texto reviewtext commenttext 内容 评论 句子 正文 标题 评价 问题",
-)
-_LABEL_NAMES = (
-    "label labels 标签",
-    "category class intent sentiment target topic tag tags polarity emotion categories y 类别 分类 类型 情感 意图",
-)
-TEXT_NAMES = [set(rank.split()) for rank in _TEXT_NAMES]
-LABEL_NAMES = [set(rank.split()) for rank in _LABEL_NAMES]
-_PAIR_NAMES = [("premise", "hypothesis")] + [
-    (stem + first, stem + second)
-    for stem in ("text", "sentence", "sent", "s", "question", "q", "query", "文本", "句子")
-    for first, second in ("12", "ab")
-]
-ENTITY_NAMES = [
-    *[("head", "tail"), ("h", "t"), ("e1", "e2"), ("entity1", "entity2"), ("headentity", "tailentity")],
-    *[("subject", "object"), ("subj", "obj"), ("头实体", "尾实体"), ("实体1", "实体2")],
-]
-_RELATION_NAMES = {"relation", "rel", "predicate", "关系"}
+VERDICTS = "accept", "reject", "ignore"
 _WORD = re.compile(r"[\u3400-\u9fff]|\w+")
 _LETTER = re.compile(r"[^\W\d_]")
-_NUMBER = re.compile(r"\s*[-+]?\d+([.,]\d+)?\s*")
-
-
-def plain(name: str) -> str:
-    return re.sub(r"[\s_-]", "", name.casefold())
-
-
-def is_number(cell: str) -> bool:
-    return _NUMBER.fullmatch(cell) is not None
-
-
-def header_names(wanted: Wanted) -> set[str]:
-    trained = wanted.trained or Trained()
-    given = *wanted.texts, *wanted.labels, *trained.texts, *trained.labels
-    return set().union(
-        *TEXT_NAMES,
-        *LABEL_NAMES,
-        *_PAIR_NAMES,
-        _RELATION_NAMES,
-        ("head", "tail"),
-        (plain(name) for name in given if not name.isdigit()),
-    )
-
-
-def repeats(cells: Sequence[Any]) -> bool:
-    """Whether a column's values come back often enough to be labels."""
-    filled = [str(cell).strip() for cell in cells if not is_blank(cell)]
-    return 0 < len(set(filled)) <= len(filled) / 2
-
-
-def are_classes(cells: Sequence[Any], classes: Collection[str]) -> bool:
-    filled = [str(cell).strip() for cell in cells if not is_blank(cell)]
-    return sum(cell in classes for cell in filled) > 0.8 * len(filled)
+_PLURAL_NAMES = "labels", "tags", "categories"
 
 
 def _belong_together(first: Sequence[Any], second: Sequence[Any]) -> bool:
@@ -82,9 +33,26 @@ class _Chooser:
     def __init__(self, table: Table, name: str) -> None:
         self._table, self._name = table, name
         self._names = [plain(column) for column in table.columns]
+        self.column = cache(lambda column: Column(self.cells(column)))
 
     def cells(self, column: int) -> list[Any]:
-        return [row[column] for row in self._table.sample]
+        return [content(row[column]) for row in self._table.sample]
+
+    def prose_columns(self) -> list[int]:
+        columns = map(self.column, range(len(self._names)))
+        return [index for index, column in enumerate(columns) if column.is_prose and not column.repeats]
+
+    def _is_misnamed(self, index: int) -> bool:
+        """Whether a column's name promises texts, but it holds values such as Mr and Mrs while another has prose."""
+        column = self.column(index)
+        if column.is_prose or not (column.repeats or column.is_numeric or column.holds_ids or not column.cells):
+            return False
+        return bool(self.prose_columns())
+
+    def repeated_labels(self, names: Sequence[str]) -> list[int]:
+        """The columns of a list that is spread over several with one name, as Jira writes its labels."""
+        found = [index for index, name in enumerate(self._names) if [name] == list(map(plain, names))]
+        return found if len(found) > 1 and self._names[found[0]] in _PLURAL_NAMES else []
 
     def refuse(self, fault: str, flag: str) -> DataError:
         shown = self._table.columns if self._table.has_header else [str(cell)[:30] for cell in self._table.sample[0]]
@@ -104,7 +72,7 @@ class _Chooser:
         for names in ranks:
             found = [index for index, name in enumerate(self._names) if name in names and index not in taken]
             if len(found) > 1:
-                rivals = " or ".join(repr(self._table.columns[index]) for index in found)
+                rivals = " or ".join(repr(self._table.columns[index]) for index in found[:10])
                 raise self.refuse(f"the {flag} could be in {rivals}", flag)
             if found:
                 return found
@@ -118,10 +86,40 @@ class _Chooser:
     def texts_by_name(self, trained: Trained | None, taken: list[int]) -> list[int]:
         found = self.all_by_name(trained.texts, taken, "text") if trained else []
         if not found and not (trained and trained.kind == "pair"):
-            found = self.by_name(TEXT_NAMES, taken, "text")
-        for names in _PAIR_NAMES if trained is None or trained.kind == "pair" else ():
+            found = self.by_name(TEXT_NAMES[:1], taken, "text")
+            named = [index for index, name in enumerate(self._names) if name in TEXT_NAMES[1] and not found]
+            found = found or self.by_name(TEXT_NAMES[1:], [*taken, *filter(self._is_misnamed, named)], "text")
+        for names in PAIR_NAMES if trained is None or trained.kind == "pair" else ():
             found = found or self.all_by_name(names, taken, "text")
         return found
+
+    def labels_by_name(self, trained: Trained | None, texts: list[int]) -> list[int]:
+        names = list(dict.fromkeys(trained.labels if trained else ()))
+        found = self.repeated_labels(names) or self.all_by_name(names, texts, "label")
+        if not found and verdict_column(self._table) is not None:  # Prodigy's multiple choice.
+            found = self.by_name([{"accept"}], texts, "label")
+        for name in _PLURAL_NAMES if "label" not in self._names else ():
+            found = found or self.repeated_labels([name])
+        return found or self.by_name(LABEL_NAMES, texts, "label")
+
+    def _could_be_texts(self, index: int, has_labels: bool) -> bool:
+        """Where the column of texts is missing, the longest of the others must not stand in for it."""
+        column = self.column(index)
+        if column.is_numeric or (column.holds_ids and not has_labels and len(column.cells) > 2):
+            return False
+        is_categorical = column.repeats and max(column.word_counts) <= 1
+        return not is_categorical or has_labels or (len(self._names) == 2 and not self._table.has_header)
+
+    def _refuse_nested(self, sizes: dict[int, int]) -> None:
+        """Stop if lists or objects have far more in them than any column of strings, whose `sizes` are given."""
+        nested = [column for column in sizes if any(isinstance(cell, list | dict) for cell in self.cells(column))]
+        large = [c for c in nested if sum(map(len, self.column(c).counts)) > 2 * max(sizes.values())]
+        if large and not self.prose_columns():
+            names = first_few(self._table.columns[column] for column in sorted(large))
+            raise DataError(
+                f"{self._name}: the texts seem to be nested inside {names}, which convlet does not read. "
+                'Give each row its text as one string, as in {"text": "...", "label": "..."}.'
+            )
 
     def texts_by_contents(self, labels: list[int], pairs: bool | None) -> list[int]:
         """The only column of words, or the one with by far the most. For pairs, the two with the most."""
@@ -130,6 +128,7 @@ class _Chooser:
             words = [cell for cell in self.cells(column) if isinstance(cell, str) and _LETTER.search(cell)]
             sizes[column] = sum(map(len, set(words)))
         ranked = sorted(sizes, key=sizes.__getitem__, reverse=True)
+        self._refuse_nested(sizes)
 
         def leads(count: int) -> bool:
             # Without a header, one column more than the texts is their label, so the longer need no margin.
@@ -138,7 +137,7 @@ class _Chooser:
                 len(ranked) > count and sizes[ranked[count - 1]] > margin * sizes[ranked[count]]
             )
 
-        if not pairs and leads(1):
+        if not pairs and leads(1) and (len(self._names) == 1 or self._could_be_texts(ranked[0], bool(labels))):
             return ranked[:1]
         if leads(2) and (pairs or (pairs is None and _belong_together(*map(self.cells, ranked[:2])))):
             return sorted(ranked[:2])
@@ -149,7 +148,9 @@ class _Chooser:
     def _could_be_labels(self, column: int, pairs: bool) -> bool:
         cells = [cell for cell in self.cells(column) if not is_blank(cell)]
         numbers = list(map(score, cells))
-        return repeats(cells) or (pairs and None not in numbers and any(number % 1 for number in numbers if number))
+        return self.column(column).repeats or (
+            pairs and None not in numbers and any(number % 1 for number in numbers if number)
+        )
 
     def _is_ticked(self, column: int) -> bool:
         """Most cells decide, so that a faulty one is reported later and does not cost the whole label."""
@@ -162,13 +163,28 @@ class _Chooser:
             count = "one column" if len(texts) == 1 else "two columns"
             raise DataError(f"{self._name} has {count}, but training and evaluating need a label beside each text.")
         if len(found) > 1:
-            known = [column for column in found if trained and are_classes(self.cells(column), trained.classes)]
+            known = [column for column in found if trained and self.column(column).are_classes(trained.classes)]
             filled = [column for column in found if not all(map(is_blank, self.cells(column)))]
             found = known or [c for c in filled if self._is_ticked(c) or self._could_be_labels(c, len(texts) > 1)]
         several = (trained is None or trained.several_labels) and all(map(self._is_ticked, found))
+        if len(found) > 1 and not several:
+            found = [column for column in found if len(self.column(column).counts) > 1]
+            found = [column for column in found if hints_at_labels(self._names[column])] or found
         if not found or (len(found) > 1 and not several):
             raise self.refuse("it is not clear which column holds the labels", "label")
         return found
+
+
+def verdict_column(table: Table) -> int | None:
+    """The column in which an annotator accepted or rejected each row's label, as in Prodigy's exports."""
+    for index, name in enumerate(table.columns):
+        if plain(name) == "answer" and (answers := Column(row[index] for row in table.sample).counts):
+            return index if all(answer.lower() in VERDICTS for answer in answers) else None
+    return None
+
+
+def unused_prose(table: Table, used: Sequence[int]) -> list[int]:
+    return [column for column in _Chooser(table, "").prose_columns() if column not in used]
 
 
 def named_texts(table: Table, wanted: Wanted, name: str) -> list[int]:
@@ -180,10 +196,10 @@ def relation_column(table: Table, wanted: Wanted, taken: list[int], name: str) -
     chooser, trained = _Chooser(table, name), wanted.trained
     found = [chooser.named(label, "label") for label in wanted.labels]
     found = found or (chooser.all_by_name(trained.labels, taken, "label") if trained else [])
-    found = found or chooser.by_name([_RELATION_NAMES, *LABEL_NAMES], taken, "label")
+    found = found or chooser.by_name([RELATION_NAMES, *LABEL_NAMES], taken, "label")
     if not found:
         found = [column for column in range(len(table.columns)) if column not in taken]
-        found = found if len(found) < 2 else [column for column in found if repeats(chooser.cells(column))]
+        found = found if len(found) < 2 else [column for column in found if chooser.column(column).repeats]
     if len(found) != 1:
         raise chooser.refuse("it is not clear which column holds the relations, if any does", "label")
     return found[0]
@@ -204,16 +220,16 @@ def choose_columns(table: Table, wanted: Wanted, name: str) -> tuple[list[int], 
     """The places of the text column, or of a pair's two. Then, if labels are wanted, that of the label column or those
     of a 0/1 column for each label."""
     chooser, trained = _Chooser(table, name), wanted.trained
-    texts, labels = [chooser.named(t, "text") for t in wanted.texts], [chooser.named(x, "label") for x in wanted.labels]
+    texts = [chooser.named(text, "text") for text in wanted.texts]
+    labels = chooser.repeated_labels(wanted.labels) or [chooser.named(label, "label") for label in wanted.labels]
     if len({*texts, *labels}) < len(texts) + len(labels):
         raise chooser.refuse("one column is named twice, or for both the texts and the labels", "label")
     texts = texts or chooser.texts_by_name(trained, labels)
     if wanted.labelled and not labels:
-        labels = chooser.all_by_name(trained.labels, texts, "label") if trained else []
-        labels = labels or chooser.by_name(LABEL_NAMES, texts, "label")
+        labels = chooser.labels_by_name(trained, texts)
     if not texts:
         if not labels and len(table.columns) > 1:
             columns = range(len(table.columns))
-            labels = [column for column in columns if are_classes(chooser.cells(column), wanted.classes)][:1]
+            labels = [column for column in columns if chooser.column(column).are_classes(wanted.classes)][:1]
         texts = chooser.texts_by_contents(labels, trained.kind == "pair" if trained else None)
     return texts, (labels or chooser.labels_by_contents(texts, trained)) if wanted.labelled else []

@@ -6,12 +6,13 @@ from collections.abc import Callable, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from convlet.data.columns import ENTITY_NAMES, plain
+from convlet.data.names import ENTITY_NAMES, plain
 from convlet.data.table import Table, is_blank
 from convlet.errors import DataError
 from convlet.text.mentions import Mention, Span, check_spans, from_tags, has_tags
 
 _END_MARK = "###END###"
+_BLANK_TAGS = re.compile(r"<e([12])>\s*</e\1>", re.IGNORECASE)
 _BRACKETS = {"-lrb-": "(", "-rrb-": ")"}
 _UNSPACED = "\u0e00"  # From here on come the scripts without spaces, in which a name has no edges to respect.
 
@@ -57,6 +58,11 @@ def _occurrences(name: str, text: str) -> list[Span]:
     pattern = r"[\s_]+".join(map(re.escape, name.replace("_", " ").split())) or "(?!)"
     loose = [match.span() for match in re.finditer(pattern, text, re.IGNORECASE)]
     return [span for span in loose if not any(map(joins, span))] or exact or loose
+
+
+def has_blank_tags(text: str) -> bool:
+    """Whether a pair of tags has no name between them, as in `<e1> </e1>`."""
+    return _BLANK_TAGS.search(text) is not None
 
 
 def _closest(heads: list[Span], tails: list[Span]) -> tuple[Span, Span]:
@@ -166,7 +172,7 @@ class EntityReader:
         if not text.strip():
             return None
         if not self._entities:
-            return from_tags(text)
+            return None if has_blank_tags(text) else from_tags(text)
         if self._counting:
             head, tail = (self._positioned(cells, side, self._counting) for side in (0, 1))
             bag = self._bag(cells)

@@ -3,6 +3,7 @@
 from array import array
 from collections.abc import Iterable, Iterator, MutableSequence, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import chain, compress
 from operator import not_
 from pathlib import Path
@@ -10,11 +11,13 @@ from typing import Any, NamedTuple
 
 from convlet.data import label_cells
 from convlet.data.cells import Cells
-from convlet.data.columns import choose_columns, named_texts, relation_column
+from convlet.data.columns import choose_columns, named_texts, relation_column, verdict_column
 from convlet.data.entities import entity_reader
 from convlet.data.formats import Format, read_table
+from convlet.data.labels import LabelReader
 from convlet.data.lines import TREES
-from convlet.data.table import Block, Columns, Wanted, is_blank, spelled
+from convlet.data.names import plain
+from convlet.data.table import Block, Columns, Wanted, content, is_blank, spelled
 from convlet.errors import DataError
 from convlet.text import trees
 from convlet.text.inputs import Kind
@@ -33,16 +36,13 @@ class Examples:
     labels: list[Any]
     lines: MutableSequence[int]
     skipped: list[int]  # The lines of the rows that were left out.
+    rejected: list[int] = field(default_factory=list)  # Those whose label an annotator did not accept.
     separator: str | None = None  # Between the labels in a cell.
     padded: dict[str, int] = field(default_factory=dict)  # Each label that had spaces round it, and its first line.
 
 
 def _has_two_texts(pair: tuple[str, str]) -> bool:
     return all(map(str.strip, pair))
-
-
-def _are_strings(labels: list[Any]) -> bool:
-    return set(map(type, labels)) == {str}
 
 
 class DataFile:
@@ -63,9 +63,11 @@ class DataFile:
             )
         else:
             self.text_columns, self.label_columns = choose_columns(table, wanted, self.name)
-        self._had_lists = False
         self.has_pairs = len(self.text_columns) > 1
         self.kind: Kind = "relation" if self.entities else "pair" if self.has_pairs else "text"
+        self._labels = LabelReader(self.name, table, wanted, not self.entities, self.has_pairs)
+        verdicts = verdict_column(table) if wanted.labelled else None
+        self._verdicts = None if verdicts in self.label_columns else verdicts
 
     def column_names(self, columns: list[int]) -> list[str]:
         """None, if the file gave none."""
@@ -94,7 +96,7 @@ class DataFile:
         for place, cell in enumerate(texts):
             if isinstance(cell, list | dict):
                 raise self._fault(lines[place], "the text is a list or an object. Make it one string")
-            texts[place] = text = spelled(cell)
+            texts[place] = text = spelled(content(cell))
             if len(text) > MAX_TEXT_LENGTH:
                 raise self._fault(lines[place], f"the text is over {MAX_TEXT_LENGTH:,} characters. Split it")
         return texts
@@ -118,59 +120,52 @@ class DataFile:
         for block in self.table.blocks:
             yield from zip(block.numbers, block.rows, self._batch_of(block).texts, strict=True)
 
-    def _ticked(self, cells: list[Any], line: int) -> list[str]:
-        """The names of the 0/1 columns that are on."""
-        ticks = {self.table.columns[column].strip(): label_cells.tick(cells[column]) for column in self.label_columns}
-        for name, tick in ticks.items():
-            if tick is None:
-                raise self._fault(line, f"the column {name!r} is not 0 or 1. Mend it, or use --label")
-        return [name for name, tick in ticks.items() if tick]
+    def _of_several_columns(self, cells: list[Any], line: int) -> list[str]:
+        """The names of the 0/1 columns that are on, or the cells of columns that share a name."""
+        own = [(self.table.columns[column].strip(), content(cells[column])) for column in self.label_columns]
+        if len({plain(name) for name, _ in own}) == 1:
+            return [spelled(cell).strip() for _, cell in own if not is_blank(cell)]
+        for name, cell in own:
+            if label_cells.tick(cell) is None:
+                raise self._fault(line, f"the column {name!r} is not 0 or 1. Mend it, or name one column with --label")
+        return [name for name, cell in own if label_cells.tick(cell)]
 
-    def _as_lists(self, found: Examples) -> None:
-        """Read the label cells as lists, if that is what they are. An empty cell is then an empty list."""
-        trained, separator = self._wanted.trained, self._wanted.separator
-        cells = {label for label in found.labels if isinstance(label, str) and label}
-        if (
-            not (cells or self._had_lists)
-            or separator == label_cells.NO_SEPARATOR
-            or (trained and not trained.several_labels)
-        ):
-            return
-        if self.has_pairs and cells and not (separator or trained) and None not in map(label_cells.score, cells):
-            return  # Scores with decimal commas.
-        if (lists := label_cells.written_lists(cells)) is None:
-            if separator is None and trained:
-                separator = trained.separator or label_cells.separator_for(cells, trained.classes)
-            if (separator := separator or label_cells.separator_of(cells)) is None:
-                return
-            lists = {
-                cell: [cell] if cell in self._wanted.classes else label_cells.split(cell, separator) for cell in cells
-            }
-            found.separator = separator
-        found.labels = [lists.get(label, []) if isinstance(label, str) else label for label in found.labels]
-        self._had_lists = True
+    @cached_property
+    def _judges_one_label(self) -> bool:
+        """Whether the annotator said yes or no to one label throughout, so that a rejected row is known to lack it."""
+        if trained := self._wanted.trained:
+            return trained.several_labels and len(trained.classes) == 1
+        cells = [cells[self.label_columns[0]] for cells in self.table.sample]
+        return set(map(type, cells)) == {str} and len(set(cells)) == 1
 
     def _part_of(self, block: Block, keep_empty_texts: bool) -> Examples:
         """Spaces round a label are not part of it."""
-        (columns, rows), first = self._batch_of(block), self.label_columns[0]
-        texts, labels, kept, skipped = list(rows), list(columns[first]), [True] * len(rows), []
+        (columns, rows), skipped, rejected = self._batch_of(block), [], []
+        texts, labels, kept = list(rows), list(columns[self.label_columns[0]]), [True] * len(rows)
+        if not isinstance(columns[self.label_columns[0]], Cells):
+            labels = list(map(content, labels))
         wholes = texts if self.entities else map(_has_two_texts if self.has_pairs else str.strip, texts)
-        name = self.table.columns[first]
-        for place, (is_whole, label) in enumerate(zip(wholes, labels, strict=True)):
-            if label == name and block.rows[place] == self.table.columns:  # The header again, where files were joined.
-                kept[place] = False
-            elif not is_whole and (self.entities or not keep_empty_texts or all(map(is_blank, block.rows[place]))):
-                kept[place] = False
-                skipped.append(block.numbers[place])
+        for row, is_whole in enumerate(wholes):
+            if not is_whole and (self.entities or not keep_empty_texts or all(map(is_blank, block.rows[row]))):
+                kept[row] = False
+                skipped.append(block.numbers[row])
+        for row, cell in enumerate(columns[self._verdicts] if self._verdicts is not None else ()):
+            verdict = spelled(cell).strip().lower()
+            if self._judges_one_label and verdict in ("accept", "reject"):
+                labels[row] = [labels[row]] * (verdict == "accept")
+            elif verdict != "accept" and kept[row]:
+                kept[row] = False
+                rejected.append(block.numbers[row])
         texts, labels, lines = (list(compress(column, kept)) for column in (texts, labels, block.numbers))
         if len(self.label_columns) > 1:
-            labels = list(map(self._ticked, compress(block.rows, kept), lines))
+            labels = list(map(self._of_several_columns, compress(block.rows, kept), lines))
         # Equal labels become one string, which is a tenth of the memory.
         ways = {label: label.strip() for label in {label for label in labels if isinstance(label, str)}}
-        found = Examples(texts, [ways[own] if isinstance(own, str) else own for own in labels], lines, skipped)
-        if any(label != plain for label, plain in ways.items()):
-            for label, plain, line in zip(labels, found.labels, lines, strict=True):
-                if isinstance(label, str) and label != plain:
+        stripped = [ways[label] if isinstance(label, str) else label for label in labels]
+        found = Examples(texts, stripped, lines, skipped, rejected)
+        if any(label != bare for label, bare in ways.items()):
+            for label, bare, line in zip(labels, stripped, lines, strict=True):
+                if isinstance(label, str) and label != bare:
                     found.padded.setdefault(label, line)
         return found
 
@@ -195,6 +190,7 @@ class DataFile:
             found.labels += part.labels
             found.lines.extend(part.lines)
             found.skipped += part.skipped
+            found.rejected += part.rejected
             for label, line in part.padded.items():
                 found.padded.setdefault(label, line)
             return part.texts
@@ -206,24 +202,11 @@ class DataFile:
 
     def _settled(self, found: Examples) -> Examples:
         """Give the labels one type, and drop the rows without any."""
-        if not self.entities:
-            self._as_lists(found)
-        if any(map(is_blank, set(found.labels) if _are_strings(found.labels) else found.labels)):
-            kept = [not is_blank(label) for label in found.labels]
-            found.skipped = sorted([*found.skipped, *compress(found.lines, map(not_, kept))])
-            found.texts, found.labels = stored(compress(found.texts, kept)), list(compress(found.labels, kept))
-            found.lines = array("q", compress(found.lines, kept))
-
-        lines_by_type = dict(zip(map(type, found.labels), found.lines, strict=True))
-        if dict in lines_by_type:
-            raise self._fault(lines_by_type[dict], "the label is an object. Make it a string")
-        if list in lines_by_type:
-            found.labels = [label if isinstance(label, list) else [label] for label in found.labels]
-        elif set(lines_by_type) not in ({str}, {bool}, {int} if self.table.typed_labels else {str}):
-            # As in a CSV file, where 1 and "1" are one label and 4.5 is a label like any other.
-            found.labels = list(map(spelled, found.labels))
-        if list not in lines_by_type:
-            found.labels = label_cells.with_one_form_of_accents(found.labels)
+        found.labels, kept = self._labels.read(found.labels, found.lines)
+        found.separator = self._labels.separator
+        if kept is not None:
+            found.skipped = sorted({*found.skipped, *compress(found.lines, map(not_, kept))} - self._labels.slips)
+            found.texts, found.lines = stored(compress(found.texts, kept)), array("q", compress(found.lines, kept))
         return found
 
     def scores(self, examples: Examples) -> list[float]:

@@ -31,9 +31,7 @@ def read_facts(path: Path, encoding: str | None) -> list[list[str]]:
     """(head, relation, tail) rows, from columns with such names or else from three columns in that order."""
     name, table = read_table(path, None, encoding, Wanted(labelled=False, is_table=True))
     columns = fact_columns(table, name)
-    # Names often stand out from their columns as a header would, so only familiar ones make a header here.
-    rows = [table.columns] if table.has_header and columns is None else []
-    rows += [[spelled(cells[column]).strip() for column in columns or range(3)] for _, cells in table.rows]
+    rows = [[spelled(cells[column]).strip() for column in columns or range(3)] for _, cells in table.rows]
     return [row for row in rows if all(row)]
 
 

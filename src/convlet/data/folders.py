@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from itertools import takewhile
 
 from convlet.data.archives import Member
-from convlet.data.columns import LABEL_NAMES, are_classes, plain
+from convlet.data.contents import Column
+from convlet.data.names import LABEL_NAMES, plain
 from convlet.data.source import Source, inner_suffix
 from convlet.data.table import Block, Row, Table, Wanted, blocks_of
 from convlet.errors import DataError
@@ -14,7 +15,9 @@ from convlet.support.messages import first_few
 from convlet.text.strings import MAX_TEXT_LENGTH
 
 TABLE_SUFFIXES = {".csv", ".tsv", ".tab", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx", ".xls", ".ods"}
-_ABOUT_THE_DATA = re.compile(r"((?i:readme|class|classes|labels|categories)|LICEN[CS]E|COPYING)(\..*)?|.*\.convlet")
+_ABOUT_THE_DATA = re.compile(
+    r"((?i:readme|class|classes|labels|categories)|.*(README|[a-z]2id)|LICEN[CS]E|COPYING)(\..*)?|.*\.convlet"
+)
 _SPLIT = re.compile(r"(?<![a-z])(?:(train)(?:ing)?|(test)(?:ing)?|(dev|val|valid|validation|trial))(?![a-z])")
 _ALL_CLASSES = {"all", "combined", "merged"}
 _MOST_NUMBERED_CLASSES = 20
@@ -22,8 +25,9 @@ _FILE = 2**40  # A row's number is its file's times this, plus its own in that f
 
 
 def _split_of(name: str) -> str | None:
-    found = _SPLIT.search(name.lower())
-    return found and ("train", "test", "dev")[(found.lastindex or 0) - 1]
+    """A name with two of them, such as train_test_counts, is of neither."""
+    found = {("train", "test", "dev")[(word.lastindex or 0) - 1] for word in _SPLIT.finditer(name.lower())}
+    return found.pop() if len(found) == 1 else None
 
 
 def _listed(names: list[str]) -> str:
@@ -80,6 +84,15 @@ class Folder:
                 raise DataError(f"{self.name} holds {_listed(chosen or list(splits))}. Give the path of one of them.")
             self._keep(lambda member: member.names[self._depth] in chosen)
 
+    def _choose_inner_split(self) -> None:
+        """Each folder may have the splits inside it, as when there is one for each language."""
+        splits = {member: _split_of(member.names[self._depth + 1]) for member in self.members}
+        if None not in splits.values() and len(set(splits.values())) > 1:
+            self._left_out += [member.name for member, split in splits.items() if split != self.wanted.split]
+            self.members = [member for member, split in splits.items() if split == self.wanted.split]
+            if not self.members:
+                raise DataError(f"{self.name} holds {_listed(self._left_out)}. Give the path of one of them.")
+
     def _narrow(self) -> None:
         """Go down to the level that holds the data."""
         while True:
@@ -101,6 +114,7 @@ class Folder:
         in_folders = not all(map(self._is_file, self.members))
         if in_folders:
             self._keep(lambda member: not self._is_file(member))
+            self._choose_inner_split()
         elif len(self.members) > 2:
             names = dict(zip(self._entries(), _class_names(self._entries()), strict=True))
             self._keep(lambda member: names[member.names[-1]].lower() not in _ALL_CLASSES)
@@ -109,7 +123,7 @@ class Folder:
         are_tables = {inner_suffix(member.names[-1]) in TABLE_SUFFIXES for member in self.members}
         if self.as_tables or are_tables == {True}:
             table = self._stacked(labels)
-        elif in_folders or not (self.wanted.labelled or are_classes(labels, self.wanted.classes)):
+        elif in_folders or not (self.wanted.labelled or Column(labels).are_classes(self.wanted.classes)):
             table = self._documents(labels if in_folders else None)
         elif True in are_tables:
             raise DataError(f"{self.name} holds {_listed(entries)}. Give the path of one of them.")

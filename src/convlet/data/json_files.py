@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
-from convlet.data.columns import TEXT_NAMES, plain
-from convlet.data.header import table_of_grid
+from convlet.data.grid import table_of_grid
+from convlet.data.names import TEXT_NAMES, plain
 from convlet.data.source import Source
 from convlet.data.table import ABSENT, Table, Wanted, blocks_of, check_width
 from convlet.errors import DataError
@@ -72,13 +73,18 @@ def _all_of(kind: type, values: Iterable[Any]) -> bool:
     return set(map(type, values)) == {kind}
 
 
+def _has_named_columns(document: Any) -> bool:
+    """Whether it is in pandas's "split" form."""
+    return type(document) is dict and type(document.get("columns")) is list and type(document.get("data")) is list
+
+
 def _items_of(document: dict[str, Any], name: str, wanted: Wanted) -> list[Any]:
     """The rows that an object holds: under one of its keys, as its columns, by their ids or by their labels."""
     names = {plain(text) for text in wanted.texts}.union(*TEXT_NAMES)
     texts = [value for key, value in document.items() if plain(key) in names]
     if any(type(text) is str for text in texts):
         return [document]
-    if type(document.get("columns")) is list and type(document.get("data")) is list:
+    if _has_named_columns(document):
         return [document["columns"], *document["data"]]
     lists = [key for key, value in document.items() if type(value) is list and _all_of(dict, value)]
     if lists:
@@ -109,6 +115,7 @@ def read_json(source: Source, wanted: Wanted) -> Table:
     if type(items) is not list:
         raise DataError(f"{source.name} holds one value and no rows. {remedy}.")
     if _all_of(list, items):
+        wanted = replace(wanted, header=1) if _has_named_columns(document) else wanted
         return table_of_grid(source.name, "JSON", blocks_of(enumerate(items, 1)), wanted, "item")
     items = [{"text": text} for text in items] if _all_of(str, items) else items
     if wrong := next((number for number, item in enumerate(items, 1) if type(item) is not dict), None):

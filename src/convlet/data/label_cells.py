@@ -1,18 +1,20 @@
-"""The ways in which a file's cells hold several labels, or a score."""
+"""The ways in which a file's cells hold a score, a tick, or several labels with a separator."""
 
-import ast
 import math
 import re
 import unicodedata
-from collections.abc import Collection
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping
+from enum import IntEnum, auto
 from typing import Any
 
 from convlet.data.table import is_blank
 
 NO_SEPARATOR = "none"
-SEPARATORS = ",;|，；、"
+SEPARATORS = ",;|#，；、"
 _TICKS: dict[Any, bool] = {1: True, "true": True, "yes": True, "x": True, 0: False, "false": False, "no": False}
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+(,\d+)?")
+_MOST_SLIPS = 3
 
 
 def tick(cell: Any) -> bool | None:
@@ -32,18 +34,6 @@ def score(cell: Any) -> float | None:
     return value if math.isfinite(value) else None
 
 
-def written_lists(cells: Collection[str]) -> dict[str, list[Any]] | None:
-    """What each cell holds, if all are lists as JSON or Python writes them."""
-    if not all(cell.startswith("[") and cell.endswith("]") for cell in cells):
-        return None
-    try:
-        # NumPy leaves out the commas, and Python would then run the strings together.
-        lists = {cell: ast.literal_eval(re.sub(r"""(['"])\s+(['"])""", r"\1, \2", cell)) for cell in cells}
-    except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
-        return None
-    return lists if all(isinstance(value, list) for value in lists.values()) else None
-
-
 def with_one_form_of_accents(labels: list[Any]) -> list[Any]:
     """An accent may be part of its letter or follow it. A label that occurs in both forms gets the first kind."""
     distinct = {label for label in set(labels) if isinstance(label, str)}
@@ -55,18 +45,57 @@ def split(cell: str, separator: str) -> list[str]:
     return [label for part in cell.split(separator) if (label := part.strip())]
 
 
-def separator_of(cells: Collection[str]) -> str | None:
-    """The separator of distinct cells that are lists of labels.
+class Meaning(IntEnum):
+    """What a separator means in a column of labels. Where several occur, the one with the last meaning counts."""
 
-    Lists differ in length, and mix a few labels in many ways. The parts of "Billing, late" or "LOC|city" do not.
+    PART_OF_NAMES = auto()  # As in "Billing, late" or "LOC|city".
+    SLIPS = auto()  # Each row has one label, but for a very few.
+    AMBIGUOUS = auto()
+    LISTS = auto()
+
+
+def _meaning_of(separator: str, cells: Mapping[str, int]) -> Meaning:
+    """`cells` has the number of rows of each distinct cell.
+
+    Lists differ in length, and mix a few labels in many ways, so that a label stands now first and now later. The
+    parts of a name keep their positions.
     """
-    for separator in SEPARATORS:
-        lists = {tuple(split(cell, separator)) for cell in cells}
-        endings = {labels[-1] for labels in lists if len(labels) > 1}
-        are_decimals = len(endings) == 1 and all(map(_DECIMAL_COMMA.fullmatch, cells))  # Such as 3,5 stars.
-        if all(lists) and len(set(map(len, lists))) > 1 and len(set().union(*lists)) < len(lists) and not are_decimals:
-            return separator
-    return None
+    lists = Counter[tuple[str, ...]]()
+    for cell, rows in cells.items():
+        lists[tuple(split(cell, separator))] += rows
+    joined = Counter({labels: rows for labels, rows in lists.items() if len(labels) > 1})
+    endings = {labels[-1] for labels in joined}
+    if min(map(len, lists)) > 2 and set().union(*lists) == {"0", "1"}:
+        return Meaning.LISTS  # A 0 or a 1 for each class.
+    if not joined or (len(endings) == 1 and all(map(_DECIMAL_COMMA.fullmatch, cells))):  # Such as 3,5 stars.
+        return Meaning.PART_OF_NAMES
+    share = joined.total() / lists.total()
+    are_few = joined.total() <= _MOST_SLIPS and share <= (0.1 if joined.total() == 1 else 0.04)
+    if are_few and all((label,) in lists for labels in joined for label in labels):
+        return Meaning.SLIPS
+
+    positions = defaultdict[str, set[int]](set)
+    for labels in lists:
+        for position, label in enumerate(labels):
+            positions[label].add(position)
+    moves = Counter[bool]()
+    for labels, rows in joined.items():
+        for label in labels[1:]:
+            moves[len(positions[label]) > 1] += rows
+    are_recombined, lengths_differ = len(positions) < len(lists), len(set(map(len, lists))) > 1
+    if moves[True] >= moves[False]:
+        if are_recombined and lengths_differ and share >= 0.02:
+            return Meaning.LISTS
+        return Meaning.PART_OF_NAMES if len(joined) == 1 and not are_recombined else Meaning.AMBIGUOUS
+    are_mostly_distinct = len(lists) > max(20, lists.total() / 2)
+    return Meaning.AMBIGUOUS if (are_recombined and lengths_differ) or are_mostly_distinct else Meaning.PART_OF_NAMES
+
+
+def likeliest_separator(cells: Mapping[str, int]) -> tuple[str, Meaning]:
+    """The separator that does most to make lists of the cells, and what it means in them."""
+    used = set("".join(cells))
+    meanings = ((mark, _meaning_of(mark, cells) if mark in used else Meaning.PART_OF_NAMES) for mark in SEPARATORS)
+    return max(meanings, key=lambda found: found[1])
 
 
 def separator_for(cells: Collection[str], classes: Collection[str]) -> str:

@@ -11,7 +11,8 @@ from convlet.text import trees
 
 TREES = "bracketed trees"
 SEMEVAL_SENTENCE = re.compile(r'\s*(\d+)\s+"(.*)"\s*')
-FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)[ \t]*")
+# People put commas between the labels, or before the text.
+FASTTEXT_LABEL = re.compile(r"(?<![^\s,;])__label__(\S+?)(?:[,;](?=__label__)|[,;]?(?!\S)[ \t]*(?:[,;](?!\S)[ \t]*)?)")
 _LABEL_FIRST = re.compile(r"\s*(\S*)\s*(.*)", re.DOTALL)
 
 

@@ -18,11 +18,8 @@ from convlet.errors import DataError, SettingError
 from convlet.support.files import unzipped
 
 _DETECTED_BYTES = 2**24
-# Offered every encoding, chardet sometimes prefers a rare one.
-_ENCODINGS = (
-    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"),
-    *("cp1252", "cp1251", "gb18030", "big5", "cp932", "cp949"),
-)
+MAX_EXPANSION = 100
+_ALWAYS_UNPACKED = 32_000_000
 
 
 def check_encoding(encoding: str) -> None:
@@ -33,9 +30,9 @@ def check_encoding(encoding: str) -> None:
 
 
 def encoding_of(data: bytes) -> str | None:
-    encoding = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"]
+    encoding = chardet.detect(data, prefer_superset=True, max_bytes=len(data) + 1)["encoding"]
     # A file may be ASCII only as far as chardet read. Of the supersets, UTF-8 is the one that fails when wrong.
-    return "utf-8" if encoding == "ascii" else encoding and encoding.lower()
+    return "utf-8" if encoding == "Windows-1252" and data.isascii() else encoding and encoding.lower()
 
 
 def inner_suffix(name: str) -> str:
@@ -78,6 +75,12 @@ class Source:
 
     def open(self) -> AbstractContextManager[Any]:
         return unzipped(self.path, self.name)
+
+    @property
+    def most_unpacked(self) -> int:
+        """The limit on bytes, for a format that is held in memory. Real data packs far less tightly than this."""
+        packed = (self._archive or self).path.stat().st_size
+        return max(_ALWAYS_UNPACKED, MAX_EXPANSION * packed)
 
     def start(self, size: int) -> bytes:
         with self.open() as stream:
@@ -126,11 +129,12 @@ class Source:
         return lines[:SAMPLE_ROWS]
 
     def text(self, most: int, remedy: str) -> str:
-        blocks, characters = [], 0
+        blocks, characters, limit = [], 0, min(most, self.most_unpacked)
         for block in self.blocks():
             blocks.append(block)
-            if (characters := characters + len(block)) > most:
-                raise DataError(f"{self.name} is over {most:,} characters long. {remedy}.")
+            if (characters := characters + len(block)) > limit:
+                expansion = f", or over {MAX_EXPANSION} times its packed size" * (limit < most)
+                raise DataError(f"{self.name} is over {most:,} characters long{expansion}. {remedy}.")
         return "".join(blocks)
 
 

@@ -21,6 +21,34 @@ Columns = Sequence[Iterable[Any]]  # Some rows' cells, column by column.
 Split = Literal["train", "dev", "test"]
 
 
+class Displayed(str):
+    """A spreadsheet's cell as it is shown, with the value behind it: a number, a boolean, or None for an error.
+
+    `number_format` is Excel's code for showing a number so, or the id of a built-in one.
+    """
+
+    value: float | bool | None
+    number_format: str | int
+
+    @staticmethod
+    def of(text: str, value: float | bool | None, number_format: str | int = 0) -> "Displayed":
+        cell = Displayed(text)
+        cell.value, cell.number_format = value, number_format
+        return cell
+
+
+def typed(cell: Any) -> Any:
+    """The cell for a format that has types: a spreadsheet's TRUE is a boolean, and its 007 is text."""
+    if type(cell) is not Displayed:
+        return cell
+    return cell.value if type(cell.value) is bool else str(cell)
+
+
+def content(cell: Any) -> Any:
+    """The cell as a text or a label. A spreadsheet's error, such as #N/A, is neither."""
+    return "" if type(cell) is Displayed and cell.value is None else typed(cell)
+
+
 class Block:
     """Some rows in turn, with their numbers. A Python call for each row would cost as much as predicting it."""
 
@@ -35,6 +63,15 @@ class Block:
 
     def columns(self) -> list[Any]:
         return list(zip(*self.rows, strict=True))
+
+    def rows_equal_to(self, header: list[str]) -> set[int]:
+        """The numbers of the rows that repeat the header. All rows have its width, which is at least two."""
+        return {number for number, cells in self if cells[-1] == header[-1] and is_header(cells, header)}
+
+
+def is_header(cells: list[Any], header: list[str]) -> bool:
+    """A file that was appended to another may have brought its byte order mark."""
+    return cells[1:] == header[1:] and spelled(cells[0]).removeprefix("\ufeff") == header[0]
 
 
 @dataclass(frozen=True)
@@ -66,6 +103,7 @@ class Wanted:
         trained: the model that the file is for, if there is one yet.
         is_table: whether it must have columns, so that lines of bare text are out of the question.
         split: which to take, from a folder that holds a data set's splits.
+        header: the number of the header's line or row, if the user gave it. 0 means that there is none.
     """
 
     labelled: bool
@@ -77,6 +115,7 @@ class Wanted:
     split: Split = "train"
     sheet: str | None = None
     is_table: bool = False
+    header: int | None = None
 
     @property
     def classes(self) -> Collection[str]:

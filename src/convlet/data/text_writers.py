@@ -1,21 +1,15 @@
 """Writing rows as CSV, TSV or JSON, as they come."""
 
-import re
 from collections.abc import Iterable
 from typing import IO, Any
 
 import numpy as np
 
 from convlet.data.cells import Cells, join
-from convlet.data.table import ABSENT, Columns, as_json
+from convlet.data.formulas import needs_guard
+from convlet.data.table import ABSENT, Columns, as_json, typed
 from convlet.support.arrays import offsets_of
 from convlet.support.messages import counted
-
-_FORMULA_STARTS = [start.encode() for start in "=+-@\t\r＝＋－＠"]
-_FORMULA = re.compile(
-    rb"(?![-+](\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?\Z)(%s)" % b"|".join(map(re.escape, _FORMULA_STARTS))
-)
-_MAY_START_FORMULA = np.isin(range(256), [start[0] for start in _FORMULA_STARTS])
 
 
 class DelimitedWriter:
@@ -32,9 +26,7 @@ class DelimitedWriter:
         firsts = dict(zip(parts, offsets_of(np.array([*map(len, parts.values())])), strict=False))
         data, shifts = b"".join([*parts.values(), b" "]), np.array([[firsts[id(column.data)]] for column in cells])
         starts, ends = np.stack([c.starts for c in cells]) + shifts, np.stack([c.ends for c in cells]) + shifts
-        guarded = _MAY_START_FORMULA[np.frombuffer(data, np.uint8)[starts]] & (not self._raw_cells)
-        spans = starts[guarded].tolist(), ends[guarded].tolist()
-        guarded[guarded] = [bool(_FORMULA.match(data, *span)) for span in zip(*spans, strict=True)]
+        guarded = np.zeros(starts.shape, bool) if self._raw_cells else needs_guard(data, starts, ends)
         return join(data, starts, ends, guarded, self._separator), int(guarded.sum())
 
     def put(self, prepared: Any) -> None:
@@ -54,7 +46,7 @@ def _members(key: str, cells: Iterable[Any]) -> list[str]:
     def written(cell: Any) -> Any:
         if type(cell) in (int, float) and cell - cell == 0:  # The encoder takes longer to start than to write one.
             return cell
-        return as_json(cell if cell == cell else None)  # JSON has no NaN.
+        return as_json(typed(cell) if cell == cell else None)  # JSON has no NaN.
 
     return ["" if cell is ABSENT else f"{key}: {written(cell)}" for cell in cells]
 

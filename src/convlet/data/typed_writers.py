@@ -5,15 +5,18 @@ import math
 import pickle
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
+from functools import cache
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
-from convlet.data.table import ABSENT, MAX_COLUMNS, Columns, spelled
+from convlet.data.spreadsheets.number_formats import general
+from convlet.data.spreadsheets.sheet import MAX_ROWS
+from convlet.data.table import ABSENT, MAX_COLUMNS, Columns, Displayed, spelled, typed
 from convlet.errors import DataError
 from convlet.support.messages import counted
 
-MAX_SHEET_ROWS, MAX_CELL_LENGTH = 1_048_576, 32_767
+MAX_CELL_LENGTH = 32_767
 _GROUP_BYTES = 2**25
 _DATE_FORMATS = {
     datetime.datetime: "yyyy-mm-dd hh:mm:ss",
@@ -56,6 +59,9 @@ class ParquetWriter(_WaitingRows):
         self._arrow, self._types = pyarrow, types
         self._faults = pyarrow.ArrowException, OverflowError, UnicodeError
 
+    def prepare(self, columns: Columns) -> list[list[Any]]:
+        return [[None if cell is ABSENT else typed(cell) for cell in column] for column in columns]
+
     def _type_of(self, batches: list[Any]) -> Any:
         arrow = self._arrow
         try:
@@ -97,14 +103,28 @@ class ParquetWriter(_WaitingRows):
         return []
 
 
+class _AllDigits(float):
+    """xlsxwriter formats a number with 16 digits, and a float may need 17."""
+
+    def __format__(self, _: str) -> str:
+        return repr(float(self))
+
+
+def _is_shown_exactly(cell: Any) -> bool:
+    """Whether the cell is a number that a sheet keeps. Excel has 15 digits, which would change a long id."""
+    if type(cell) is float:
+        return math.isfinite(cell) and general(cell) == cell
+    return type(cell) in (int, Decimal) and len(str(cell)) <= 15
+
+
 class WorkbookWriter(_WaitingRows):
     _rows = 1
 
     def put(self, prepared: Any) -> None:
         self._rows += len(prepared[0])
-        if self._rows > MAX_SHEET_ROWS or len(prepared) > MAX_COLUMNS:
+        if self._rows > MAX_ROWS or len(prepared) > MAX_COLUMNS:
             raise DataError(
-                f"A sheet holds at most {MAX_SHEET_ROWS - 1:,} rows under its header, and {MAX_COLUMNS:,} columns. "
+                f"A sheet holds at most {MAX_ROWS - 1:,} rows under its header, and {MAX_COLUMNS:,} columns. "
                 "Write these to a .csv or .parquet file."
             )
         super().put(prepared)
@@ -114,19 +134,23 @@ class WorkbookWriter(_WaitingRows):
 
         options = {"constant_memory": True, "tmpdir": self._scratch, "remove_timezone": True, "use_zip64": True}
         book, cut = xlsxwriter.Workbook(self._stream, options), []
-        sheet, dates = book.add_worksheet(), {k: book.add_format({"num_format": f}) for k, f in _DATE_FORMATS.items()}
+        sheet, style = book.add_worksheet(), cache(lambda number_format: book.add_format({"num_format": number_format}))
         sheet.freeze_panes(1, 0)
         rows = (row for columns in self._written() for row in zip(*columns, strict=True))
         for row, cells in enumerate(chain([self._names], rows)):
+            # With no cell at all in it, a row or the first column would not be one.
+            if all(cell is None or cell == "" for cell in (cells if row else cells[:1])):
+                sheet.write_string(row, 0, "")
             for column, cell in enumerate(cells):
                 kind = type(cell)
-                if kind is bool:
-                    sheet.write_boolean(row, column, cell)
-                # Excel keeps 15 digits, which would change a long id.
-                elif math.isfinite(cell) if kind is float else kind in (int, Decimal) and len(str(cell)) <= 15:
-                    sheet.write_number(row, column, cell)
-                elif kind in dates and getattr(cell, "year", 1901) > 1900:
-                    sheet.write_datetime(row, column, cell, dates[kind])
+                if type(value := typed(cell)) is bool:
+                    sheet.write_boolean(row, column, value)
+                elif kind is Displayed and cell.value is not None:
+                    sheet.write_number(row, column, _AllDigits(cell.value), style(cell.number_format))
+                elif _is_shown_exactly(cell):
+                    sheet.write_number(row, column, _AllDigits(cell))
+                elif kind in _DATE_FORMATS and getattr(cell, "year", 1901) > 1900:
+                    sheet.write_datetime(row, column, cell, style(_DATE_FORMATS[kind]))
                 elif (text := _text(cell)) and sheet.write_string(row, column, text):
                     cut.append(row + 1)
         try:

@@ -84,7 +84,8 @@ class App:
         self._hosts, self._token = {*_LOOPBACK_HOSTS, host.encode()}, token and f"Bearer {token}".encode()
         self._held_bytes, registry = 0, CollectorRegistry()
         ProcessCollector(registry=registry)
-        self._texts = Counter("convlet_texts", "Texts that were labelled", registry=registry)
+        self._texts = Counter("convlet_texts", "Texts that were received", registry=registry)
+        self._empty = Counter("convlet_empty_texts", "Texts that were empty, and got no label", registry=registry)
         self._seconds = Histogram(
             "convlet_predict_seconds", "Time of each answered /predict", buckets=_SECONDS, registry=registry
         )
@@ -112,10 +113,12 @@ class App:
                 400, f'The body is not valid JSON ({getattr(error, "msg", "too deep")}). Send {{"texts": [...]}}.'
             )
         try:
-            answer, texts = self._responder(request)
+            answer, texts, empty = self._responder(request)
         except ConvletError as error:
             return _refusal(413 if isinstance(error, TooLarge) else 422, str(error))
         self._texts.inc(texts)
+        if empty:
+            self._empty.inc(empty)
         return 200, answer
 
     async def _predict(self, headers: dict[bytes, bytes], receive: Any) -> Reply | None:

@@ -102,15 +102,16 @@ class Responder:
                 raise DataError(f"{name[:40]!r} is no option, or has the wrong type. The options are: {allowed}.")
         return list(map(_mention, texts)) if self._model.inputs.kind == "relation" else texts
 
-    def __call__(self, request: Any) -> tuple[bytes, int]:
-        """The answer, and the number of texts."""
+    def __call__(self, request: Any) -> tuple[bytes, int, int]:
+        """The answer, the number of texts, and the number of those that are empty and so get no label."""
         rows, is_single = self._checked(request), isinstance(self._model.task, SingleLabel)
         scores = self._model.scores(rows, self._n_jobs)
-        if len(request) == 1 and is_single:
+        empty = self._model.empty_rows(scores).tolist()
+        if len(request) == 1 and is_single and not empty:
             places, shares = self._usual.ranks(rows, scores)[0]
             steps = (shares * 10_000 + 0.5).astype(int).tolist()
             parts = map(add, map(self._starts.__getitem__, places.tolist()), map(self._ends.__getitem__, steps))
-            return b'{"predictions":[%s]}' % b",".join(parts), len(rows)
+            return b'{"predictions":[%s]}' % b",".join(parts), len(rows), 0
 
         options = self._defaults | request
         top = 1 if options.get("top") is None else min(options["top"], MAX_TOP)
@@ -128,4 +129,6 @@ class Responder:
                 answers, explain(self._model, rows, n_jobs=self._n_jobs).to_json(_SHOWN_PHRASES), strict=True
             ):
                 answer["explanation"] = own
-        return json.dumps({"predictions": answers}, separators=(",", ":")).encode(), len(rows)
+        for row in empty:
+            answers[row] |= {"label": None, "confidence": None} | ({"top": []} if top != 1 else {})
+        return json.dumps({"predictions": answers}, separators=(",", ":")).encode(), len(rows), len(empty)

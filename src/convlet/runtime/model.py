@@ -81,6 +81,7 @@ class Model:
         self._embedder = Runner(self.reader, sentence, network.is_fused)
         scores = network.classify(ops, sentence)  # type: ignore[arg-type]
         self._scorer = Runner(self.reader, scores, network.is_fused, self.ngrams, empty_scores)
+        self._empty_scores = empty_scores.astype(np.float32)
         self._attention = _with_attention(ops) if recipe.bags == "attention" else None
 
     @staticmethod
@@ -130,6 +131,11 @@ class Model:
     def scores(self, texts: Any, n_jobs: int | None = None) -> np.ndarray:
         """Logits, shape (texts, classes)."""
         return self._answer(texts, np.ndarray.copy, n_jobs)
+
+    def empty_rows(self, scores: np.ndarray) -> np.ndarray:
+        """The indices of the rows that had a text with no tokens. They alone get exactly the scores of the prior."""
+        rows = (scores[:, 0] == self._empty_scores[0]).nonzero()[0]
+        return rows[(scores[rows] == self._empty_scores).all(axis=1)] if len(rows) else rows
 
     def own_scores(self, texts: list[str], n_jobs: int | None = None) -> np.ndarray:
         """For texts as `inputs.texts_of` gives them. A mention's are its own, and not its bag's."""

@@ -4,13 +4,16 @@ import errno
 import gzip
 import os
 import shutil
+import sys
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from convlet.errors import DataError, SettingError
+
+_DRAFT = ".convlet-{}.part"
 
 
 @contextmanager
@@ -33,8 +36,49 @@ def check_writable(path: Path) -> None:
         raise SettingError(f"Cannot write {path}: it is a folder. Give a file name.")
     if not path.parent.is_dir():
         raise SettingError(f"Cannot write {path}: the folder {path.parent} does not exist. Create it first.")
-    if not os.access(path if path.exists() else path.parent, os.W_OK):
+    if path.exists() and not os.access(path, os.W_OK):
         raise SettingError(f"Cannot write {path}: permission denied. Choose another place.")
+    # A file is replaced by a new one beside it, which takes a writable folder.
+    if not _is_device(path) and not os.access(folder := path.resolve().parent, os.W_OK | os.X_OK):
+        raise SettingError(f"Cannot write {path}: permission denied in the folder {folder}. Choose another place.")
+
+
+def _is_device(path: Path) -> bool:
+    """Whether the path is a device or a pipe, which is written to and never replaced."""
+    return path.exists() and not path.is_file()
+
+
+def _lock(stream: BinaryIO, wait: bool) -> None:
+    """The lock ends with the process, however that ends. Windows needs none, as it does not delete an open file."""
+    if sys.platform != "win32":
+        import fcntl
+
+        fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB * (not wait))
+
+
+def _clear_stale_drafts(folder: Path) -> None:
+    """Delete those of processes that were killed while they wrote."""
+    for draft in folder.glob(_DRAFT.format("*")):
+        with suppress(OSError), ExitStack() as stack:
+            if sys.platform != "win32" and draft.is_file():
+                _lock(stack.enter_context(draft.open("r+b")), wait=False)
+            draft.unlink()
+
+
+@contextmanager
+def _draft_in(folder: Path) -> Iterator[tuple[Path, BinaryIO]]:
+    """A new, locked file, which is deleted afterwards unless it was renamed."""
+    while True:
+        draft = folder / _DRAFT.format(os.urandom(6).hex())
+        try:
+            with draft.open("xb") as stream:
+                with suppress(OSError):  # Where a file system has no locks, no draft is taken for stale either.
+                    _lock(stream, wait=True)
+                if draft.exists():  # Another process may have cleared it before it was locked.
+                    yield draft, stream
+                    return
+        finally:
+            draft.unlink(missing_ok=True)
 
 
 @contextmanager
@@ -44,24 +88,24 @@ def replacing(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
     A `durable` one is on the disk by then, so that neither a late "disk full" nor a power cut loses both files.
     """
     check_writable(path)
-    if path.exists() and not path.is_file():  # A device or a pipe is written to, never replaced.
+    if _is_device(path):
         with path.open("wb") as stream:
             yield stream
         return
     name, path = path, path.resolve()
-    draft = path.with_name(f".convlet-{os.urandom(6).hex()}.part")
+    _clear_stale_drafts(path.parent)
     try:
-        with draft.open("xb") as stream:
+        with _draft_in(path.parent) as (draft, stream):
             if path.exists():
                 shutil.copymode(path, draft)
             yield stream
+            stream.flush()
             if durable:
-                stream.flush()
                 os.fsync(stream.fileno())
-        draft.replace(path)
+            if sys.platform == "win32":  # It does not rename an open file. Elsewhere, closing would end the lock.
+                stream.close()
+            draft.replace(path)
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise OSError(error.errno, f"Cannot write {name}: {error.strerror}. Free some space.") from None
         raise
-    finally:
-        draft.unlink(missing_ok=True)

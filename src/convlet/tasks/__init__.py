@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from convlet.tasks.base import Targets, Task
-from convlet.tasks.labels import LABEL_LISTS, read_labels
+from convlet.tasks.label_structure import LABEL_LISTS
+from convlet.tasks.labels import read_labels
 from convlet.tasks.multi_label import MultiLabel
 from convlet.tasks.regression import Regression
 from convlet.tasks.single_label import SingleLabel
@@ -15,7 +16,7 @@ __all__ = ["MultiLabel", "Regression", "SingleLabel", "Targets", "Task", "encode
 
 def encode_labels(labels: Any, texts: int) -> tuple[Task, Targets]:
     """Tell the task from the form of the labels."""
-    rows = read_labels(labels, texts)
+    rows = read_labels(labels, texts, multi_hot=True)
     if isinstance(rows, np.ndarray):
         return MultiLabel.encode_matrix(rows)
     if isinstance(rows[0], LABEL_LISTS):

@@ -11,20 +11,28 @@ import numpy as np
 
 from convlet.errors import DataError
 from convlet.support.arrays import require
+from convlet.tasks.label_structure import LABEL_LISTS, LabelFault, multi_hot_matrix, without_objects
 from convlet.text.strings import as_list
 
 MAX_CLASSES = 100_000
-LABEL_LISTS = (list, tuple, set, frozenset, np.ndarray)
 _DECIMAL = re.compile(r"[-+]?\d{1,15}(\.\d*)?")
 
 
-def read_labels(labels: Any, texts: int) -> list[Any] | np.ndarray:
-    """Users' labels as a list with an item per text or, if they are a table, as a matrix."""
+def read_labels(labels: Any, texts: int, multi_hot: bool = False) -> list[Any] | np.ndarray:
+    """Users' labels as a list with an item per text or, if they are a table, as a matrix.
+
+    With `multi_hot`, lists that have a 0 or a 1 for each class are such a table.
+    """
     shape: tuple[int, ...] = getattr(labels, "shape", ())
     if len(shape) == 2 and shape[1] > 1:
         rows = labels.toarray() if hasattr(labels, "toarray") else np.asarray(labels)
     else:
-        rows = as_list(labels, "labels")
+        try:
+            rows = without_objects(as_list(labels, "labels"))
+            matrix = multi_hot_matrix(rows) if multi_hot else None
+        except LabelFault as fault:
+            raise DataError(f"The label at position {fault.position} {fault}.") from None
+        rows = rows if matrix is None else matrix
     if len(rows) != texts:
         raise DataError(f"There are {texts:,} texts but {len(rows):,} labels. Give one label for each text.")
     if not texts:

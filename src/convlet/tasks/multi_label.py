@@ -8,7 +8,8 @@ import numpy as np
 from convlet.errors import DataError
 from convlet.support.arrays import require
 from convlet.tasks.base import Targets, Task
-from convlet.tasks.labels import LABEL_LISTS, classes_from_json, classes_to_json, number_labels, read_labels
+from convlet.tasks.label_structure import LABEL_LISTS
+from convlet.tasks.labels import classes_from_json, classes_to_json, number_labels, read_labels
 
 
 @dataclass(eq=False)
@@ -74,7 +75,7 @@ class MultiLabel(Task):
         return Targets.of_pairs(rows, places, len(scores)).lists(self.classes)
 
     def lists_of(self, labels: Any, texts: int) -> list[list[Any]]:
-        rows = read_labels(labels, texts)
+        rows = read_labels(labels, texts, multi_hot=self.as_matrix)
         if not isinstance(rows, np.ndarray):
             return [list(row) if isinstance(row, LABEL_LISTS) else [row] for row in rows]
         if rows.shape[1] != len(self.classes):

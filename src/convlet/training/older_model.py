@@ -13,7 +13,8 @@ from convlet.networks.recipe import TRAINING_SETTINGS
 from convlet.runtime import Model
 from convlet.support.arrays import Arrays
 from convlet.tasks import MultiLabel, Regression, SingleLabel, Targets, Task, encode_labels
-from convlet.tasks.labels import LABEL_LISTS, read_labels
+from convlet.tasks.label_structure import LABEL_LISTS
+from convlet.tasks.labels import read_labels
 from convlet.text.corpus import Corpus
 from convlet.text.inputs import Kind
 
@@ -39,7 +40,8 @@ def inherited_settings(older: Model, model: str, kind: Kind, asked: Mapping[str,
 
 def encode_with_older(older: Task, labels: Any, count: int) -> tuple[Task, Targets]:
     """The task has the older classes too."""
-    rows, known = read_labels(labels, count), older.classes.tolist()
+    rows = read_labels(labels, count, multi_hot=isinstance(older, MultiLabel) and older.as_matrix)
+    known = older.classes.tolist()
     if isinstance(older, Regression):
         task, targets = Regression.encode([*rows, *known], count + len(known))
         return task, targets.select(np.arange(count))

@@ -1,0 +1,87 @@
+"""What the cells of a column look like: numbers, identifiers, categories or prose."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable
+from functools import cached_property
+from statistics import median
+from typing import Any
+
+from convlet.data.table import spelled
+
+_PLACEHOLDERS = {"-", "--", "?", "??", "na", "n/a", "#n/a", "nan", "none", "null", "nil", "\\n", "tbd", "todo"}
+_PLACEHOLDERS |= {"unknown", "missing", "unlabeled", "unlabelled"}
+_NUMERIC = re.compile(r"[-+$€£¥(]*\d[-+\d\s.,:/%$€£¥()eETZ]*(?:[AP]M|UTC)?")
+_IDEOGRAPHS = re.compile("[\u3040-\u30ff\u3400-\u9fff]")
+_UNSPACED_LETTERS = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]")  # Thai, Lao, Burmese and Khmer.
+_WORD = re.compile(r"[^\W\d_]\S*")
+_MEASURED_CHARACTERS = 200
+_MEASURED_CELLS = 200
+
+
+def mostly(tests: Iterable[bool]) -> bool:
+    """Whether more than nine in ten hold."""
+    counts = Counter(tests)
+    return counts[True] > 9 * counts[False]
+
+
+def is_placeholder(cell: str) -> bool:
+    """Whether the cell is one of the usual ways to write that a value is missing."""
+    return cell.casefold() in _PLACEHOLDERS
+
+
+def is_numeric(cell: str) -> bool:
+    """Whether the cell is a number, an amount, a date or a time."""
+    return _NUMERIC.fullmatch(cell) is not None
+
+
+def word_count(text: str) -> float:
+    """The words at the start of the text. In a script without spaces they are estimated from its characters."""
+    text, ideographs = _IDEOGRAPHS.subn(" ", text[:_MEASURED_CHARACTERS])
+    text, letters = _UNSPACED_LETTERS.subn(" ", text)
+    return len(_WORD.findall(text)) + ideographs / 2 + letters / 5
+
+
+class Column:
+    """A sample of one column. `cells` has those that are not blank, as text."""
+
+    def __init__(self, cells: Iterable[Any]) -> None:
+        self.cells = [text for cell in cells if (text := spelled(cell).strip())]
+
+    @cached_property
+    def counts(self) -> Counter[str]:
+        return Counter(self.cells)
+
+    @cached_property
+    def singletons(self) -> int:
+        """The number of values that occur once."""
+        return sum(count == 1 for count in self.counts.values())
+
+    @property
+    def repeats(self) -> bool:
+        """Whether the values come back often enough to be labels."""
+        return 0 < len(self.counts) <= len(self.cells) / 2
+
+    @cached_property
+    def word_counts(self) -> list[float]:
+        return list(map(word_count, self.cells[:: 1 + len(self.cells) // _MEASURED_CELLS]))
+
+    @property
+    def is_prose(self) -> bool:
+        return bool(self.cells) and median(self.word_counts) >= 3 and not mostly(c[0] in "[{" for c in self.cells)
+
+    @property
+    def is_numeric(self) -> bool:
+        return mostly(is_numeric(cell) for cell in self.cells if not is_placeholder(cell))
+
+    @property
+    def holds_ids(self) -> bool:
+        """Whether the cells are codes such as T-1042."""
+        return not self.repeats and mostly(" " not in cell and has_digit(cell) for cell in self.cells)
+
+    def are_classes(self, classes: Collection[str]) -> bool:
+        return sum(cell in classes for cell in self.cells) > 0.8 * len(self.cells)
+
+
+def has_digit(cell: str) -> bool:
+    return re.search(r"\d", cell) is not None

@@ -1,0 +1,89 @@
+"""Excel and OpenDocument workbooks: each cell as the spreadsheet shows it, from the one sheet that holds the data."""
+
+import zipfile
+import zlib
+from collections.abc import Callable
+from itertools import islice
+from xml.parsers.expat import ExpatError
+
+from convlet.data.contents import Column
+from convlet.data.grid import table_of_grid
+from convlet.data.header import TITLE_ROWS
+from convlet.data.names import TEXT_NAMES, plain
+from convlet.data.source import MAX_EXPANSION, Source
+from convlet.data.spreadsheets.ods import ods_sheets
+from convlet.data.spreadsheets.sheet import Sheet
+from convlet.data.spreadsheets.xls import xls_sheets
+from convlet.data.spreadsheets.xlsx import xlsx_sheets
+from convlet.data.table import Table, Wanted, blocks_of, spelled
+from convlet.errors import DataError
+from convlet.support.messages import first_few
+
+OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
+_OTHER_DOCUMENTS = {
+    "word/document.xml": "a Word document",
+    "ppt/presentation.xml": "a PowerPoint presentation",
+    "xl/workbook.bin": "a binary workbook (xlsb)",
+}
+_DAMAGE = ValueError, LookupError, ExpatError, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError
+_SAMPLED_ROWS = 100
+
+
+def _sheets(source: Source, is_wanted: Callable[[str, bool], bool]) -> list[Sheet]:
+    too_large = DataError(f"{source.name} unpacks to over {MAX_EXPANSION} times its size. Save the sheet as CSV.")
+    with source.open() as stream:
+        if source.start(len(OLD_WORKBOOK)) == OLD_WORKBOOK:
+            data = b"".join(islice(iter(lambda: stream.read(2**20), b""), 2 + source.most_unpacked // 2**20))
+            if len(data) > source.most_unpacked:
+                raise too_large
+            return xls_sheets(source, data, is_wanted)
+        with zipfile.ZipFile(stream) as archive:
+            parts = archive.namelist()
+            if kind := next((kind for part, kind in _OTHER_DOCUMENTS.items() if part in parts), None):
+                raise DataError(f"{source.name} is {kind}, which convlet does not read. Save its rows as xlsx or CSV.")
+            if sum(entry.file_size for entry in archive.filelist) > source.most_unpacked:
+                raise too_large
+            return (xlsx_sheets if "[Content_Types].xml" in parts else ods_sheets)(source, archive, is_wanted)
+
+
+def _holds_data(sheet: Sheet, wanted: Wanted) -> bool:
+    """Whether the sheet has a column of texts, by its name or by being prose beside other columns. Notes have not."""
+    rows, names = [cells for _, cells in islice(sheet.rows(), _SAMPLED_ROWS)], set().union(*TEXT_NAMES)
+    names.update(plain(name) for name in wanted.texts if not name.isdecimal())
+    if any(plain(spelled(cell)[:100]) in names for cells in rows[:-1][:TITLE_ROWS] for cell in cells):
+        return True
+    columns = [column for cells in zip(*rows, strict=True) if len((column := Column(cells)).cells) > 1]
+    return len(columns) > 1 and any(column.is_prose for column in columns)
+
+
+def read_workbook(source: Source, wanted: Wanted) -> Table:
+    names = []
+
+    def is_wanted(name: str, is_visible: bool) -> bool:
+        names.append(name)
+        return plain(name) == plain(wanted.sheet) if wanted.sheet else is_visible
+
+    try:
+        sheets = [sheet for sheet in _sheets(source, is_wanted) if sheet.height]
+    except DataError:
+        raise
+    except _DAMAGE as error:
+        raise DataError(
+            f"Cannot read the workbook {source.name} ({error}). Save it again without any password, or as CSV."
+        ) from None
+    if not sheets and not wanted.sheet:
+        raise DataError(f"{source.name} is empty. Give a file with at least one text.")
+    chosen = [sheet for sheet in sheets if sheet.name == wanted.sheet or len(sheets) == 1]
+    chosen = chosen or [sheet for sheet in sheets if _holds_data(sheet, wanted)] or sheets
+    if len(chosen) != 1:
+        fault = "it is not clear which sheet to read" if chosen else f"no sheet {wanted.sheet!r} has any rows"
+        listed = first_few([sheet.name for sheet in chosen] or names, 50)
+        raise DataError(f"{source.name}: {fault}. Choose with --sheet NAME. The sheets: {listed}.")
+    [sheet] = chosen
+    table = table_of_grid(
+        source.name, f"the sheet {sheet.name!r} of a workbook", blocks_of(sheet.rows()), wanted, "row"
+    )
+    table.typed_labels = False
+    if others := [other.name for other in sheets if other is not sheet]:
+        table.notes.append(f"Sheets left out: {first_few(others)}.")
+    return table

@@ -1,0 +1,111 @@
+"""Which row is the header."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+from conftest import delimited, table, tickets
+from containers import put, workbook
+from hypothesis import given
+from hypothesis import strategies as st
+
+from convlet import DataError
+from convlet.data.formats import read_table
+from convlet.data.table import Trained, Wanted
+
+ROWS = [list(row) for row in zip(*tickets("train"), strict=True)]
+NUMBERED = [[f"T{at}", *row] for at, row in enumerate(ROWS)]
+DATED = [[f"2024-03-{at % 28 + 1:02} 10:00", *row] for at, row in enumerate(ROWS)]
+TEXTS = [row[:1] for row in ROWS]
+MODELS = [None, Trained({"text", "id", "label"}), Trained(texts=["review"], labels=["closing"])]
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    path = tmp_path_factory.mktemp("data") / "a.csv"
+
+    def read_(grid, form=delimited, **wanted):
+        found = read_table(put(path, form(grid)), None, None, Wanted(False, **wanted))[1]
+        return found.columns if found.has_header else None, [cells for _, cells in found.rows]
+
+    return read_
+
+
+@pytest.mark.parametrize("trained", MODELS)
+@pytest.mark.parametrize(
+    ("titles", "header", "rows"),
+    [
+        ([], ["id", "text", "label"], NUMBERED),
+        ([], ["text", "label"], [[text, label.replace("billing", "label")] for text, label in ROWS]),
+        ([], ["Meinung", "Urteil"], ROWS),
+        ([], ["Vorgang", "Was ist passiert?", "Gruppe"], NUMBERED),
+        ([], ["Timestamp", "What went wrong with your order?", "Which team should see this?"], DATED),
+        ([], ["客户留言", "处理部门"], ROWS),
+        ([], ["0", "1"], ROWS),
+        ([], ["", "utt"], [[str(at), text] for at, (text, _) in enumerate(ROWS)]),
+        ([], ["Customer_Feedback"], TEXTS),
+        ([["Umfrage 2024", ""], ["", ""]], ["Meinung", "Urteil"], ROWS),
+        ([["Report", "Tickets"], ["Date", "2024-03-01"]], ["text", "label"], ROWS),
+        ([["Prepared by", "Support", ""]], ["Ref", "Verbatim", "Gruppe"], NUMBERED),
+        ([], None, ROWS),
+        ([], None, TEXTS),
+        ([], None, [["How do I close my account?", "closing"], *ROWS]),
+        ([], None, [["What a great exchange rate", "review"], *ROWS]),
+        ([], None, [["thanks", "billing"], *ROWS]),
+        ([], None, [["Is anybody there at all", "NA"], *([text, "1"] for text, _ in ROWS)]),
+    ],
+    ids=lambda value: ascii(value)[:30],
+)
+def test_the_header_is_the_same_whichever_model_is_loaded(read, titles, header, rows, trained):
+    assert read([*titles, *[header] * bool(header), *rows], trained=trained) == (header, rows)
+
+
+@given(
+    st.integers(0, 19),
+    st.sampled_from(["review", "question", "text", "label", "title", "id"]),
+    st.sampled_from([None, ["ticket", "details", "type"], ["Vorgang", "Anliegen", "Art"]]),
+    st.integers(1, 2),
+)
+def test_a_familiar_word_in_a_row_of_data_does_not_make_it_the_header(read, row, word, header, column):
+    rows = [list(cells) for cells in NUMBERED]
+    rows[row][column] = word
+    assert read([*[header] * bool(header), *rows]) == (header, rows)
+
+
+def test_a_familiar_word_among_texts_is_a_text(read):
+    rows = [*TEXTS[:3], ["review"], *TEXTS[3:]]
+    assert read(rows) == (None, rows)
+
+
+@pytest.mark.parametrize(
+    ("grid", "header"),
+    [
+        ([["Beschwerde"], *TEXTS], 1),
+        ([["What went wrong with it?", "Which team should see it?"], *ROWS], 1),
+        ([*ROWS[:3], ["text", "label"], *ROWS[3:]], 4),
+        ([["Survey 2024"], [], ["text"], *TEXTS], 3),
+    ],
+    ids=range(4),
+)
+def test_where_it_is_not_clear_each_suggested_flag_gives_its_reading(convlet, ticket_model, grid, header):
+    status, out, messages = convlet("predict", ticket_model, put(Path("a.csv"), delimited(grid)))
+    flags = re.findall(r"--header \w+", messages)
+    assert (status, out, flags) == (2, "", [f"--header {header}", "--header none"])
+    named, unnamed = (table(convlet("predict", ticket_model, "a.csv", *shlex.split(flag))[1]) for flag in flags)
+    assert [row[:-2] for row in named] == grid[header - 1 :]
+    assert [row[:-2] for row in unnamed[1:]] == [row or [""] for row in grid]
+
+
+def test_a_name_that_the_user_gave_settles_an_unclear_header(read):
+    for wanted in {"texts": ["beschwerde"]}, {"trained": Trained(texts=["Beschwerde"])}:
+        assert read([["Beschwerde"], *TEXTS], **wanted) == (["Beschwerde"], TEXTS)
+
+
+def test_a_sheets_header_is_numbered_by_its_row(read):
+    def sheet(grid):
+        return workbook(A=grid)
+
+    assert read([[], ["Beschwerde"], *TEXTS], sheet, header=2) == (["Beschwerde"], TEXTS)
+    with pytest.raises(DataError, match="row 1 is blank"):
+        read([[], ["Beschwerde"], *TEXTS], sheet, header=1)
