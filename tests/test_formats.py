@@ -139,6 +139,13 @@ def test_faults_are_named(tmp_path, name, content, message):
         read(put(tmp_path / name, content))
 
 
+def test_a_json_document_on_one_line_may_be_longer_than_a_row(tmp_path, monkeypatch):
+    monkeypatch.setattr("convlet.data.source.BLOCK_CHARACTERS", 100)
+    monkeypatch.setattr("convlet.data.source.MAX_ROW_LENGTH", 1000)
+    for name in "list.json", "export.json":
+        assert read(put(tmp_path / name, FORMS[name])) == ROWS
+
+
 def test_a_class_may_be_called_train(tmp_path):
     path = put(tmp_path / "a", {"train.txt": "late", "bus.txt": "full", "bus_stop.txt": "wet"})
     assert read(path) == [("full", "bus"), ("wet", "bus_stop"), ("late", "train")]

@@ -32,9 +32,9 @@ def zip_that_claims_3_gb(name):
     return bytes(data)
 
 
-def tar_that_claims_3_gb():
+def tar_that_claims_3_gb(kind=tarfile.REGTYPE):
     entry = tarfile.TarInfo("a/1.txt")
-    entry.size = 3_000_000_000
+    entry.size, entry.type = 3_000_000_000, kind
     return bomb(entry.tobuf(), b"\0")
 
 
@@ -77,6 +77,8 @@ CASES = {
     "big.zip": (lambda: zip_that_claims_3_gb("a.txt"), "unpacks to over 2,000,000,000 bytes"),
     "big.xlsx": (lambda: zip_that_claims_3_gb("[Content_Types].xml"), "unpacks to over"),
     "big.tar.gz": (tar_that_claims_3_gb, "unpacks to over"),
+    "name.tar.gz": (lambda: tar_that_claims_3_gb(tarfile.GNUTYPE_LONGNAME), "a header is over"),
+    "lists.jsonl": (lambda: '{"text": "a", "label": [' + "[]," * 6_000_000 + "[]]}", "over 1,000,000 brackets"),
     "packed.xlsx": (lambda: sheet("<row/>" * 10_000_000), "unpacks to over 100 times its size"),
     "wide.xlsx": (lambda: sheet('<row><c><v>1</v></c><c r="XFD1"><v>1</v></c></row>' * 5000), "reaches column 16,384"),
     "repeats.ods": (lambda: repeating_ods(1_000_000, 16_000), "has over 32,000,000 cells"),
@@ -121,6 +123,7 @@ SMALL_FILES = {
         lambda: sheet('<row><c t="s"><v>0</v></c></row>' * 4000, f"<si><t>{' ' * 500_000}a</t></si>"),
         4000,
     ),
+    "nested.parquet": (lambda: repeating_parquet(pa.StructArray.from_arrays([one_long_text(4000)], ["a"])), 4000),
     "dictionary.parquet": (lambda: repeating_parquet(one_long_text(4000)), 4000),
 }
 

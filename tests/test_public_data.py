@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from conftest import SMALL
 
 from convlet import TextClassifier
 from convlet.data.examples import DataFile
@@ -93,6 +94,36 @@ def test_every_network_learns_from_3000_questions_with_its_defaults(public_data,
     questions = DataFile(public_data / "trec/TREC.train.all", Wanted(labelled=True)).examples(keep_empty_texts=True)
     model = TextClassifier(name, random_state=0).fit(questions.texts[:3000], questions.labels[:3000])
     assert model.score(questions.texts[3000:], questions.labels[3000:]) > 0.75
+
+
+# Where a folder has two readings, the message names the choices, and these are among them.
+CHOICES = {
+    "gids": (["dev.tsv"], "test.tsv.gz"),
+    "github_issues": (["", "--text", "body"], ""),
+    "semeval2010": ([""], "TEST_FILE_FULL.TXT"),
+    "sick": (["", "--label", "entailment_judgment"], ""),
+    "sst2": (["stsa.binary.train"], ""),
+    "trec": (["TREC.train.all"], "TREC.test.all"),
+    "opennre_people_text": ([""], "val_small.jsonl"),
+}
+FOLDERS = (
+    "ag_news banking77 bbc chnsenticorp_htl cr deepke_sample goemotions hwu64 mpqa mr mrpc nyt10_subset "
+    "opennre_people_relation opennre_semeval r8 sanwen sib200 sst1 sst_trees subj thucnews waimai_10k"
+)
+
+
+@pytest.mark.parametrize("name", [*FOLDERS.split(), *CHOICES])
+def test_the_main_job_runs_on_every_folder(convlet, public_data, name):
+    (train, *options), test = CHOICES.get(name, ([""], ""))
+    train, test = public_data / name / train, public_data / name / test
+    status, _, messages = convlet("train", train, *options, "-o", "m", *SMALL, "--set", "epochs=1")
+    assert status == 0, messages
+    status, out, messages = convlet("evaluate", "m", test, "--json")
+    assert status == 0, messages
+    figures = json.loads(out)
+    assert sum(figures["unseen_labels"].values()) < figures["rows"] / 20
+    assert convlet("predict", "m", test, "-o", "out.jsonl")[0] == 0
+    assert figures["rows"] <= Path("out.jsonl").read_bytes().count(b"\n") <= 1.01 * figures["rows"]
 
 
 def test_banking77(convlet, public_data):

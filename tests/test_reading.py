@@ -137,6 +137,7 @@ def test_the_encoding_can_be_named_and_a_wrong_one_names_the_line(opened):
         ("a.tsv", "good\tpos\nbad\tneg", [("good", "pos"), ("bad", "neg")]),
         ("a.tsv", "is it on?\tquestion\nit is on\tanswer\nwhy is it?\tquestion", [("is it on?", "question")]),
         ("a.csv", 'text,label\na 5" screen,pos', [('a 5" screen', "pos")]),
+        ("a.csv", "text,label\n+aNA,pos", [("+aNA", "pos")]),
         ("a.csv", 'text,label\n"two\nlines",pos', [("two\nlines", "pos")]),
         ("a.csv", "text,label\na\0b\x85c,NA\n", [("a\0b\x85c", "NA")]),
         ("a.csv", f"text,label\n{'a' * 200_000},007\n", [("a" * 200_000, "007")]),

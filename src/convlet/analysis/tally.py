@@ -80,7 +80,8 @@ class Tally:
             return right[which], [(*pair, count) for pair, count in zip(pairs, counts.tolist(), strict=True)]
 
         decided, empty = answerer.decisions(rows, scores), self._model.empty_rows(scores)
-        self.empty_rows, is_answered = self.empty_rows + len(empty), ~np.isin(decided[0], empty)
+        self.empty_rows += len(empty)
+        is_answered = ~np.isin(decided[0], empty) if len(empty) else slice(None)
         owners, places, confidences, passed = (column[is_answered] for column in decided)
         right, pairs = judged(owners, places)
         if isinstance(task, MultiLabel):

@@ -20,6 +20,7 @@ from convlet.errors import ConvletError, DataError
 MAX_UNPACKED_BYTES = 2_000_000_000
 MAX_MEMBERS = 500_000
 _LITTER = {"__macosx", "thumbs.db", "desktop.ini", "_success", "icon\r"}
+_MAX_TAR_HEADER = 10_000_000
 _UTF8_NAME = 0x800
 _DAMAGE = (
     zipfile.BadZipFile,
@@ -82,7 +83,8 @@ def _check_size(source: Source, sizes: Iterable[int]) -> None:
 
 
 @contextmanager
-def _opened(source: Source) -> Iterator[IO[bytes]]:
+def opened(source: Source) -> Iterator[IO[bytes]]:
+    """The archive's bytes. What a damaged one raises in the block becomes a `DataError`."""
     try:
         with source.open() as stream:
             yield stream
@@ -117,7 +119,7 @@ def _zip_entries(archive: zipfile.ZipFile, encoding: str | None) -> Iterator[tup
 
 def members_of_zip(source: Source) -> list[Member] | None:
     """None, if it is a workbook."""
-    with _opened(source) as stream, zipfile.ZipFile(stream) as archive:
+    with opened(source) as stream, zipfile.ZipFile(stream) as archive:
         _check_size(source, (entry.file_size for entry in archive.filelist))
         if any(entry.flag_bits & 1 for entry in archive.filelist):
             raise DataError(f"{source.name} is protected by a password. Unpack it, and give the folder.")
@@ -126,8 +128,19 @@ def members_of_zip(source: Source) -> list[Member] | None:
         return None
 
 
+class _TarEntry(tarfile.TarInfo):
+    """tarfile reads a long name or an extended header whole, whatever size it claims."""
+
+    @classmethod
+    def frombuf(cls, *arguments: Any) -> Any:
+        entry = super().frombuf(*arguments)
+        if entry.type in b"LKxXg" and entry.size > _MAX_TAR_HEADER:
+            raise ValueError(f"a header is over {_MAX_TAR_HEADER:,} bytes")
+        return entry
+
+
 def members_of_tar(source: Source) -> list[Member]:
-    with _opened(source) as stream, tarfile.open(fileobj=stream) as archive:
+    with opened(source) as stream, tarfile.open(fileobj=stream, tarinfo=_TarEntry) as archive:
         _check_size(source, (entry.size for entry in archive))
         files = (entry for entry in archive if entry.isfile() or entry.islnk())
         members = _unpacked(source, ((entry.name, partial(archive.extractfile, entry)) for entry in files))

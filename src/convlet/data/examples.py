@@ -3,7 +3,6 @@
 from array import array
 from collections.abc import Iterable, Iterator, MutableSequence, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import chain, compress
 from operator import not_
 from pathlib import Path
@@ -39,6 +38,12 @@ class Examples:
     rejected: list[int] = field(default_factory=list)  # Those whose label an annotator did not accept.
     separator: str | None = None  # Between the labels in a cell.
     padded: dict[str, int] = field(default_factory=dict)  # Each label that had spaces round it, and its first line.
+
+
+class _Rejected(NamedTuple):
+    """A label that an annotator said is not the row's."""
+
+    label: Any
 
 
 def _has_two_texts(pair: tuple[str, str]) -> bool:
@@ -130,14 +135,6 @@ class DataFile:
                 raise self._fault(line, f"the column {name!r} is not 0 or 1. Mend it, or name one column with --label")
         return [name for name, cell in own if label_cells.tick(cell)]
 
-    @cached_property
-    def _judges_one_label(self) -> bool:
-        """Whether the annotator said yes or no to one label throughout, so that a rejected row is known to lack it."""
-        if trained := self._wanted.trained:
-            return trained.several_labels and len(trained.classes) == 1
-        cells = [cells[self.label_columns[0]] for cells in self.table.sample]
-        return set(map(type, cells)) == {str} and len(set(cells)) == 1
-
     def _part_of(self, block: Block, keep_empty_texts: bool) -> Examples:
         """Spaces round a label are not part of it."""
         (columns, rows), skipped, rejected = self._batch_of(block), [], []
@@ -150,9 +147,8 @@ class DataFile:
                 kept[row] = False
                 skipped.append(block.numbers[row])
         for row, cell in enumerate(columns[self._verdicts] if self._verdicts is not None else ()):
-            verdict = spelled(cell).strip().lower()
-            if self._judges_one_label and verdict in ("accept", "reject"):
-                labels[row] = [labels[row]] * (verdict == "accept")
+            if (verdict := spelled(cell).strip().lower()) == "reject":
+                labels[row] = _Rejected(labels[row])
             elif verdict != "accept" and kept[row]:
                 kept[row] = False
                 rejected.append(block.numbers[row])
@@ -200,12 +196,27 @@ class DataFile:
             raise self._nothing_found()
         return found
 
+    def _apply_verdicts(self, found: Examples) -> None:
+        """A rejected row says nothing of the other labels. But if there is only one, the row is known to have none."""
+        is_rejected = [type(label) is _Rejected for label in found.labels]
+        labels = [label.label if type(label) is _Rejected else label for label in found.labels]
+        trained = self._wanted.trained
+        classes = trained.classes if trained else set(map(spelled, labels))
+        if len(classes) == 1 and set(map(type, labels)) == {str}:
+            found.labels = [[] if rejected else [label] for label, rejected in zip(labels, is_rejected, strict=True)]
+        else:
+            found.rejected = sorted([*found.rejected, *compress(found.lines, is_rejected)])
+            found.labels = [None if rejected else label for label, rejected in zip(labels, is_rejected, strict=True)]
+
     def _settled(self, found: Examples) -> Examples:
         """Give the labels one type, and drop the rows without any."""
+        if self._verdicts is not None:
+            self._apply_verdicts(found)
         found.labels, kept = self._labels.read(found.labels, found.lines)
         found.separator = self._labels.separator
         if kept is not None:
-            found.skipped = sorted({*found.skipped, *compress(found.lines, map(not_, kept))} - self._labels.slips)
+            dropped = set(compress(found.lines, map(not_, kept))).difference(found.rejected, self._labels.slips)
+            found.skipped = sorted([*found.skipped, *dropped])
             found.texts, found.lines = stored(compress(found.texts, kept)), array("q", compress(found.lines, kept))
         return found
 

@@ -27,7 +27,7 @@ _BY_SUFFIX = {
     **{f".{name.lower()}": name for name in ("ARFF", "XML", "SQL", "TOML", "INI")},
 }
 _BY_LINES = {
-    "Rasa's YAML": r"(?m)^nlu:\s*\n *- intent:",
+    "Rasa's YAML": r"\A(?:(?:#|---|version: ).*\n)*nlu:\s*\n",
     "Weka's ARFF": r"\A(?:%.*\n)*@(?i:relation)\s.*\n(?:%.*\n)*@(?i:attribute)\s",
     "HTML": r"\A\s*<(?i:!doctype html|html|table)[\s>]",
     "XML": r"\A\s*(?:<\?xml\s|<[\w:-]+(?: [^<>\n]*)?>\s*\n\s*<\w)",
@@ -39,13 +39,13 @@ _BY_LINES = {
 _LOOKED_AT_LINES, _LOOKED_AT_CHARACTERS = 50, 500
 
 
-def _refusal(name: str, format: str) -> DataError:
+def refusal(name: str, format: str) -> DataError:
     return DataError(f"{name} is {format}, which convlet does not read. Save its rows as CSV, xlsx, Parquet or JSON.")
 
 
 def refuse_foreign_bytes(name: str, start: bytes) -> None:
     if format := next((format for mark, format in _BY_START.items() if start.startswith(mark)), None):
-        raise _refusal(name, format)
+        raise refusal(name, format)
 
 
 def refuse_foreign_text(source: Source) -> None:
@@ -53,4 +53,4 @@ def refuse_foreign_text(source: Source) -> None:
     start = "".join(line[:_LOOKED_AT_CHARACTERS].rstrip("\r\n") + "\n" for line in lines)
     by_lines = (format for format, pattern in _BY_LINES.items() if re.search(pattern, start))
     if format := next(by_lines, None) or _BY_SUFFIX.get(source.suffix):
-        raise _refusal(source.name, format)
+        raise refusal(source.name, format)

@@ -13,6 +13,7 @@ from convlet.errors import DataError
 
 MAX_DOCUMENT_LENGTH = 500_000_000
 MAX_DEPTH = 100
+MAX_ROW_CONTAINERS = 1_000_000  # An empty list takes twenty times the memory of its text.
 _DECODER = json.JSONDecoder(strict=False)  # People type tabs and line breaks inside strings.
 _EXAMPLE = '{"text": "...", "label": "..."}'
 
@@ -61,6 +62,8 @@ def read_json_lines(source: Source) -> Table:
 
     def objects() -> Iterator[tuple[int, dict[str, Any]]]:
         for number, line in enumerate(source.lines(), 1):
+            if len(line) > MAX_ROW_CONTAINERS and line.count("[") + line.count("{") > MAX_ROW_CONTAINERS:
+                raise DataError(f"{source.name}, line {number}: it has over {MAX_ROW_CONTAINERS:,} brackets. Split it.")
             if line.strip():
                 if type(value := _parsed(line, source.name, number, remedy)) is not dict:
                     raise DataError(f"{source.name}, line {number}: this is not a JSON object. {remedy}.")

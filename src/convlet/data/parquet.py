@@ -60,7 +60,7 @@ def read_parquet(source: Source) -> Table:
                 yield partial(parquet.ParquetFile, stream, buffer_size=2**20, pre_buffer=False)
         except MemoryError:
             raise
-        except (pyarrow.ArrowException, OSError, UnicodeError) as error:
+        except (pyarrow.ArrowException, OSError, UnicodeError, KeyError) as error:
             raise DataError(f"{source.name} is a damaged or cut Parquet file ({error}). Copy it again.") from None
 
     with opened() as reader:
@@ -73,7 +73,7 @@ def read_parquet(source: Source) -> Table:
     def batches(reader: Callable[..., Any], index: int) -> Iterator[Any]:
         def first_row(path: str) -> Any:
             file = reader(metadata=metadata, read_dictionary=[path])
-            return next(file.iter_batches(1, [index], [path], use_threads=False)).column(0)
+            return next(file.iter_batches(1, [index], [path], use_threads=False), [None])[0]
 
         if (row_bytes := _row_bytes(groups[index], first_row)) > MAX_ROW_BYTES:
             raise DataError(f"{source.name} has rows of over {MAX_ROW_BYTES:,} bytes. Split them, or drop a column.")

@@ -30,7 +30,9 @@ def check_encoding(encoding: str) -> None:
 
 
 def encoding_of(data: bytes) -> str | None:
-    encoding = chardet.detect(data, prefer_superset=True, max_bytes=len(data) + 1)["encoding"]
+    # These two are plain ASCII with escapes, so a text such as "+aNA" would pass for one.
+    found = chardet.detect(data, prefer_superset=True, max_bytes=len(data) + 1, exclude_encodings=("utf-7", "hz"))
+    encoding = found["encoding"]
     # A file may be ASCII only as far as chardet read. Of the supersets, UTF-8 is the one that fails when wrong.
     return "utf-8" if encoding == "Windows-1252" and data.isascii() else encoding and encoding.lower()
 
@@ -92,11 +94,11 @@ class Source:
             return encoding
         raise DataError(f"{self.name} does not look like text. If it is, name its encoding with --encoding.")
 
-    def _blocks(self, errors: str) -> Iterator[str]:
+    def _blocks(self, errors: str, limits_lines: bool = False) -> Iterator[str]:
         with self.open() as stream:
             text, is_first = io.TextIOWrapper(stream, self.encoding, errors, newline=""), True
             while block := text.read(BLOCK_CHARACTERS) + (rest := text.readline(MAX_ROW_LENGTH)):
-                if len(rest) == MAX_ROW_LENGTH and errors == "strict":
+                if len(rest) == MAX_ROW_LENGTH and limits_lines:
                     line = self._first_line(lambda line: len(line) >= MAX_ROW_LENGTH)
                     raise DataError(f"{self.name}, line {line}: it is over {MAX_ROW_LENGTH:,} characters. Split it.")
                 yield block.removeprefix("\ufeff") if is_first else block
@@ -106,10 +108,10 @@ class Source:
         lines = enumerate(chain.from_iterable(map(_lines_of, self._blocks("replace"))), 1)
         return next((number for number, line in lines if test(line)), 1)
 
-    def blocks(self) -> Iterator[str]:
-        """Runs of whole lines."""
+    def blocks(self, limits_lines: bool = True) -> Iterator[str]:
+        """Runs of whole lines. Without `limits_lines`, a line that is too long for a row comes in parts."""
         try:
-            yield from self._blocks("strict")
+            yield from self._blocks("strict", limits_lines)
         except UnicodeError:
             raise undecodable(self.name, self._first_line(lambda line: "\ufffd" in line), self.encoding) from None
 
@@ -120,7 +122,9 @@ class Source:
     def first_lines(self) -> list[str]:
         """Those that are not blank, to tell the format by."""
         lines, characters = list[str](), 0
-        for block in self.blocks():
+        # A JSON document may be one line of any length.
+        may_be_json = next(self.blocks(limits_lines=False), "").lstrip().startswith(("[", "{"))
+        for block in self.blocks(limits_lines=not may_be_json):
             if block.strip():
                 lines += filter(str.strip, _lines_of(block))
                 characters += len(block)
@@ -130,7 +134,7 @@ class Source:
 
     def text(self, most: int, remedy: str) -> str:
         blocks, characters, limit = [], 0, min(most, self.most_unpacked)
-        for block in self.blocks():
+        for block in self.blocks(limits_lines=False):
             blocks.append(block)
             if (characters := characters + len(block)) > limit:
                 expansion = f", or over {MAX_EXPANSION} times its packed size" * (limit < most)

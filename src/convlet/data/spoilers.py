@@ -108,7 +108,8 @@ def unused_columns(file: DataFile) -> Iterator[str]:
     used = [*file.text_columns, *file.label_columns, *(file.entities.columns if file.entities else ())]
     for column in unused_prose(file.table, used)[:_MOST_STRAYS]:
         name = "".join(file.column_names([column])) or column + 1
-        yield f"The column {name!r} also holds prose, and is not used. --text {column + 1} would learn from it instead."
+        remedy = f" --text {column + 1} would learn from it instead." * (file.kind == "text")
+        yield f"The column {name!r} also holds prose, and is not used.{remedy}"
 
 
 def label_faults(file: DataFile, examples: Examples, counts: Counter[Any]) -> Iterator[str]:

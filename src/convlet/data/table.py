@@ -161,7 +161,13 @@ class Table:
 
 
 def _characters(cells: Iterable[Any]) -> int:
-    return sum(len(cell) + 1 if type(cell) is str else 8 * len(cell) if type(cell) is list else 8 for cell in cells)
+    return sum(len(cell) + 1 if type(cell) is str else _size(cell) for cell in cells)
+
+
+def _size(cell: Any) -> int:
+    if type(cell) in (list, tuple, dict):
+        return 8 + _characters(cell.values() if type(cell) is dict else cell)
+    return len(cell) if type(cell) is bytes else 8
 
 
 def blocks_of(rows: Iterable[Row]) -> Iterator[Block]:

@@ -1,12 +1,15 @@
 """Excel and OpenDocument workbooks: each cell as the spreadsheet shows it, from the one sheet that holds the data."""
 
+import os
 import zipfile
-import zlib
 from collections.abc import Callable
 from itertools import islice
+from typing import IO
 from xml.parsers.expat import ExpatError
 
+from convlet.data.archives import opened
 from convlet.data.contents import Column
+from convlet.data.foreign import refusal
 from convlet.data.grid import table_of_grid
 from convlet.data.header import TITLE_ROWS
 from convlet.data.names import TEXT_NAMES, plain
@@ -25,25 +28,23 @@ _OTHER_DOCUMENTS = {
     "ppt/presentation.xml": "a PowerPoint presentation",
     "xl/workbook.bin": "a binary workbook (xlsb)",
 }
-_DAMAGE = ValueError, LookupError, ExpatError, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError
 _SAMPLED_ROWS = 100
 
 
-def _sheets(source: Source, is_wanted: Callable[[str, bool], bool]) -> list[Sheet]:
+def _sheets(source: Source, stream: IO[bytes], is_wanted: Callable[[str, bool], bool]) -> list[Sheet]:
     too_large = DataError(f"{source.name} unpacks to over {MAX_EXPANSION} times its size. Save the sheet as CSV.")
-    with source.open() as stream:
-        if source.start(len(OLD_WORKBOOK)) == OLD_WORKBOOK:
-            data = b"".join(islice(iter(lambda: stream.read(2**20), b""), 2 + source.most_unpacked // 2**20))
-            if len(data) > source.most_unpacked:
-                raise too_large
-            return xls_sheets(source, data, is_wanted)
-        with zipfile.ZipFile(stream) as archive:
-            parts = archive.namelist()
-            if kind := next((kind for part, kind in _OTHER_DOCUMENTS.items() if part in parts), None):
-                raise DataError(f"{source.name} is {kind}, which convlet does not read. Save its rows as xlsx or CSV.")
-            if sum(entry.file_size for entry in archive.filelist) > source.most_unpacked:
-                raise too_large
-            return (xlsx_sheets if "[Content_Types].xml" in parts else ods_sheets)(source, archive, is_wanted)
+    if source.start(len(OLD_WORKBOOK)) == OLD_WORKBOOK:
+        if stream.seek(0, os.SEEK_END) > source.most_unpacked:
+            raise too_large
+        stream.seek(0)
+        return xls_sheets(source, stream.read(), is_wanted)
+    with zipfile.ZipFile(stream) as archive:
+        parts = archive.namelist()
+        if kind := next((kind for part, kind in _OTHER_DOCUMENTS.items() if part in parts), None):
+            raise refusal(source.name, kind)
+        if sum(entry.file_size for entry in archive.filelist) > source.most_unpacked:
+            raise too_large
+        return (xlsx_sheets if "[Content_Types].xml" in parts else ods_sheets)(source, archive, is_wanted)
 
 
 def _holds_data(sheet: Sheet, wanted: Wanted) -> bool:
@@ -63,14 +64,14 @@ def read_workbook(source: Source, wanted: Wanted) -> Table:
         names.append(name)
         return plain(name) == plain(wanted.sheet) if wanted.sheet else is_visible
 
-    try:
-        sheets = [sheet for sheet in _sheets(source, is_wanted) if sheet.height]
-    except DataError:
-        raise
-    except _DAMAGE as error:
-        raise DataError(
-            f"Cannot read the workbook {source.name} ({error}). Save it again without any password, or as CSV."
-        ) from None
+    with opened(source) as stream:
+        try:
+            sheets = [sheet for sheet in _sheets(source, stream, is_wanted) if sheet.height]
+        except DataError:
+            raise
+        except (ValueError, LookupError, ExpatError) as error:
+            remedy = "Save it again without any password, or as CSV"
+            raise DataError(f"Cannot read the workbook {source.name} ({error}). {remedy}.") from None
     if not sheets and not wanted.sheet:
         raise DataError(f"{source.name} is empty. Give a file with at least one text.")
     chosen = [sheet for sheet in sheets if sheet.name == wanted.sheet or len(sheets) == 1]

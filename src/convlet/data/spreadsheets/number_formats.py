@@ -38,6 +38,8 @@ _EXACT = Context(prec=1000, rounding=ROUND_HALF_UP)
 
 def general(value: float) -> int | float:
     """A number that has no format, without the noise that makes 0.1 + 0.2 differ from 0.3."""
+    if value.is_integer() and abs(value) < 1e15:
+        return int(value)
     if (rounded := float(f"{value:.12g}")) == float(f"{value:.15g}"):
         value = rounded
     return int(Decimal(repr(value))) if value.is_integer() and abs(value) < 1e21 else value

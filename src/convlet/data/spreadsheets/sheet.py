@@ -4,7 +4,7 @@ import pickle
 from collections import defaultdict
 from collections.abc import Iterator
 from tempfile import SpooledTemporaryFile
-from typing import Any, NamedTuple
+from typing import Any
 
 from convlet.data.source import Source
 from convlet.data.spreadsheets.number_formats import displayed
@@ -15,13 +15,6 @@ MAX_ROWS, MAX_CELLS = 1_048_576, 100_000_000
 _PAGE_CELLS, _MEMORY_BYTES = 20_000, 2**22
 
 SparseRow = tuple[int, dict[int, Any]]  # A row's number from 1, and its cells by their columns from 0.
-
-
-class Number(NamedTuple):
-    """A number that is formatted only if its sheet is read."""
-
-    value: float
-    number_format: str | int
 
 
 def boolean(value: bool) -> Displayed:
@@ -35,6 +28,7 @@ def error(name: str) -> Displayed:
 class Sheet:
     """Only the cells that hold something are kept, in a temporary file, so a far corner costs nothing.
 
+    A number is added as a tuple with its format, which is applied only if the sheet is read.
     A file gives its merged cells last, and its width only by its widest row. So all rows are added before any is read.
     """
 
@@ -51,9 +45,10 @@ class Sheet:
             return
         if not self._last_row < number <= MAX_ROWS:
             raise ValueError(f"row {number} is out of order, or past the end of a sheet")
-        self._left, self._right = min(self._left, *cells), max(self._right, *cells)
+        if min(cells) < self._left or max(cells) > self._right:
+            self._left, self._right = min(self._left, *cells), max(self._right, *cells)
+            check_width(self._source.name, self._right + 1)
         self.height, self._last_row = self.height + 1, number
-        check_width(self._source.name, self._right + 1)
         if self.height * (self._right - self._left + 1) > self._most_cells:
             raise DataError(
                 f"{self._source.name}: the sheet {self.name!r} has over {self._most_cells:,} cells, as it reaches "
@@ -86,9 +81,9 @@ class Sheet:
             if merged:
                 merged = {column: own for column, own in merged.items() if own[0] >= number}
                 cells = cells | {column: cell for column, (_, cell) in merged.items()}
-            for column, last_row in self._merges.get(number, {}).items():
+            for column, last_row in self._merges[number].items() if number in self._merges else ():
                 if column in cells:
                     merged[column] = last_row, cells[column]
             for column, cell in cells.items():
-                row[column - self._left] = displayed(*cell, self._counts_from_1904) if type(cell) is Number else cell
+                row[column - self._left] = displayed(*cell, self._counts_from_1904) if type(cell) is tuple else cell
             yield number, row

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from convlet.data.source import Source
-from convlet.data.spreadsheets.sheet import Number, Sheet, boolean, error
+from convlet.data.spreadsheets.sheet import Sheet, boolean, error
 
 _SHORT_DATES = 14, 22  # xlrd gives these in the American style.
 
@@ -31,7 +31,7 @@ def xls_sheets(source: Source, data: bytes, is_wanted: Callable[[str, bool], boo
             return str(cell.value)
         key = book.xf_list[cell.xf_index].format_key
         code = book.format_map[key].format_str if key in book.format_map and key not in _SHORT_DATES else None
-        return Number(float(cell.value), code or key)
+        return float(cell.value), code or key
 
     sheets = []
     for found in book.sheets():

@@ -14,7 +14,7 @@ from zipfile import ZipFile
 
 from convlet.data.source import Source
 from convlet.data.spreadsheets.markup import Handler, local_name
-from convlet.data.spreadsheets.sheet import Number, Sheet, boolean, error
+from convlet.data.spreadsheets.sheet import Sheet, boolean, error
 from convlet.data.table import MAX_COLUMNS
 
 _ESCAPE = re.compile(r"_x([0-9A-Fa-f]{4})_")
@@ -106,7 +106,7 @@ class _Cells(Handler):
             return self._strings[int(text)]
         if kind == "n":
             value = float(text)
-            return Number(value, self._formats.get(self._attributes.get("s", "0"), 0)) if math.isfinite(value) else text
+            return (value, self._formats.get(self._attributes.get("s", "0"), 0)) if math.isfinite(value) else text
         if kind == "b":
             return boolean(text.strip() in ("1", "true"))
         return error(text) if kind == "e" else _unescaped(text)
