@@ -85,5 +85,6 @@ class Sheet:
                 if column in cells:
                     merged[column] = last_row, cells[column]
             for column, cell in cells.items():
-                row[column - self._left] = displayed(*cell, self._counts_from_1904) if type(cell) is tuple else cell
+                is_number = type(cell) is tuple
+                row[column - self._left] = displayed(cell[0], cell[1], self._counts_from_1904) if is_number else cell
             yield number, row
