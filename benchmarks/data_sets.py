@@ -31,9 +31,11 @@ class Split:
     def train(self):
         return list(zip(self.train_texts, self.train_labels, strict=True))
 
-    def sample(self, rows):
+    def sample(self, rows, seed=0):
         """The same test rows, and a fixed random sample of the training rows."""
-        return Split.of(random.Random(0).sample(self.train, rows), zip(self.test_texts, self.test_labels, strict=True))
+        return Split.of(
+            random.Random(seed).sample(self.train, rows), zip(self.test_texts, self.test_labels, strict=True)
+        )
 
     def development(self):
         """A split of the training rows alone, for choosing settings."""
@@ -56,6 +58,7 @@ def read_lines(path, separator, encoding="utf-8", text=1, label=0):
 
 
 def _table(path, text, label):
+    csv.field_size_limit(10**7)
     return [(row[text], row[label]) for row in csv.DictReader(io.StringIO(read_text(path), newline=""))]
 
 
@@ -94,6 +97,8 @@ def load(name, data):
         "chnsenticorp_htl": (lambda path: _table(path, "review", "label"), "ChnSentiCorp_htl_all.csv.gz"),
         "thucnews": (lambda path: read_lines(path, "\t", text=0, label=1), "train_part.txt.gz", "test.txt"),
         "r8": (lambda path: read_lines(path, "\t"), "train.txt.gz", "test.txt.gz"),
+        "hwu64": (lambda path: _table(path, "text", "intent"), "train.csv.gz", "test.csv.gz"),
+        "github_issues": (lambda path: _table(path, "body", "label"), "issues_train.csv.gz", "issues_test.csv.gz"),
         "bbc": (_articles, "bbc.tar.gz"),
         "goemotions": (_emotions, "train.tsv.gz", "test.tsv"),
     }[name]

@@ -164,7 +164,7 @@ def test_awkward_cells(opened, name, content, expected):
         ("a.csv", "text\nonly words", "one column"),
         ("a.csv", "", "is empty"),
         ("a.csv", "text,label\n", "header but no rows"),
-        ("a.csv.gz", gzip.compress(CLEAN.encode())[:-12], "cut gzip"),
+        ("a.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cut gzip"),
         ("a.xlsx", b"PK\x03\x04rest", "cut archive or workbook"),
         ("a.jsonl", '{"text": "a", "label": "b"}\n{"text": ', "line 2: this is not valid JSON"),
         ("a.jsonl", "[" * 100_000, "line 1: this is not valid JSON"),

@@ -1,5 +1,6 @@
 """Predictions as columns of a Spark DataFrame."""
 
+import warnings
 from collections.abc import Sequence
 from os import PathLike
 from typing import Any
@@ -10,7 +11,7 @@ import pyarrow as pa
 
 from convlet.data.arrow import texts_of
 from convlet.data.writing import free_names
-from convlet.errors import SettingError
+from convlet.errors import ConvletWarning, SettingError
 from convlet.runtime import Model
 from convlet.runtime.answers import Answerer
 from convlet.support.extras import needed
@@ -64,6 +65,7 @@ def with_predictions(
     text: str | Sequence[str] = "text",
     precision: float | None = None,
     parents: str | None = None,
+    threshold: float | None = None,
 ) -> Any:
     """`frame` with the columns `prediction` and `confidence`, both null in a row whose text is null.
 
@@ -80,8 +82,10 @@ def with_predictions(
         raise SettingError(f"text is {text!r}, but it must name {wanted} of the columns: {', '.join(frame.columns)}.")
     if loaded.network.recipe.bags:
         raise SettingError("A bag's rows may be in different partitions. Use `convlet predict`, or train without bags.")
-    options: dict[str, Any] = {"precision": precision, "parents": parents}
-    fields = zip(("label", "confidence"), _types(loaded, Answerer(loaded, **options)), strict=True)
+    options: dict[str, Any] = {"precision": precision, "parents": parents, "threshold": threshold}
+    if (answerer := Answerer(loaded, **options)).shortfall:
+        warnings.warn(answerer.shortfall, ConvletWarning, stacklevel=2)
+    fields = zip(("label", "confidence"), _types(loaded, answerer), strict=True)
     shipped = _broadcast(loaded, frame.sparkSession)
 
     def predict(*columns: pa.Array) -> pa.Array:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from convlet import metrics
-from convlet.analysis.tally import USUAL_PRECISION, Tally, predicted_lists
+from convlet.analysis.tally import Tally, predicted_lists
 from convlet.runtime import Model
 from convlet.tasks import MultiLabel, Regression
 from convlet.tasks.abstention import decisions
@@ -24,14 +24,15 @@ class Assessment:
         rows: Sequence[Any],
         true: Sequence[Sequence[Any]],
         n_jobs: int | None,
-        precision: float = USUAL_PRECISION,
+        precision: float | None = None,
         parents: str | None = None,
+        threshold: float | None = None,
     ) -> None:
         self.model, self.rows, self.true, self.n_jobs = model, list(rows), true, n_jobs
         self.scores, self.classes = model.scores(self.rows, n_jobs), model.task.classes.tolist()
         self.predicted, self.is_regression = predicted_lists(model, self.scores), isinstance(model.task, Regression)
         self.negative = None if model.negative is None else self.classes[model.negative]
-        self.tally = Tally(model, precision, parents)
+        self.tally = Tally(model, precision, parents, threshold)
         self.tally.add(self.rows, true, self.scores)
 
     def _semeval_f1(self, true: Sequence[Sequence[Any]], predicted: Sequence[Sequence[Any]]) -> float:

@@ -8,6 +8,7 @@ import numpy as np
 from convlet.errors import DataError, SettingError
 from convlet.tasks import MultiLabel, Regression
 from convlet.training import Job
+from convlet.training.splits import folds_of
 
 _ODDS = 20  # A label is believed wrong if the suggested one is this many times as likely.
 
@@ -21,17 +22,14 @@ class Finding(NamedTuple):
     wrong: bool
 
 
-def _folds(job: Job, rows: np.ndarray, count: int) -> np.ndarray:
-    """Equal texts share a fold, and each class is dealt out evenly."""
-    firsts: dict[Any, int] = {}
-    groups = np.array([firsts.setdefault(job.groups[row], row) for row in rows.tolist()])
-    if len(firsts) < count:
-        raise DataError(f"An audit in {count} folds needs at least {count} different texts.")
-    order = np.random.default_rng(job.options.seed).permutation(list(firsts.values()))
-    order = order[np.append(job.targets.places, 0)[job.targets.offsets[order]].argsort(kind="stable")]
-    folds = np.zeros(len(job.rows), int)
-    folds[order] = np.arange(len(order)) % count
-    return folds[groups]
+def _folds(job: Job, count: int) -> np.ndarray:
+    """The fold of each training row. One that has no weight is never learnt from, so any fold will do for it."""
+    used = np.flatnonzero(job.weights[: len(job.rows) - job.dev_rows])
+    groups, folds = job.groups()[: len(used)], np.zeros(len(job.rows) - job.dev_rows, int)
+    if len(np.unique(groups)) < count:
+        raise DataError(f"An audit in {count} folds needs at least {count} different texts, not counting near copies.")
+    folds[used] = folds_of(groups, job.targets.select(used), count, np.random.default_rng(job.options.seed))
+    return folds
 
 
 def audit(job: Job, folds: int = 5, progress: Callable[[float], None] = lambda done: None) -> list[Finding]:
@@ -39,7 +37,7 @@ def audit(job: Job, folds: int = 5, progress: Callable[[float], None] = lambda d
     if not (type(folds) is int and 2 <= folds <= 100):
         raise SettingError(f"folds is {folds!r}, but it must be a whole number from 2 to 100.")
     rows, dev = np.split(np.arange(len(job.rows)), [len(job.rows) - job.dev_rows])
-    dealt, findings, fold = _folds(job, rows, folds), list[Finding](), 0
+    dealt, findings, fold = _folds(job, folds), list[Finding](), 0
 
     def report(done: float) -> None:
         progress((fold + done) / folds)

@@ -92,11 +92,12 @@ def _confidence_charts(found: Assessment) -> dict[str, Any]:
         np.unique(np.linspace(len(rows) / 50, len(rows) - 1, min(len(rows), _CURVE_POINTS)).astype(int))
     ].tolist()
     chosen = [(100 * automation.automated, 100 * automation.precision)] if automation.automated else []
-    target = Series("guide", [(0, 100 * precision), (100, 100 * precision)])
+    target = Series("guide", [(0, 100 * precision), (100, 100 * precision)] if precision else [])
     fewest = found.tally.result.rows / 1000  # A stray row or two would draw a spike.
     bins = [(100 * mean, 100 * share) for mean, share, rows in found.tally.reliability() if rows >= fewest]
     return {
         "asked": precision,
+        "shortfall": found.tally.shortfall,
         "automation": automation,
         "error": found.tally.calibration_error(),
         "calibration": Chart(

@@ -14,6 +14,7 @@ from convlet.runtime.answers import Answerer
 from convlet.support.messages import first_few
 from convlet.support.threads import stream_in_threads
 from convlet.tasks import MultiLabel, Regression
+from convlet.tasks.abstention import decisions
 from convlet.tasks.labels import MAX_CLASSES
 
 Truths = Sequence[Sequence[Any]]  # For each row its labels, which need not be among the classes, or its one score.
@@ -24,9 +25,12 @@ _MOST_SCORES = 2**22  # At once.
 
 
 class Automation(NamedTuple):
-    """At a threshold: the share of rows that get an answer, and the share of their labels that are right."""
+    """At a threshold: the share of rows that get an answer, and the share of their labels that are right.
 
-    threshold: float
+    There is no threshold if none supports the precision.
+    """
+
+    threshold: float | None
     automated: float
     precision: float
 
@@ -40,15 +44,24 @@ def predicted_lists(model: Model, scores: np.ndarray) -> list[list[Any]]:
 
 
 class Tally:
-    """`precision` and `parents` are as in `predict`. Add all rows before asking for a figure.
+    """`precision`, `parents` and `threshold` are as in `predict`. Add all rows before asking for a figure.
 
     Attributes:
         empty_rows: the number of rows that got no label because their text is empty.
     """
 
-    def __init__(self, model: Model, precision: float = USUAL_PRECISION, parents: str | None = None) -> None:
-        self._model, self._task, self.precision, self._parents = model, model.task, precision, parents
-        self._answerer = None if isinstance(model.task, Regression) else Answerer(model, 1, precision, parents)
+    def __init__(
+        self, model: Model, precision: float | None = None, parents: str | None = None, threshold: float | None = None
+    ) -> None:
+        self.precision = USUAL_PRECISION if precision is None and threshold is None else precision
+        self._model, self._task, self._parents, is_regression = (
+            model,
+            model.task,
+            parents,
+            isinstance(model.task, Regression),
+        )
+        self._answerer = None if is_regression else Answerer(model, 1, self.precision, parents, threshold)
+        self.shortfall = self._answerer.shortfall if self._answerer else ""
         self._outcomes, self._agreement, self.empty_rows = metrics.Outcomes(), metrics.Agreement(), 0
         self._bins = np.zeros((3, _BINS))  # By confidence: the predictions, their summed confidence, those right.
         self._passed = np.zeros(3, np.int64)  # At the threshold: the rows with an answer, their labels, those right.
@@ -79,10 +92,10 @@ class Tally:
             right = np.array([self._is_right(*pair) for pair in pairs], bool)
             return right[which], [(*pair, count) for pair, count in zip(pairs, counts.tolist(), strict=True)]
 
-        decided, empty = answerer.decisions(rows, scores), self._model.empty_rows(scores)
+        decided, empty = decisions(task, scores), self._model.empty_rows(scores)
         self.empty_rows += len(empty)
         is_answered = ~np.isin(decided[0], empty) if len(empty) else slice(None)
-        owners, places, confidences, passed = (column[is_answered] for column in decided)
+        owners, places, confidences = (column[is_answered] for column in decided)
         right, pairs = judged(owners, places)
         if isinstance(task, MultiLabel):
             predicted = map(tuple, predicted_lists(self._model, scores))
@@ -93,10 +106,10 @@ class Tally:
         if len(self._outcomes.wanted) > 2 * MAX_CLASSES:
             examples = first_few(reversed(self._outcomes.wanted), 3)
             raise DataError(f"There are over {MAX_CLASSES:,} unknown labels, such as {examples}. Check --label.")
-        bins, given = (confidences * _BINS).astype(int).clip(max=_BINS - 1), passed < len(labels) - 1
+        bins = (confidences * _BINS).astype(int).clip(max=_BINS - 1)
         self._bins += [np.bincount(bins, amounts, _BINS) for amounts in (None, confidences, right)]
-        answered = np.count_nonzero(np.bincount(owners[given]))
-        self._passed += answered, given.sum(), judged(owners[given], passed[given])[0].sum()
+        owners, given = answerer.given(rows, scores)
+        self._passed += int(np.count_nonzero(np.bincount(owners))), len(given), judged(owners, given)[0].sum()
 
     def _is_right(self, true: Sequence[Any], label: Any) -> bool:
         """A parent is right if the true label is under it."""
@@ -121,8 +134,8 @@ class Tally:
 
     def automation(self) -> Automation:
         answered, labels, right = self._passed.tolist()
-        threshold = self._answerer.threshold if self._answerer else None
-        return Automation(threshold or 0, answered / self.result.rows, right / max(1, labels))
+        threshold = self._answerer.threshold if self._answerer and not self.shortfall else None
+        return Automation(threshold, answered / self.result.rows, right / max(1, labels))
 
     def figures(self) -> dict[str, Any]:
         if self._answerer is None:

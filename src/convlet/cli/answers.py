@@ -20,6 +20,7 @@ class Answers:
 
     Attributes:
         unanswered: for each batch that had any, the number of rows with no text, or whose entities were not found.
+        declined: for each batch, the number of other rows on which the model abstained.
     """
 
     def __init__(self, model: Model, answerer: Answerer, explains: bool, threads: int) -> None:
@@ -28,7 +29,7 @@ class Answers:
         ranks = ["", *(f"_{rank}" for rank in range(2, answerer.top + 1) if self._is_single)]
         self.names = [f"{name}{rank}" for rank in ranks for name in ("prediction", "confidence")]
         self.names += ["evidence"] * self._has_bags + ["explanation"] * explains
-        self.unanswered: list[int] = []
+        self.unanswered, self.declined = list[int](), list[int]()
         self._labels = Cells.of(answerer.labels)
         self._confidences = Cells.of([*(step / _STEPS for step in range(_STEPS + 1)), None])
 
@@ -62,10 +63,16 @@ class Answers:
 
         columns: list[Iterable[Any]] = []
         if self._is_single:
-            for labels, confidences in self._answerer.ranks(rows, scores):
+            ranks = self._answerer.ranks(rows, scores)
+            unlabelled = int(np.count_nonzero(ranks[0][0] == len(self._labels) - 1))
+            for labels, confidences in ranks:
                 columns += chosen(self._labels, labels), rounded(confidences)
         else:
-            columns += map(listed, self._answerer.answers(rows, scores))
+            answers = self._answerer.answers(rows, scores)
+            unlabelled = answers[0].count([])
+            columns += map(listed, answers)
+        if self._answerer.threshold is not None:
+            self.declined.append(unlabelled - len(empty))
         if self._has_bags:
             columns.append(rounded(verdicts.weights))
         if self._explains:

@@ -99,11 +99,15 @@ class Sureness:
     ----------
     precision
         Give a label only where the model is sure enough for this share of those given to be right, such as 0.95.
+        Texts that are off topic get none.
+    threshold
+        Give a label only where its confidence is at least this, such as 0.8. It promises no precision.
     parents
-        The separator in labels such as LOC:city. With --precision, give LOC where only that is sure.
+        The separator in labels such as LOC:city. With --precision or --threshold, give LOC where only that is sure.
     """
 
     precision: float | None = None
+    threshold: float | None = None
     parents: str | None = None
 
 
@@ -195,8 +199,9 @@ def labelled_parts(model: "Model", file: DataFile) -> Iterator[Labelled]:
 
 def held_out_score(record: dict[str, Any]) -> str:
     if not (score := record.get("held_out")):
-        return "none, because no rows were held out"
-    return f"{score['metric']} {shown(score['metric'], score['value'])} on {counted(score['rows'], 'row')}"
+        return f"none, because {'it was compressed' if record.get('compressed') else 'no rows were held out'}"
+    scope = ", which have only some of the model's classes" if score.get("partial") else ""
+    return f"{score['metric']} {shown(score['metric'], score['value'])} on {counted(score['rows'], 'row')}{scope}"
 
 
 def parse_size(size: str) -> int:

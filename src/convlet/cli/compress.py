@@ -17,6 +17,7 @@ from convlet.deploy.compression import compressed, estimated_loss
 from convlet.metrics.headline import shown
 from convlet.runtime import Model
 from convlet.support.messages import say
+from convlet.tasks import Regression
 
 
 def compress(
@@ -34,7 +35,8 @@ def compress(
     Parameters
     ----------
     data
-        Labelled texts to measure the loss on. They change nothing in the result. Without them, the loss is estimated.
+        Labelled texts that the model was not trained on. They measure the loss, and calibrate the small model for
+        --precision. Without them, the loss is estimated.
     output
         Where to save the small model.
     size
@@ -43,11 +45,13 @@ def compress(
     check_output(output, model, data)
     most, whole = parse_size(size), Model.load(model, threads)
     labelled = Labelled.joined(labelled_parts(whole, open_for(whole, reading, data, labelled=True))) if data else None
-    small = compressed(whole, most)
+    small = compressed(whole, most, labelled[:2] if labelled else None)
     small.save(output)
     after, before = (f"{path.expanduser().stat().st_size / 1e6:.2f} MB" for path in (output, model))
     kept = f"{len(small.words):,} words of {small.network.recipe.dimensions} dimensions"
     say(f"Saved {output} ({after}, from {before}), with {kept}.")
+    if small.calibration.reason == "compressed" and not isinstance(small.task, Regression):
+        say("Without labelled DATA, the small model gives no label at a --precision. --threshold still works.")
     if labelled:
         (metric, was), (_, now) = (Assessment(own, *labelled[:2], threads).headline() for own in (whole, small))
         change = f"from {shown(metric, was)} to {shown(metric, now)}"

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from convlet.analysis.assessment import Assessment
-from convlet.analysis.tally import USUAL_PRECISION, Tally
+from convlet.analysis.tally import Tally
 from convlet.cli.common import (
     AsJson,
     DataPath,
@@ -66,12 +66,11 @@ def evaluate(
         raise SettingError("--train is for the report. Add --report OUT.html.")
     for output in filter(None, (curve, report)):
         check_output(output, model, data, train)
-    precision = USUAL_PRECISION if sureness.precision is None else sureness.precision
-    tally = Tally(loaded, precision, sureness.parents)
+    tally = Tally(loaded, **vars(sureness))
     parts = labelled_parts(loaded, file := open_for(loaded, reading, data, labelled=True))
     if report or loaded.inputs.kind == "relation":  # A bag's rows may be anywhere in the file.
         texts, true, lines = Labelled.joined(parts)
-        found = Assessment(loaded, texts, true, threads, precision, sureness.parents)
+        found = Assessment(loaded, texts, true, threads, **vars(sureness))
         tally, figures = found.tally, found.figures()
     else:
         tally.add_all((part[:2] for part in parts), thread_count(threads))
@@ -81,6 +80,8 @@ def evaluate(
             f"Warning: the model was not trained on {counted(len(tally.unseen), 'label')} ({first_few(tally.unseen)}). "
             f"Their {counted(tally.unseen.total(), 'row')} count as wrong."
         )
+    if tally.shortfall:
+        say(tally.shortfall)
     if tally.empty_rows:
         say(f"The text is empty in {counted(tally.empty_rows, 'row')}. Such a row is scored as getting no label.")
     if curve:
@@ -115,9 +116,9 @@ def _show_classes(model: Model, tally: Tally, figures: dict[str, Any]) -> None:
         ranks = "".join(f", P@{rank} {value:.1%}" for rank, value in figures["precision_at"].items())
         print(f"facts by bag: AUC {figures['auc']:.4f}, best F1 {figures['best_f1']:.2%}{ranks}")
     print(f"calibration error  {figures['calibration_error']:.3f}")
-    print(
-        "automated  {automated:.1%} at --precision {0:g}, with {precision:.1%} right".format(tally.precision, **figures)
-    )
+    asked = f"--precision {tally.precision:g}" if tally.precision else f"--threshold {figures['threshold']:g}"
+    right = f", with {figures['precision']:.1%} right" if figures["automated"] else ""
+    print(f"automated  {figures['automated']:.1%} at {asked}{right}")
     classes = tally.result.classes
     title = "class" if len(classes) <= _SHOWN_CLASSES else f"class (the worst {_SHOWN_CLASSES})"
     print(f"\n    F1  precision  recall     rows  {title}")

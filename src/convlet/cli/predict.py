@@ -66,7 +66,9 @@ def predict(
     threads = thread_count(threads)
     loaded = Model.load(model, threads)
     answerer, file = Answerer(loaded, 1 if semeval else top, **vars(sureness)), None
-    if answerer.threshold is not None and not loaded.calibration:
+    if answerer.shortfall:
+        say(f"Warning: {answerer.shortfall}")
+    elif answerer.precision is not None and not len(loaded.calibration.points):
         say("The model has no held-out figures, so each label has to claim that precision by its own confidence.")
     if data is None and not (reading.text or reading.header) and reading.format in (None, "lines"):
         columns = ["text_1", "text_2"] if loaded.inputs.kind == "pair" else ["text"]
@@ -110,6 +112,10 @@ def predict(
         rows = counted(sum(answer.unanswered), "row")
         lacking = {"text": "no text", "pair": "an empty text", "relation": "no text, or without both names in it"}
         say(f"Left the prediction empty in {rows} with {lacking[loaded.inputs.kind]}.")
+    if answerer.threshold is not None:
+        declined = f"Declined {sum(answer.declined):,} of {counted(written, 'row')}"
+        rule = f"under the confidence {answerer.threshold:.4g}{' or off topic' * (answerer.precision is not None)}"
+        say(f"{declined}." if answerer.shortfall else f"{declined}, as {rule}.")
     if output:
         say(f"Wrote {counted(written, 'row')} to {output}.")
 

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
@@ -9,10 +10,12 @@ import numpy as np
 
 from convlet.deploy.projection import Projection
 from convlet.deploy.pruning import NgramRanking, fewer_pieces, fewer_words
+from convlet.deploy.recalibration import recalibrated
 from convlet.errors import SettingError
 from convlet.explaining.exact import is_exact
 from convlet.runtime import Model, file
 from convlet.tasks import MultiLabel
+from convlet.tasks.abstention import Calibration
 from convlet.training.rehearsal import made_up_texts
 
 _NETWORK_SHARE, _PIECE_SHARE, _NGRAM_SHARE = 0.4, 0.2, 0.4
@@ -20,6 +23,9 @@ _COARSEST_STEP = 0.3  # Of the root mean square of a row. That takes about four 
 _VECTOR_BYTES, _WEIGHT_BYTES, _NAME_BYTES = 0.5, 0.9, 7  # Once packed.
 _WORDS_GO_UNDER, _FEWEST_DIMENSIONS = 32, 8
 _CLOSE_ENOUGH, _MOST_TRIES = 0.96, 12
+_MEASURES = "held_out", "curve", "teaching"
+
+Dev = tuple[Sequence[Any], Sequence[Sequence[Any]]]  # Rows, and a list of each one's labels.
 
 
 def _short_floats(values: np.ndarray) -> np.ndarray:
@@ -47,13 +53,19 @@ def _rounded(model: Model, arrays: dict[str, np.ndarray], step: float) -> dict[s
 
 
 class _Shrinker:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, dev: Dev | None) -> None:
+        self._dev = dev
         self._model, self._projection = model, Projection(model) if is_exact(model) else None
         self._ngrams = NgramRanking(model) if model.ngrams else None
 
     def at(self, budget: float) -> Model:
         """One of very roughly `budget` bytes. A greater budget gives a larger one."""
         model, header, arrays = self._model, copy.deepcopy(self._model.header), dict(self._model.arrays)
+        # What was measured on the whole model does not hold for this one.
+        header |= {"calibration": Calibration.lacking("compressed").to_json(), "typicality": None}
+        record = {key: value for key, value in header["training"].items() if key not in _MEASURES}
+        header["training"] = record | {"compressed": True}
+        arrays.pop("typicality/centroids", None)
         parameters, full, room = (
             model.network.parameters().values(),
             model.network.recipe.dimensions,
@@ -73,11 +85,15 @@ class _Shrinker:
         arrays |= fewer_pieces(model, arrays, int(_PIECE_SHARE * budget / (_VECTOR_BYTES * dimensions + _NAME_BYTES)))
         arrays |= self._ngrams.arrays(words, _NGRAM_SHARE * budget) if self._ngrams else {}
         step = _COARSEST_STEP / max(1, possible / full) ** 2
-        return Model(header | {"packed": True}, _rounded(model, arrays, max(step, 0.02)), fresh=True)
+        small = Model(header | {"packed": True}, _rounded(model, arrays, max(step, 0.02)), fresh=True)
+        return small if self._dev is None else recalibrated(small, *self._dev)
 
 
-def compressed(model: Model, size: Any) -> Model:
-    """The best that was found of at most `size` bytes. If packing alone is enough, nothing is lost."""
+def compressed(model: Model, size: Any, dev: Dev | None = None) -> Model:
+    """The best that was found of at most `size` bytes. If packing alone is enough, nothing is lost.
+
+    Otherwise it has a held-out score and can keep a precision only if `dev` is given, to measure them again.
+    """
     if not (isinstance(size, Real) and 0 < float(size) < math.inf):
         raise SettingError(f"The size is {size!r}. Give a number of bytes above 0.")
     size = float(size)
@@ -86,7 +102,7 @@ def compressed(model: Model, size: Any) -> Model:
     packed = model.header | {"packed": True}
     if model.file_size() <= 2 * size and len(file.contents(packed, model.arrays)) <= size:
         return Model(packed, model.arrays)
-    shrinker, budget, best, under, over = _Shrinker(model), size, None, 0.0, math.inf
+    shrinker, budget, best, under, over = _Shrinker(model, dev), size, None, 0.0, math.inf
     for _ in range(_MOST_TRIES):
         found = (candidate := shrinker.at(budget)).file_size()
         if found <= size:

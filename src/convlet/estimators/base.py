@@ -208,11 +208,14 @@ class Estimator(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
 
         return audit(self._job(X, y, None, None), folds)
 
-    def compress(self, size: float) -> Self:
-        """A copy whose file takes at most `size` bytes."""
+    def compress(self, size: float, dev: tuple[Any, Any] | None = None) -> Self:
+        """A copy whose file takes at most `size` bytes. It can keep a `precision` only if it is calibrated again, on
+        the (rows, labels) of `dev`, which the model was not trained on."""
         from convlet.deploy.compression import compressed
 
-        return copy.copy(self)._adopt(compressed(self._fitted(), size))
+        model = self._fitted()
+        labelled = None if dev is None else (rows := self._rows(dev[0]), model.task.lists_of(dev[1], len(rows)))
+        return copy.copy(self)._adopt(compressed(model, size, labelled))
 
     def export(self, path: str | PathLike[str]) -> None:
         """Write the model as ONNX, with its labels and its tokeniser's tables."""

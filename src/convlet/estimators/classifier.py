@@ -1,5 +1,6 @@
 """What the estimators that give labels share."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
@@ -7,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassifierMixin
 
+from convlet.errors import ConvletWarning
 from convlet.estimators.base import Estimator
 from convlet.explaining.overview import Filter, filters_of, typical_phrases
 from convlet.runtime import Model
@@ -27,18 +29,28 @@ class Classifier(ClassifierMixin, Estimator):
         self.classes_ = model.task.classes
         return super()._adopt(model)
 
-    def predict(self, X: Any, precision: float | None = None, parents: str | None = None) -> Any:
+    def predict(
+        self, X: Any, precision: float | None = None, parents: str | None = None, threshold: float | None = None
+    ) -> Any:
         """A label for each row, of the type that `fit` was given. With several labels, lists or a 0/1 matrix.
 
-        With a `precision`, only the labels that are sure enough for that share of them to be right, and otherwise None.
-        Several labels then always come as lists. `parents` is the separator in labels such as "LOC:city", of which the
-        start is given where only that is sure.
+        With a `precision`, the model abstains with None unless it is sure enough for that share of its labels to be
+        right, and the text is on topic. With a `threshold`, it abstains under that confidence. Several labels then
+        always come as lists. `parents` is the separator in labels such as "LOC:city", of which the start is given where
+        only that is sure.
         """
-        if precision is None and parents is None:
+        if precision is None and parents is None and threshold is None:
             return self._fitted().predict(X, self.n_jobs)
         model, rows = self._fitted(), self._rows(X)
-        answers = Answerer(model, 1, precision, parents).answers(rows, model.scores(rows, self.n_jobs))[0]
+        if (answerer := Answerer(model, 1, precision, parents, threshold)).shortfall:
+            warnings.warn(answerer.shortfall, ConvletWarning, stacklevel=2)
+        answers = answerer.answers(rows, model.scores(rows, self.n_jobs))[0]
         return answers if isinstance(model.task, MultiLabel) else np.array(answers, object)
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """How like the training texts each row is, shape (rows,). Higher is more typical, and 0 is about average."""
+        model, rows = self._fitted(), self._rows(X)
+        return Answerer(model).familiarity(rows, model.scores(rows, self.n_jobs)).typicality
 
     def typical_phrases(self, X: Any, top: int = 5) -> dict[Any, list[str]]:
         """For each label, the phrases of these rows that speak for it most."""

@@ -1,51 +1,77 @@
 """Labels with their confidences, or none where a model is not sure enough."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from numbers import Real
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from convlet.errors import SettingError
 from convlet.runtime.model import Model
-from convlet.support.arrays import cut_by_cost
+from convlet.runtime.typicality import logit_margins, mean_vectors, read_in_chunks
 from convlet.tasks import MultiLabel, Regression, SingleLabel, Targets
-from convlet.tasks.abstention import decisions, threshold_for
-from convlet.text.strings import lengths_of
-from convlet.text.tokeniser import Tokens
 
 Rank = tuple[np.ndarray, np.ndarray]  # For each row, a place in `Answerer.labels` and its confidence.
 
-_CHUNK_CHARACTERS = 200_000
 _MOST_SCORES = 2**22
 
 
+class Familiarity(NamedTuple):
+    """For each row: whether the model knows a word of each of its texts, and its typicality."""
+
+    has_known_words: np.ndarray
+    typicality: np.ndarray
+
+
 class Answerer:
-    """With a `precision`, a label under `threshold` is left out, as is that of a text in which no word is known.
+    """With a `threshold`, a label of lower confidence is left out. A `precision` chooses the threshold, and also
+    leaves out the label of a text that is off topic or has no known word.
 
     With `parents`, the separator in labels such as "LOC:city", the longest start that is sure enough is given instead.
 
     Attributes:
         labels: the classes, then their parents, and then None.
+        shortfall: if no threshold supports the precision, a message that says why.
     """
 
-    def __init__(self, model: Model, top: int = 1, precision: float | None = None, parents: str | None = None) -> None:
+    def __init__(
+        self,
+        model: Model,
+        top: int = 1,
+        precision: float | None = None,
+        parents: str | None = None,
+        threshold: float | None = None,
+    ) -> None:
         task, classes = model.task, model.task.classes.tolist()
         if not (type(top) is int and top >= 1):
             raise SettingError(f"top is {top!r}. Give 1 or more, as in --top 3.")
-        if precision is not None and isinstance(task, Regression):
-            raise SettingError("A precision is for labels, and this model gives scores.")
+        if precision is not None and threshold is not None:
+            raise SettingError("A precision chooses the threshold. Give one of the two.")
+        if (precision is not None or threshold is not None) and isinstance(task, Regression):
+            raise SettingError("A precision or a threshold is for labels, and this model gives scores.")
+        if threshold is not None and not (isinstance(threshold, Real) and 0 <= float(threshold) <= 1):
+            raise SettingError(f"The threshold is {threshold!r}. Give a confidence from 0 to 1, such as 0.8.")
         self._model, self.top, self._parents = model, min(top, len(classes)), dict[str, list[int]]()
-        self.threshold = None if precision is None else threshold_for(task, model.calibration, precision)
+        self.precision, self.threshold, self.shortfall = precision, threshold, ""
+        if precision is not None:
+            self.threshold = model.calibration.threshold_for(task, precision)
+            if self.threshold == math.inf:
+                self.shortfall = (
+                    f"No label can be given at the precision {precision:g}. {model.calibration.shortfall(precision)}. "
+                    "Or ask for a lower precision, or set a threshold of your own."
+                )
         if parents is not None:
             for place, label in enumerate(classes if parents and isinstance(task, SingleLabel) else ()):
                 levels = str(label).split(parents)
                 for depth in range(len(levels), 0, -1):
                     self._parents.setdefault(parents.join(levels[:depth]), []).append(place)
             self._parents = {name: own for name, own in self._parents.items() if len(own) > 1}
-            if precision is None or not self._parents:
+            if self.threshold is None or not self._parents:
                 raise SettingError(
-                    f"Backing off to parents needs a precision, and single labels that share a start up to {parents!r}."
+                    "Backing off to parents needs a precision or a threshold, and single labels that share a start "
+                    f"up to {parents!r}."
                 )
             self._parents = dict(sorted(self._parents.items(), key=lambda item: -len(item[0])))
         self.labels = [*classes, *self._parents, None]
@@ -55,16 +81,29 @@ class Answerer:
         """For each id, with the last for all unseen ones."""
         return np.array([*(any(map(str.isalnum, word)) for word in self._model.words), False])
 
-    def _has_known_words(self, rows: Sequence[Any]) -> np.ndarray:
-        texts, found = self._model.inputs.texts_of(rows), [np.empty(0, bool)]
-        for part in cut_by_cost((lengths := lengths_of(texts)) + 1, _CHUNK_CHARACTERS):
-            tokens = Tokens(
-                self._model.alphabet, self._model.reader.table, len(lengths[part]), int(lengths[part].sum())
-            )
-            tokens.read(texts[part])
-            known = np.append(0, self._is_word[tokens.ids[: tokens.offsets[-1]].clip(-1)].cumsum())
-            found.append(np.diff(known[tokens.offsets]) > 0)
-        return np.concatenate(found).reshape(-1, self._model.reader.layout.inputs_per_row).min(axis=1)
+    def familiarity(self, rows: Sequence[Any], scores: np.ndarray) -> Familiarity:
+        model, centroids, top = self._model, self._model.typicality.centroids, scores.argmax(axis=1)
+        texts = model.inputs.texts_of(rows)
+        has_known, similarities = np.empty(len(texts), bool), None if centroids is None else np.empty(len(texts))
+        for part, buffers in read_in_chunks(model.plain_reader, texts):
+            ids, offsets = buffers.tokens.ids, buffers.tokens.offsets
+            known = np.append(0, self._is_word[ids[: offsets[-1]].clip(-1, len(model.words))].cumsum())
+            has_known[part] = np.diff(known[offsets]) > 0
+            if centroids is not None and similarities is not None:
+                similarities[part] = np.einsum(
+                    "ij,ij->i", mean_vectors(model.plain_reader, buffers), centroids[top[part]]
+                )
+        margins = logit_margins(scores)
+        margins[model.empty_rows(scores)] = 0  # Theirs are only the classes' shares.
+        by_row = has_known.reshape(-1, model.reader.layout.inputs_per_row).min(axis=1)
+        return Familiarity(by_row, model.typicality.scores(margins, similarities))
+
+    def _may_answer(self, rows: Sequence[Any], scores: np.ndarray) -> np.ndarray:
+        """A mask of the rows that get a label if it is confident enough."""
+        if self.precision is None or self.shortfall:
+            return ~np.isin(np.arange(len(scores)), self._model.empty_rows(scores))
+        (has_known_words, typicality), least = self.familiarity(rows, scores), self._model.typicality.threshold
+        return has_known_words if least is None else has_known_words & (typicality >= least)
 
     def ranks(self, rows: Sequence[Any], scores: np.ndarray) -> list[Rank]:
         """For one label per row: the `top` likeliest. Only the first is ever left out."""
@@ -74,7 +113,7 @@ class Answerer:
             shares, order = task.probabilities(scores), np.argsort(-scores, axis=1, kind="stable").T[1 : self.top]
             ranks += [(places, shares[np.arange(len(places)), places]) for places in order]
         if self.threshold is not None:
-            (places, confidences), readable = ranks[0], self._has_known_words(rows)
+            (places, confidences), readable = ranks[0], self._may_answer(rows, scores)
             unsure = np.flatnonzero(readable & (confidences < self.threshold))
             places[unsure] = places[~readable] = len(self.labels) - 1
             shares = task.probabilities(scores[unsure])
@@ -93,14 +132,24 @@ class Answerer:
         )
         return np.concatenate(places), np.concatenate(confidences)
 
-    def decisions(self, rows: Sequence[Any], scores: np.ndarray) -> tuple[np.ndarray, ...]:
-        """For each label that the model predicts: its row, its place, its confidence, and the place of what is given
-        at the threshold."""
-        owners, places, confidences = decisions(self._model.task, scores)
-        if not isinstance(self._model.task, MultiLabel):
-            return owners, places, confidences, self.ranks(rows, scores)[0][0]
-        passes = (confidences >= (self.threshold or 0)) & self._has_known_words(rows)[owners]
-        return owners, places, confidences, np.where(passes, places, len(self.labels) - 1)
+    def _chosen(self, rows: Sequence[Any], scores: np.ndarray) -> np.ndarray:
+        """For several labels per row: a mask of those to give. A user's threshold replaces each label's own."""
+        task = self._model.task
+        assert isinstance(task, MultiLabel)
+        chosen = task.chosen(scores) | (self.top > 1 or (self.threshold is not None and self.precision is None))
+        if self.threshold is not None:
+            chosen &= (task.probabilities(scores) >= self.threshold) & self._may_answer(rows, scores)[:, None]
+        if self.top > 1:
+            np.put_along_axis(chosen, np.argsort(-scores, axis=1, kind="stable")[:, self.top :], False, axis=1)
+        return chosen
+
+    def given(self, rows: Sequence[Any], scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each label that is given: its row, and its index in `labels`."""
+        if isinstance(self._model.task, MultiLabel):
+            owners, indices = np.nonzero(self._chosen(rows, scores))
+            return owners, indices
+        indices = self.ranks(rows, scores)[0][0]
+        return (owners := np.flatnonzero(indices < len(self.labels) - 1)), indices[owners]
 
     def likeliest(self, scores: np.ndarray) -> list[list[tuple[Any, float]]]:
         """Each row's `top` labels with their probabilities. A score has none."""
@@ -119,12 +168,7 @@ class Answerer:
         if not isinstance(task, MultiLabel):
             places, confidences = self.ranks(rows, scores)[0]
             return [self.labels[place] for place in places.tolist()], confidences.round(4).tolist()
-        shares, chosen = task.probabilities(scores), task.chosen(scores) | (self.top > 1)
-        if self.threshold is not None:
-            chosen &= (shares >= self.threshold) & self._has_known_words(rows)[:, None]
-        if self.top > 1:
-            np.put_along_axis(chosen, np.argsort(-scores, axis=1, kind="stable")[:, self.top :], False, axis=1)
-        owners, places = np.nonzero(chosen)
+        shares, (owners, places) = task.probabilities(scores), self.given(rows, scores)
         order = np.lexsort((-scores[owners, places], owners))
         found = Targets.of_pairs(owners, order, len(scores))
         return found.lists(task.classes[places]), found.lists(shares[owners, places].round(4))

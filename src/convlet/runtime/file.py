@@ -15,7 +15,7 @@ from convlet.runtime.packing import packed, unpacked
 from convlet.support.arrays import Arrays
 from convlet.support.files import replacing
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _KEY = "convlet"  # safetensors writes several keys in any order, which would make two saves differ.
 _SIGNATURE = b'{"__metadata__":{"convlet"'
 _LFS_SIGNATURE = b"version https://git-lfs"
@@ -109,4 +109,6 @@ def migrated(
             arrays["pieces/merges"] = np.ones(1, np.uint8)
     if version < 3:
         header["calibration"] = []
+    if version < 4:
+        header["typicality"] = None
     return header, arrays

@@ -1,5 +1,6 @@
 """A trained model, ready to predict. It never changes, so threads can share it."""
 
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from convlet.ops.tables import Columns, TableOps
 from convlet.runtime import file
 from convlet.runtime.ngram_term import NgramTerm
 from convlet.runtime.runner import Finish, Runner
+from convlet.runtime.typicality import Typicality
 from convlet.support.arrays import checked, require, unpack_strings
 from convlet.support.threads import thread_count
 from convlet.tasks import task_from_json
@@ -26,7 +28,7 @@ from convlet.text.hypernyms import Hypernyms
 from convlet.text.inputs import KINDS, Inputs
 from convlet.text.mentions import bags_of, mention_rows
 from convlet.text.pieces import Pieces
-from convlet.text.reader import Reader
+from convlet.text.reader import Layout, Reader
 
 
 def _sentence(network: Network, ops: TableOps) -> Columns:
@@ -49,7 +51,7 @@ class Model:
     """Built from the header and arrays of a model file, whether they were just trained (`fresh`) or read.
 
     Attributes:
-        header: `model`, `recipe`, `task`, `inputs` and `calibration`, and `training`, which is only a record.
+        header: `model`, `recipe`, `task`, `inputs`, `calibration`, `typicality`, and `training`, which is a record.
         negative: the place of the class that means no relation, if there is one.
         format: the version of the file that it came from.
     """
@@ -60,7 +62,7 @@ class Model:
         self.header, self.arrays, self.format = header, arrays, file.FORMAT_VERSION
         require(isinstance(header["training"], dict), "its training record is not an object")
         self.task = task_from_json(header["task"])
-        self.calibration: Calibration = np.array(header["calibration"], np.float64).reshape(-1, 2).tolist()
+        self.calibration = Calibration.from_json(header["calibration"])
         self.alphabet = Alphabet.from_arrays(arrays)
         self.words, ngram_keys = unpack_strings(arrays, "vocabulary"), checked(arrays, "ngram_keys", np.uint64, None)
         require(self.words and all(self.words), "it has no words, or an empty one")
@@ -72,6 +74,8 @@ class Model:
         self.inputs = Inputs(kind, bool(treebank), network.layout.trees, recipe.tokens, self.task.classes)
         self._plain_inputs, self._has_bags = self.inputs.are_plain, recipe.bags is not None
         self.pieces = Pieces.from_arrays(arrays) if recipe.vectors != "random" else None
+        dimensions = self.pieces.dimensions if self.pieces else 0
+        self.typicality = Typicality.from_stored(header["typicality"], arrays, classes, dimensions)
         hypernyms = Hypernyms(arrays) if network.layout.hypernyms else None
         self.reader = Reader(self.alphabet, self.words, ngram_keys, self.pieces, network.layout, hypernyms)
         self.ngrams = NgramTerm(arrays, classes) if recipe.ngrams else None
@@ -140,6 +144,13 @@ class Model:
     def own_scores(self, texts: list[str], n_jobs: int | None = None) -> np.ndarray:
         """For texts as `inputs.texts_of` gives them. A mention's are its own, and not its bag's."""
         return self._scorer.run(texts, np.ndarray.copy, n_jobs)
+
+    @cached_property
+    def plain_reader(self) -> Reader:
+        """The reader of each text's own words, whatever else the network takes."""
+        if self.reader.layout == Layout():
+            return self.reader
+        return Reader(self.alphabet, self.words, np.empty(0, np.uint64), self.pieces, Layout())
 
     def probabilities(self, texts: Any, n_jobs: int | None = None) -> np.ndarray:
         return self._answer(texts, self.task.probabilities, n_jobs)

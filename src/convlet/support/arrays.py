@@ -41,14 +41,15 @@ def cut_by_cost(costs: np.ndarray, budget: int) -> list[slice]:
     return [slice(*pair) for pair in pairwise(sorted({0, *cuts.tolist(), len(costs)}))]
 
 
-def commonest(counts: np.ndarray, most: int, least_count: int = 1) -> np.ndarray:
+def commonest(counts: np.ndarray, most: int) -> np.ndarray:
     order = np.argsort(-counts, kind="stable")[:most]
-    return order[counts[order] >= least_count]
+    return order[counts[order] > 0]
 
 
 def first_equals(items: Iterable[Hashable]) -> np.ndarray:
     """For each item, the place of the first that equals it. Only their 64-bit hashes are held."""
-    _, firsts, numbers = np.unique(np.fromiter(map(hash, items), np.int64), return_index=True, return_inverse=True)
+    hashes = items if isinstance(items, np.ndarray) else np.fromiter(map(hash, items), np.int64)
+    _, firsts, numbers = np.unique(hashes, return_index=True, return_inverse=True)
     return firsts[numbers]
 
 

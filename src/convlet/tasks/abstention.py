@@ -1,19 +1,28 @@
-"""How sure a prediction has to be, for the predictions that pass to have a given precision."""
+"""How confident a prediction has to be, for the predictions that pass to have a given precision."""
 
+import math
+from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from convlet.errors import SettingError
+from convlet.support.arrays import require
+from convlet.support.messages import counted
 from convlet.tasks.base import Task
 from convlet.tasks.multi_label import MultiLabel
 
-_MOST_POINTS = 200
-_PRIOR_ROWS = 20  # A few held-out rows cannot show a high precision, so the model's own confidence counts as these.
+CONFIDENCE_LEVEL = 0.95  # Of the one-sided bounds on the precision.
+_Z = 1.645  # The normal quantile at that level.
 _LEAST_LEAD = 0.25  # Of the way from chance to certainty.
-
-Calibration = list[list[float]]  # Falling thresholds, each with the precision to expect at or above it.
+_REASONS = {
+    "too few": "The model had too few different texts to hold any out for validation. It takes {rows}",
+    "disabled": "The model has no validation rows, as it was trained with validation_fraction=0. Train it without that",
+    "continued": "The model was last trained on only some of its classes. Train it again with dev rows of all of them",
+    "compressed": "The model was compressed, which changed its confidences. Compress it again with labelled rows",
+}
+Reason = Literal["too few", "disabled", "continued", "compressed"]
 
 
 def decisions(task: Task, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -24,21 +33,71 @@ def decisions(task: Task, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, n
     return np.arange(len(scores)), *task.best(scores)
 
 
-def calibration_of(confidences: np.ndarray, correct: np.ndarray) -> Calibration:
-    order, counts = np.argsort(-confidences, kind="stable"), np.arange(1, len(correct) + 1)
-    precisions = (correct[order].cumsum() + _PRIOR_ROWS * confidences[order].cumsum() / counts) / (counts + _PRIOR_ROWS)
-    # One standard error less, or the precision would be missed half of the time.
-    precisions -= np.sqrt(precisions * (1 - precisions).clip(0) / (counts + _PRIOR_ROWS))
-    kept = np.unique(np.linspace(0, len(order) - 1, min(len(order), _MOST_POINTS)).round().astype(int))
-    return np.stack([confidences[order], precisions], axis=1)[kept].round(6).tolist()
+def _faultless_rows(precision: float) -> int:
+    """How many predictions, all of them right, put the lower bound at this precision."""
+    return math.ceil(math.log(1 - CONFIDENCE_LEVEL) / math.log(precision))
 
 
-def threshold_for(task: Task, calibration: Calibration, precision: Any) -> float:
-    """Without a calibration, each prediction that passes has to claim that precision by itself."""
-    if not isinstance(precision, Real) or not 0 < float(precision) < 1:
-        raise SettingError(f"The precision is {precision!r}. Give a fraction between 0 and 1, such as 0.95.")
-    reached = [threshold for threshold, own in calibration if own >= precision]
-    threshold = min(reached) if reached else max([float(precision), *(threshold for threshold, _ in calibration)])
-    # Where the held-out rows are nearly all right, they would let any guess pass.
-    chance = 0 if isinstance(task, MultiLabel) else 1 / len(task.classes)
-    return max(threshold, chance + _LEAST_LEAD * (1 - chance))
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """What the validation rows showed of a model's precision.
+
+    Attributes:
+        points: shape (thresholds, 4). Each has a threshold, a lower bound on the precision at or above it, and the
+            numbers of predictions that reached it and that were right.
+        labelled_rows: how many rows the user had labelled.
+        reason: why there are no points, if there are none.
+        is_bound: false for a model of format 1 to 3, whose points have only a threshold and an estimate.
+    """
+
+    points: np.ndarray
+    labelled_rows: int = 0
+    reason: Reason = "too few"
+    is_bound: bool = True
+
+    @staticmethod
+    def lacking(reason: Reason, labelled_rows: int = 0) -> "Calibration":
+        return Calibration(np.empty((0, 4)), labelled_rows, reason)
+
+    @staticmethod
+    def from_json(stored: Any) -> "Calibration":
+        if isinstance(stored, list):
+            return Calibration(np.array(stored, np.float64).reshape(-1, 2), is_bound=False)
+        require(stored["reason"] in _REASONS, "its calibration is not valid")
+        points = np.array(stored["points"], np.float64).reshape(-1, 4)
+        return Calibration(points, int(stored["labelled_rows"]), stored["reason"])
+
+    def to_json(self) -> dict[str, Any]:
+        return {"points": self.points.tolist(), "labelled_rows": self.labelled_rows, "reason": self.reason}
+
+    def threshold_for(self, task: Task, precision: Any) -> float:
+        """The lowest that supports the precision, or infinity if none does."""
+        if not isinstance(precision, Real) or not 0 < float(precision) < 1:
+            raise SettingError(f"The precision is {precision!r}. Give a fraction between 0 and 1, such as 0.95.")
+        thresholds, bounds = self.points.T[:2]
+        fallback = math.inf if self.is_bound else thresholds.max(initial=float(precision))
+        threshold = min(thresholds[bounds >= precision], default=fallback)
+        # Where the validation rows are nearly all right, they would let any guess pass.
+        chance = 0 if isinstance(task, MultiLabel) else 1 / len(task.classes)
+        return max(float(threshold), chance + _LEAST_LEAD * (1 - chance))
+
+    def _growth_needed(self, precision: float) -> float:
+        """How many times as many rows would support the precision, if they were predicted as well as these."""
+        answered, right = self.points.T[2:]
+        excess = right / answered - precision
+        by_normal = (_Z**2 * precision * (1 - precision) / excess.clip(1e-9) ** 2).clip(_faultless_rows(precision))
+        needed = np.where(right == answered, _faultless_rows(precision), by_normal)
+        return float((needed / answered)[excess > 0].min(initial=math.inf))
+
+    def shortfall(self, precision: float) -> str:
+        """Why no threshold supports the precision, and what would."""
+        if not len(self.points):
+            more = max(_faultless_rows(precision) - self.labelled_rows, 1)
+            return _REASONS[self.reason].format(rows=f"at least {counted(more, 'more labelled row')}")
+        best = f"The validation rows support a precision of at most {math.floor(1000 * self.points[:, 1].max()) / 1000}"
+        growth = self._growth_needed(precision)
+        if growth == math.inf:  # Even the most confident were wrong too often, so the model itself has to improve.
+            more = max(_faultless_rows(precision), self.labelled_rows)
+            return f"{best}, and the model errs too often for more. It takes {more:,} more labelled rows at the least"
+        more = max(math.ceil((growth - 1) * self.labelled_rows), math.ceil(self.labelled_rows / 20))
+        return f"{best}. It takes about {counted(int(float(f'{more:.2g}')), 'more labelled row')}"

@@ -15,6 +15,7 @@ from convlet.tasks.label_structure import LABEL_LISTS, LabelFault, multi_hot_mat
 from convlet.text.strings import as_list
 
 MAX_CLASSES = 100_000
+_WORD_GAP = re.compile(r"\s|(?<=[^\W\d])[-_](?=[^\W\d])")
 _DECIMAL = re.compile(r"[-+]?\d{1,15}(\.\d*)?")
 
 
@@ -99,10 +100,10 @@ def classes_from_json(description: dict[str, Any]) -> np.ndarray:
 
 
 def look_alikes(labels: Iterable[Any]) -> list[list[str]]:
-    """Groups of labels that differ only in case, width, spacing or a full stop, or in how a number is written."""
+    """Groups of labels that differ only in case, width, a full stop, what parts their words, or a number's form."""
     groups: dict[Any, list[str]] = defaultdict(list)
     for label in labels:
         if isinstance(label, str):
-            plain = "".join(unicodedata.normalize("NFKC", label).casefold().split()).removesuffix(".")
+            plain = _WORD_GAP.sub("", unicodedata.normalize("NFKC", label).casefold()).removesuffix(".")
             groups[float(plain) if _DECIMAL.fullmatch(plain) else plain].append(label)
     return [group for group in groups.values() if len(group) > 1]

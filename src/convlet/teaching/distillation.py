@@ -120,7 +120,8 @@ def _teach(
     if len(held):
         record["teacher"] = headline(job.task, test.targets, scores[: len(held)], None).to_json()
     texts, places = [text for row in lessons for text in row], np.arange(len(job.task.classes))
-    return Lessons.of(texts, job.task, scores[len(held) :] / teacher.softness, places), record
+    taught = Lessons.of(texts, job.task, scores[len(held) :] / teacher.softness, places)
+    return taught._replace(originals=width * len(fresh)), record
 
 
 def distil(

@@ -35,13 +35,23 @@ _SKIN_TONES = range(0x1F3FB, 0x1F400)
 _ZERO_WIDTH_SPACE = "\u200b"
 # Keyboards and word processors swap these freely, and Unicode's own folding leaves them apart.
 _LOOK_ALIKES = {"‘": "'", "’": "'", "“": '"', "”": '"', "İ": "i"}
+# Forms that a language's writers treat as one letter. Capitals lose the Turkish dot and the Greek accents, Russians
+# mostly write ё as е, Romanian has two encodings of its comma, and Arabic and Persian keyboards differ.
+_VARIANTS = str.maketrans("ıάέήίόύώϊϋΐΰёѐѝşţأإآٱىیكۀة", "iαεηιουωιυιυееиșțااااييکهه")
+# The marks that most writers of Hebrew and Arabic leave out, and the stroke that only stretches an Arabic word.
+_OPTIONAL = re.compile("[\u0591-\u05bd\u05bf\u05c1\u05c2\u05c4\u05c5\u05c7\u0640\u064b-\u0652\u0670]")
+_DOTTED_I = "i\u0307i"  # What lower-casing makes of İ, as a composition.
 
 
 def _fold(character: str) -> str:
     if unicodedata.category(character) == "Cf" or "VARIATION SELECTOR" in unicodedata.name(character, ""):
         return ""
     folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", character).casefold())
-    return character if len(folded) > MAX_FOLD or " " in folded else _LOOK_ALIKES.get(character, folded)
+    if len(folded) > MAX_FOLD or " " in folded:
+        return character
+    if unicodedata.category(character) == "Nd":
+        return str(unicodedata.decimal(character))
+    return _OPTIONAL.sub("", _LOOK_ALIKES.get(character, folded).translate(_VARIANTS))
 
 
 def _kind(character: str, folded: str) -> int:
@@ -63,7 +73,7 @@ def _compositions(character: str) -> Iterator[str]:
     for index in range(1, len(parts)):
         base = unicodedata.normalize("NFC", parts[:index] + parts[index + 1 :])
         if len(base) == 1 and unicodedata.normalize("NFC", base + parts[index]) == character:
-            yield base + parts[index] + character
+            yield base.translate(_VARIANTS) + parts[index] + character.translate(_VARIANTS)
 
 
 def _runs_of(kinds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -82,7 +92,7 @@ class Alphabet:
     @cache
     def from_unicode() -> "Alphabet":
         kinds = np.full(_CODE_POINTS, SINGLE, np.uint8)
-        folds, compositions = [], set[str]()
+        folds, compositions = [], {_DOTTED_I}
         # The gaps hold ideographs, Hangul syllables and unassigned characters: singles that fold to themselves.
         blocks = (0, 0x3400), (0xA000, 0xAC00), (0xD7B0, 0x20000), (0x2F800, 0x2FA20), (0xE0000, 0xE01F0)
         for character in map(chr, chain.from_iterable(range(*block) for block in blocks)):
@@ -92,7 +102,7 @@ class Alphabet:
             kinds[ord(character)] = _kind(character, folded)
             if folded != character:
                 folds.append(character + folded)
-            elif unicodedata.decomposition(character):
+            if (folded == character or ord(character) in _VARIANTS) and unicodedata.decomposition(character):
                 compositions.update(_compositions(character))
         return Alphabet(*_runs_of(kinds), folds, sorted(compositions))
 

@@ -9,13 +9,13 @@ from convlet.support.arrays import commonest, cut_by_cost, offsets_of, select_ra
 from convlet.support.spool import Spool
 from convlet.text.alphabet import Alphabet
 from convlet.text.hypernyms import Hypernyms
-from convlet.text.keys import keys_of, number_distinct
+from convlet.text.keys import find_all, key_table, keys_of, number_distinct
 from convlet.text.pieces import Pieces
 from convlet.text.reader import Layout, Reader
 from convlet.text.sequences import ngram_keys
 from convlet.text.strings import lengths_of
 from convlet.text.tokeniser import scan
-from convlet.text.vocabulary import WordCounter
+from convlet.text.vocabulary import LEAST_SOURCES, WordCounter, no_sources, note_sources
 
 MOST_WORDS = 1_000_000
 _CHUNK_CHARACTERS = _CHUNK_TOKENS = 2_000_000
@@ -32,6 +32,10 @@ class Corpus:
     """Row i has `per_row` texts in turn, and the numbers `given[i]`. Ids past the words are those of `ngrams`.
 
     With `bags`, row i is instead the texts `bags[i]:bags[i + 1]`, and each text has its own numbers.
+
+    Attributes:
+        sources: for each text, a number that its copies share, or -1 if it is made up. By default each is its own.
+        kept: how many of the words, from the first, a model may store. By default all.
     """
 
     words: list[str]
@@ -42,6 +46,8 @@ class Corpus:
     given: np.ndarray | None = None
     per_row: int = 1
     bags: np.ndarray | None = None
+    sources: np.ndarray | None = None
+    kept: int | None = None
 
     @staticmethod
     def from_texts(texts: Sequence[str], alphabet: Alphabet, known: Sequence[str] = (), wanted: int = 0) -> "Corpus":
@@ -68,18 +74,40 @@ class Corpus:
         lengths, ids = np.diff(self.offsets)[texts], Spool(np.int32)
         for part in cut_by_cost(lengths, _CHUNK_TOKENS):
             ids.add(select_ragged(self.ids, self.offsets, texts[part])[0])
-        return Corpus(self.words, ids.finish(), offsets_of(lengths))
+        return Corpus(self.words, ids.finish(), offsets_of(lengths), sources=self._sources()[texts], kept=self.kept)
+
+    def _sources(self) -> np.ndarray:
+        return np.arange(len(self.offsets) - 1) if self.sources is None else self.sources
+
+    def word_sources(self) -> np.ndarray:
+        """The first sources of each word, shape (words, `LEAST_SOURCES`), with -1 where there are fewer."""
+        note_sources(self.ids, self.offsets, self._sources(), found := no_sources(len(self.words)))
+        return found
+
+    def with_first(self, is_kept: np.ndarray) -> "Corpus":
+        """The corpus with these words as the `kept` ones. It renumbers `ids` in place."""
+        order = np.argsort(~is_kept, kind="stable")
+        numbers = order.argsort().astype(np.int32)
+        for chunk in _parts(self.ids):
+            chunk[:] = numbers[chunk]
+        return replace(self, words=[self.words[word] for word in order.tolist()], kept=int(is_kept.sum()))
 
     def counts(self) -> np.ndarray:
         """How often each id occurs."""
         return sum((np.bincount(part, minlength=self.size) for part in _parts(self.ids)), np.zeros(self.size, int))
 
     def commonest_ngrams(self, sizes: Sequence[int], most: int) -> np.ndarray:
-        """The keys of those that occur at least twice."""
+        """The keys of those of kept words that have several sources. Rarer ones would chain back into a text."""
         some = self.select(np.arange(0, len(self.offsets) - 1, len(self.ids) // _MOST_COUNTED_TOKENS + 1))
-        keys = np.concatenate([*ngram_keys(keys_of(self.words)[some.ids], some.offsets, sizes)])
-        keys, counts = np.unique(keys, return_counts=True)
-        return keys[commonest(counts, most, least_count=2)]
+        tokens, hidden = keys_of(self.words)[some.ids], np.flatnonzero(some.ids >= (self.kept or len(self.words)))
+        tokens[hidden] = hidden  # With a key of its own each time, a word is in no n-gram that recurs.
+        by_size = list(ngram_keys(tokens, some.offsets, sizes))
+        keys, counts = np.unique(np.concatenate(by_size), return_counts=True)
+        keys, counts = keys[counts >= LEAST_SOURCES], counts[counts >= LEAST_SOURCES]
+        table, sources = key_table(keys), no_sources(len(keys))
+        for own in by_size:
+            note_sources(find_all(table, own), some.offsets, some._sources(), sources)
+        return keys[commonest(counts * (sources[:, -1] >= 0), most)]
 
     def arranged(
         self,
@@ -93,7 +121,7 @@ class Corpus:
         """The same texts in a network's layout. With n-grams, it keeps at most `most` of those and of the words."""
         if layout == Layout():
             return self
-        words, ngrams = self.words[:most] if layout.ngram_sizes else self.words, self.ngrams
+        words, ngrams = self.words[: self.kept][:most] if layout.ngram_sizes else self.words, self.ngrams
         if longer := [size for size in layout.ngram_sizes if size > 1]:
             ngrams = self.commonest_ngrams(longer, most)
         reader, step = Reader(alphabet, words, ngrams, pieces, layout, hypernyms), layout.inputs_per_row
@@ -110,6 +138,7 @@ class Corpus:
             depths=arranged.depths if layout.trees else None,
             given=np.concatenate(given) if layout.numbers_per_row else None,
             per_row=layout.texts_per_row,
+            kept=self.kept,
         )
 
     @property

@@ -1,5 +1,6 @@
 """Counting the words of any number of texts in bounded memory."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import count
@@ -7,8 +8,35 @@ from itertools import count
 import numpy as np
 
 from convlet.support.arrays import commonest
+from convlet.support.jit import kernel
 
 FORGOTTEN = " "  # Stands for every word that was too rare to keep. No token is a space.
+LEAST_SOURCES = 3  # What fewer different texts use may be a secret.
+_LONG_NUMBER = re.compile(r"(?:\D*\d){3}")
+
+
+def has_long_number(word: str) -> bool:
+    """Whether the word has three digits or more."""
+    return _LONG_NUMBER.match(word) is not None
+
+
+@kernel
+def note_sources(items: np.ndarray, offsets: np.ndarray, sources: np.ndarray, found: np.ndarray) -> None:
+    """Add to each item's row of `found` the different sources that have it, until the row has no -1 left.
+
+    Source `sources[i]` has `items[offsets[i]:offsets[i + 1]]`. A negative source or item is passed over.
+    """
+    for text, source in enumerate(sources):
+        for item in items[offsets[text] : offsets[text + 1] if source >= 0 else offsets[text]]:
+            for slot in range(LEAST_SOURCES if item >= 0 and found[item, LEAST_SOURCES - 1] < 0 else 0):
+                if found[item, slot] < 0 or found[item, slot] == source:
+                    found[item, slot] = source
+                    break
+
+
+def no_sources(items: int) -> np.ndarray:
+    """What `note_sources` starts from."""
+    return np.full((items, LEAST_SOURCES), -1, np.int32)
 
 
 class WordCounter:

@@ -3,24 +3,30 @@
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import asdict, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 import convlet
 from convlet.errors import DataError
-from convlet.networks import build, network_named
+from convlet.networks import Network, build, network_named
 from convlet.ops.tables import stored_weights
 from convlet.runtime import Model
+from convlet.runtime.typicality import Typicality
 from convlet.support.arrays import pack_strings
 from convlet.support.cache import digest_of
-from convlet.tasks import MultiLabel, SingleLabel
+from convlet.tasks import MultiLabel, Regression, SingleLabel
+from convlet.tasks.abstention import Calibration
 from convlet.text.alphabet import Alphabet
 from convlet.text.corpus import Corpus
 from convlet.text.mentions import EDGES, last_words
 from convlet.text.pieces import Pieces
+from convlet.text.reader import Layout, Reader
+from convlet.training import privacy
 from convlet.training.bags import Selector
 from convlet.training.blend import NETWORK_ALONE, Blend, usual_blend
+from convlet.training.calibration import Validation, calibrate, centroids_and_similarities
 from convlet.training.checkpoint import Checkpoint
 from convlet.training.kernel_trainer import KernelTrainer
 from convlet.training.losses import Loss
@@ -29,6 +35,8 @@ from convlet.training.older_model import carry_weights, places_of
 from convlet.training.options import Options
 from convlet.training.rows import Rows
 from convlet.training.schedule import Progress, Schedule
+from convlet.training.splits import CALIBRATION_FOLDS, folds_of
+from convlet.training.team import Team
 from convlet.training.trainer import Course, Trainer, library_threads, own_randomness
 from convlet.training.verdict import verdict_on
 from convlet.vectors.coverage import coverage_of
@@ -40,6 +48,8 @@ if TYPE_CHECKING:
     from convlet.training.job import Job
 
 _AFTER_FINISHING = 0.95  # The last epochs make a model that much surer than the held-out rows found right.
+_AFTER_FOLDS = 0.9  # Half as many rows again make its logits that much larger than those of the folds' models.
+_FAIR_SHARE, _COVERED_SHARE = 0.25, 0.9
 
 
 def fit(job: "Job", progress: Progress, say: Callable[[str], None], checkpoint: Checkpoint | None) -> Model:
@@ -85,29 +95,27 @@ class _Run:
         corpus = Corpus.from_texts(rows.texts, self._alphabet, older.words if older else (), self._recipe.max_words)
         if not corpus.offsets[rows.own_texts]:
             raise DataError("Every text is empty. Check that the texts come from the right column.")
-        self._pieces = (
-            older.pieces if older else None if self._recipe.vectors == "random" else self._load_vectors(corpus)
-        )
+        corpus = replace(corpus, sources=rows.sources)
+        is_shared = privacy.shared_words(corpus, set(older.words if older else ()))
+        self._pieces = older.pieces if older else None
+        if not older and self._recipe.vectors != "random":
+            self._pieces = self._load_vectors(corpus, privacy.without_rare_numbers(corpus.words, is_shared))
+        corpus = privacy.with_kept_words_first(corpus, is_shared, self._pieces)
         layout, most = build(options.model, options.kind, self._recipe).layout, self._recipe.max_words
         self._hypernyms = older.reader.hypernyms if older else None
         if layout.hypernyms and not older:
             self._hypernyms = hypernyms_for(last_words(rows.texts, self._alphabet))
         arranged = corpus.arranged(rows.texts, self._alphabet, self._pieces, layout, most, self._hypernyms)
-        self._corpus, self._words = replace(arranged, bags=rows.bags), arranged.words[:most]
+        self._corpus = privacy.with_numbers_by_shape(replace(arranged, bags=rows.bags))
+        self._words = arranged.words[: corpus.kept][:most]
         self._network = build(
             options.model, options.kind, self._recipe, len(self._words) + len(arranged.ngrams), classes
         )
         self._network.check_size()
 
         self._loss, self._negative = Loss(job.task, rows.soft, rows.weights), job.negative
-        selector = Selector(self._network, rows.targets.places, job.negative) if self._recipe.bags else None
-        course = Course(self._network, self._corpus, self._pieces, self._loss, selector)
-        weights, places = course.starting_weights(self._random), places_of(older.task if older else job.task, job.task)
-        if isinstance(job.task, MultiLabel):  # Most labels are rare, and learning that first would waste epochs.
-            weights["output.bias"][:] = job.task.scores_for(rows.shares.clip(1e-4, 1 - 1e-4))
-        if older:
-            carry_weights(older, places, self._network, self._corpus, weights)
-        self._trainer = _trainer_for(course, weights, options)
+        self._places = places = places_of(older.task if older else job.task, job.task)
+        self._trainer = self._new_trainer(self._network, options, self._random)
 
         has_term = (
             self._recipe.ngrams and not options.team.rank
@@ -116,11 +124,23 @@ class _Run:
         self._usual = usual_blend(job.task) if self._ngrams else NETWORK_ALONE
         if older and self._ngrams and self._ngrams.older:
             self._usual = Blend(**older.header["training"]["blend"])
-        self._blend, self._calibration = self._usual, list[list[float]]()
+        self._blend, self._validation = self._usual, Validation.from_json([[]] * len(Validation._fields))
+        self._cross_validates = job.cross_validates() and not rows.phrases
 
-    def _load_vectors(self, corpus: Corpus) -> Pieces:
+    def _new_trainer(self, network: Network, options: Options, random: np.random.Generator) -> Trainer:
+        rows, older = self._rows, options.older
+        selector = Selector(network, rows.targets.places, self._negative) if self._recipe.bags else None
+        course = Course(network, self._corpus, self._pieces, self._loss, selector)
+        weights = course.starting_weights(random)
+        if isinstance(self._task, MultiLabel):  # Most labels are rare, and learning that first would waste epochs.
+            weights["output.bias"][:] = self._task.scores_for(rows.shares.clip(1e-4, 1 - 1e-4))
+        if older:
+            carry_weights(older, self._places, network, self._corpus, weights)
+        return _trainer_for(course, weights, options)
+
+    def _load_vectors(self, corpus: Corpus, words: list[str]) -> Pieces:
         """Also settles the recipe's dimensions, and the names that the model keeps of the sources."""
-        pieces = pieces_for(self._recipe.vectors, corpus.words, self._alphabet)
+        pieces = pieces_for(self._recipe.vectors, words, self._alphabet)
         coverage = coverage_of(self._recipe.vectors, pieces, corpus, self._say)
         self._record["coverage"] = [source._asdict() for source in coverage]
         usual = network_named(self._options.model, self._options.kind).dimensions_from(pieces.dimensions, self._recipe)
@@ -134,15 +154,18 @@ class _Run:
         if self._ngrams:
             self._ngrams.fit(used, self._random)
 
-    def _verdict(self) -> dict[str, Any]:
-        def judge() -> dict[str, Any]:
-            network = self._trainer.scores(self._rows.held)
-            if not np.isfinite(network).all():
-                raise self._trainer.divergence()
-            ngrams = self._ngrams.scores(self._rows.held) if self._ngrams else np.zeros_like(network)
-            return verdict_on(self._task, self._rows, network, ngrams, self._loss, self._usual, self._negative)
+    def _scores(self, trainer: Trainer, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The network's logits and the n-gram term's."""
+        if not np.isfinite(network := trainer.scores(rows)).all():
+            raise trainer.divergence()
+        return network, self._ngrams.scores(rows) if self._ngrams else np.zeros_like(network)
 
-        return self._options.team.from_leader(judge)
+    def _judged(self, rows: np.ndarray, scores: tuple[np.ndarray, np.ndarray], calibrates: bool) -> dict[str, Any]:
+        return verdict_on(self._task, self._rows, rows, scores, self._loss, self._usual, self._negative, calibrates)
+
+    def _verdict(self, calibrates: bool = False) -> dict[str, Any]:
+        held = self._rows.held
+        return self._options.team.from_leader(lambda: self._judged(held, self._scores(self._trainer, held), calibrates))
 
     def _after_epoch(self, schedule: Schedule) -> dict[str, Any]:
         verdict = schedule.remembered(self._verdict)
@@ -150,20 +173,42 @@ class _Run:
         self._watch(verdict["held_out"]["loss"])
         return verdict
 
-    def _settle(self, schedule: Schedule) -> None:
-        verdict = schedule.remembered(self._verdict)
-        self._blend, self._record["held_out"] = Blend(*verdict["blend"]), verdict["held_out"]
-        self._calibration = verdict["calibration"]
+    def _adopt(self, verdict: dict[str, Any]) -> None:
+        self._blend = Blend(*verdict["blend"])
+        if "validation" in verdict:
+            self._validation = Validation.from_json(verdict["validation"])
         if isinstance(self._task, MultiLabel):
             self._task = replace(self._task, thresholds=np.array(verdict["thresholds"]))
 
-    def _schedule(self, progress: Progress, checkpoint: Checkpoint | None) -> Schedule:
-        def report(done: float) -> None:
-            if checkpoint:
-                checkpoint.check()
-            progress(done)
+    def _settle(self, schedule: Schedule) -> None:
+        self._adopt(verdict := schedule.remembered(lambda: self._verdict(calibrates=True)))
+        self._record["held_out"] = verdict["held_out"]
 
-        schedule, options = Schedule(self._trainer, self._random, report), self._options
+    def _out_of_fold(self, epochs: int, progress: Progress) -> dict[str, Any]:
+        """The verdict on all rows, each scored by a model that was trained as the real one but without its fold."""
+        rows, options, random = (
+            self._rows,
+            replace(self._options, team=Team()),
+            np.random.default_rng(self._options.seed),
+        )
+        folds = folds_of(rows.groups, rows.targets, CALIBRATION_FOLDS, random)
+        scored = rows.for_calibration(np.arange(len(folds)))
+        network = replace(self._network, recipe=replace(self._recipe, epochs=epochs))
+        term, scores = self._ngrams and self._ngrams.term, np.empty((2, len(scored), len(self._task.classes)), "f")
+        for fold in range(CALIBRATION_FOLDS):
+            is_trained = np.append(folds != fold, np.ones(rows.lessons, bool))
+            trainer, is_scored = self._new_trainer(network, options, random), folds[scored] == fold
+            schedule = Schedule(trainer, random, lambda done, fold=fold: progress((fold + done) / CALIBRATION_FOLDS))  # type: ignore[misc]
+            schedule.run_all(np.flatnonzero(is_trained))
+            if self._ngrams:
+                self._ngrams.fit(is_trained, random)
+            scores[:, is_scored] = self._scores(trainer, scored[is_scored])
+        if self._ngrams and term:
+            self._ngrams.term = term
+        return self._judged(scored, (scores[0], scores[1]), calibrates=True)
+
+    def _schedule(self, progress: Progress, checkpoint: Checkpoint | None) -> Schedule:
+        schedule, options = Schedule(self._trainer, self._random, progress), self._options
         if checkpoint or options.team.size > 1:
             options.team.check_same(digest := self._digest())
             if checkpoint and not options.team.rank:
@@ -182,7 +227,16 @@ class _Run:
         return digest_of(facts, (*inputs, given, *targets))
 
     def train(self, progress: Progress, checkpoint: Checkpoint | None) -> None:
-        schedule, rows = self._schedule(progress, checkpoint), np.flatnonzero(self._rows.first)
+        def stage(start: float, end: float) -> Progress:
+            def report(done: float) -> None:
+                if checkpoint:
+                    checkpoint.check()
+                progress(start + done * (end - start))
+
+            return report
+
+        own_share = 1 / CALIBRATION_FOLDS if self._cross_validates else 1
+        schedule, rows = self._schedule(stage(0, own_share), checkpoint), np.flatnonzero(self._rows.first)
         # A teacher's lessons are too many to overfit, so a rise in the held-out loss is only noise.
         may_stop = not self._rows.lessons or bool(self._options.older)
         progress(0.0)
@@ -200,14 +254,45 @@ class _Run:
             schedule.finish(np.concatenate([rows, late, late]))
             self._fit_ngrams(self._rows.own)
             rows = np.flatnonzero(self._rows.own)
-            if isinstance(self._task, SingleLabel) and not self._recipe.bags:
-                self._blend = Blend(*(_AFTER_FINISHING * part for part in self._blend))
+            self._temper(_AFTER_FINISHING)
         else:
             schedule.probe(rows, lambda: np.array(self._after_epoch(schedule)["losses"]), may_stop)
             schedule.finish(rows)
             self._settle(schedule)
+        if self._cross_validates:
+            folded = partial(self._out_of_fold, schedule.epochs, stage(own_share, 1))
+            self._adopt(self._options.team.from_leader(folded))
+            self._temper(_AFTER_FOLDS)
         earlier = self._options.older.header["training"].get("rows", 0) if self._options.older else 0
         self._record |= {"rows": earlier + len(rows) - self._rows.lessons, "epochs": schedule.epochs}
+
+    def _temper(self, factor: float) -> None:
+        if isinstance(self._task, SingleLabel) and not self._recipe.bags:
+            self._blend = Blend(*(factor * part for part in self._blend))
+
+    def _calibration(self) -> tuple[Calibration, Typicality]:
+        rows, older, validation = self._rows, self._options.older, self._validation
+        centroids = similarities = None
+        if self._pieces and self._options.kind == "text":
+            reader = Reader(self._alphabet, self._words, np.empty(0, np.uint64), self._pieces, Layout())
+            labels = rows.matrix[: int(rows.own[: len(rows.groups)].sum())]
+            centroids, similarities = centroids_and_similarities(reader, rows.texts, labels, rows.groups, validation)
+            if older and older.typicality.centroids is not None:  # For the classes that have no new row.
+                lacking = ~centroids[self._places].any(axis=1)
+                centroids[self._places[lacking]] = older.typicality.centroids[lacking]
+        calibration, typicality = calibrate(validation, rows.groups, centroids, similarities)
+        if older and not self._covers_classes():
+            return Calibration.lacking("continued"), typicality
+        if self._options.validation_fraction == 0 and not len(validation.rows):
+            return Calibration.lacking("disabled"), typicality
+        return calibration, typicality
+
+    def _covers_classes(self) -> bool:
+        """Whether the validation rows have a fair share of the classes of nearly all that the model has learnt from."""
+        shares, rows = self._shares(), self._validation.rows
+        labels = self._rows.matrix[rows if len(rows) else np.arange(len(self._rows.groups))]
+        is_covered = np.bincount(labels.indices, minlength=len(shares)) >= _FAIR_SHARE * shares * labels.shape[0]
+        return shares[is_covered].sum() >= _COVERED_SHARE * shares.sum()
 
     def _shares(self) -> np.ndarray:
         """Each class's share of all the rows that the model has learnt from."""
@@ -231,10 +316,19 @@ class _Run:
         arrays |= self._pieces.to_arrays() if self._pieces else {}
         arrays |= self._hypernyms.arrays if self._hypernyms else {}
         arrays |= self._ngrams.term.reordered(order).arrays(self._blend.ngrams) if self._ngrams else {}
+        calibration, typicality = (
+            (Calibration.lacking("too few"), Typicality())
+            if isinstance(self._task, Regression)
+            else self._calibration()
+        )
+        arrays |= {name: array[order] for name, array in typicality.to_arrays().items()}
+        if "held_out" in self._record and calibration.reason == "continued":
+            self._record["held_out"] = self._record["held_out"] | {"partial": True}
         header = {
             "model": self._options.model,
             "recipe": asdict(self._recipe),
-            "calibration": self._calibration,
+            "calibration": calibration.to_json(),
+            "typicality": typicality.to_json(),
             "task": self._task.reordered(order).to_json(),
         }
         negative = None if self._negative is None else order.tolist().index(self._negative)

@@ -16,15 +16,18 @@ from convlet.support.cache import digest_of
 from convlet.support.messages import first_few
 from convlet.tasks import Regression, SingleLabel, Task, encode_labels
 from convlet.tasks.relations import negative_place
+from convlet.text.duplicates import Duplicates, find_duplicates
 from convlet.text.inputs import Inputs, rows_of
 from convlet.text.mentions import bags_of
 from convlet.text.stored import StoredTexts, stored
 from convlet.training.checkpoint import Checkpoint
-from convlet.training.holdout import held_out_rows
 from convlet.training.lessons import Lessons
 from convlet.training.older_model import encode_with_older, places_of
 from convlet.training.options import Options
 from convlet.training.rehearsal import rehearsal
+from convlet.training.splits import held_out_rows, row_groups
+
+_FEWEST_FOR_FOLDS, _MOST_FOR_FOLDS = 30, 3000
 
 
 class Job:
@@ -33,6 +36,7 @@ class Job:
     With pairs, `texts` holds each row's two in turn. With `regress`, the labels are numbers on a scale.
 
     Attributes:
+        is_trial: whether the model is only to be scored, and so needs no out-of-fold calibration.
         record: for the model to keep.
         watch: gets the held-out loss after each epoch.
     """
@@ -48,7 +52,7 @@ class Job:
         negative: Any = None,
     ) -> None:
         self.options, self._tokens, older = options, options.recipe(rows=1).tokens, options.older
-        self.rows, self.texts, self.groups = self._read(rows)
+        self.rows, self.texts, self.bags = self._read(rows)
         count = len(self.rows)
         if older:
             self.task, self.targets = encode_with_older(older.task, labels, count)
@@ -57,6 +61,8 @@ class Job:
         else:
             self.task, self.targets = (Regression.encode if regress else encode_labels)(labels, count)
         self.lessons: Lessons | None = None
+        self._duplicates: Duplicates | None = None
+        self.is_trial = False
         self.record: dict[str, Any] = {}
         self.watch: Callable[[float], None] = lambda loss: None
         self.negative, self.asked_negative = None, None
@@ -88,16 +94,27 @@ class Job:
             self.class_weight = [[label, float(class_weight.get(label, 1))] for label in self.task.classes.tolist()]
 
     def _read(self, rows: Any) -> tuple[Sequence[Any], Sequence[str], Sequence[Any]]:
-        """The rows, their texts, and for each row what it shares with those that must be held out with it."""
+        """The rows, their texts and, for relations, their bags."""
         kind = self.options.kind
         rows = rows if isinstance(rows, StoredTexts) else rows_of(rows, kind, self._tokens)
         if kind == "text":
-            return rows, rows, rows
-        return (
-            rows,
-            Inputs.flat(rows, kind, self._tokens),
-            list(map(frozenset, rows)) if kind == "pair" else bags_of(rows),
-        )
+            return rows, rows, []
+        return rows, Inputs.flat(rows, kind, self._tokens), bags_of(rows) if kind == "relation" else []
+
+    def used_texts(self) -> Sequence[str]:
+        """Those of the rows that have a weight."""
+        per_row = len(self.texts) // len(self.rows)
+        return self.texts if self.weights.all() else stored(compress(self.texts, self.weights.repeat(per_row)))
+
+    def duplicates(self) -> Duplicates:
+        """Among `used_texts`."""
+        if self._duplicates is None:
+            self._duplicates = find_duplicates(self.used_texts())
+        return self._duplicates
+
+    def groups(self) -> np.ndarray:
+        """For each row that has a weight, the first of those rows that stays with it in every split."""
+        return row_groups(self.duplicates(), self.options.kind, list(compress(self.bags, self.weights)))
 
     def _rehearse(self, older: Model) -> None:
         self.record["continued"] = True
@@ -128,23 +145,35 @@ class Job:
         """Use these rows, and never train on them, in place of a share of the training rows."""
         count = len(rows := self._read(rows)[0])
         self.targets = self.targets.followed_by(self.task.targets_of(labels, count))
-        self.rows, self.texts, self.groups = self._read(stored(chain(self.rows, rows)))
+        self.rows, self.texts, self.bags = self._read(stored(chain(self.rows, rows)))
         self.weights = np.append(self.weights, np.ones(count, np.float32))
-        self.dev_rows += count
+        self.dev_rows, self._duplicates = self.dev_rows + count, None
 
     def split(self, random: np.random.Generator | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The numbers of the rows that a run first trains on, and of those that it holds out."""
         used, random = np.flatnonzero(self.weights), random or np.random.default_rng(self.options.seed)
         held = used >= len(self.rows) - self.dev_rows
         if not self.dev_rows:
-            groups = compress(self.groups, self.weights)
-            held = held_out_rows(groups, self.targets.select(used), self.options.validation_fraction, random)
+            held = held_out_rows(self.groups(), self.targets.select(used), self.options.validation_fraction, random)
         return used[~held], used[held]
+
+    def cross_validates(self) -> bool:
+        """Whether the model is calibrated on out-of-fold predictions, as a tenth of a small set shows little.
+
+        A teacher has seen the training rows, so its lessons would give the folds away.
+        """
+        has_own_way = self.is_trial or self.dev_rows or self.options.validation_fraction == 0
+        if has_own_way or isinstance(self.task, Regression) or (self.lessons and not self.options.older):
+            return False
+        return (
+            int(np.count_nonzero(self.weights)) < _MOST_FOR_FOLDS and len(np.unique(self.groups())) >= _FEWEST_FOR_FOLDS
+        )
 
     def part(self, train: np.ndarray, dev: np.ndarray | None = None) -> "Job":
         """The same job on these rows alone, with the same classes."""
         part, chosen = copy.copy(self), train if dev is None else np.append(train, dev)
-        part.rows, part.texts, part.groups = self._read([self.rows[row] for row in chosen.tolist()])
+        part.rows, part.texts, part.bags = self._read([self.rows[row] for row in chosen.tolist()])
+        part.is_trial, part._duplicates = True, None
         part.targets, part.weights, part.dev_rows = (
             self.targets.select(chosen),
             self.weights[chosen],
@@ -162,7 +191,7 @@ class Job:
 
     def digest(self) -> str:
         """Of the rows, the labels and the weights."""
-        bags = list(map(str, self.groups)) if self.options.kind == "relation" else []
+        bags = list(map(str, self.bags))
         facts = list(self.texts), bags, self.task.classes.tolist(), self.negative, self.dev_rows
         return digest_of(facts, (*self.targets, self.weights))
 

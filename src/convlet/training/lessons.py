@@ -10,11 +10,15 @@ _LEAST_SHARE = 0.005  # Leaving out smaller ones keeps the targets small however
 
 
 class Lessons(NamedTuple):
-    """The network learns the `shares` that the model gave each class, and the n-gram term its `answers`."""
+    """The network learns the `shares` that the model gave each class, and the n-gram term its `answers`.
+
+    The first `originals` of the texts are the user's own, and the rest are made up.
+    """
 
     texts: list[str]
     answers: Targets
     shares: Targets
+    originals: int = 0
 
     @staticmethod
     def of(texts: list[str], task: Task, scores: np.ndarray, places: np.ndarray) -> "Lessons":

@@ -41,14 +41,16 @@ class LinearTerm(NamedTuple):
     def arrays(self, factor: float) -> Arrays:
         """What `NgramTerm` reads, with every score multiplied by `factor`."""
         arrays = {"ngrams/keys": self.features.keys, "ngrams/biases": self.biases * np.float32(factor)}
-        if isinstance(self.weights, np.ndarray):
-            arrays["ngrams/weights"], scales = quantise(self.weights)
+        stored = np.delete(np.arange(len(self.masses)), self.features.unseen)
+        weights, masses = self.weights[stored], self.masses[stored]
+        if isinstance(weights, np.ndarray):
+            arrays["ngrams/weights"], scales = quantise(weights)
         else:
-            offsets, scales = self.weights.indptr, abs(self.weights).max(axis=1).toarray() / 127
-            arrays["ngrams/weights"] = np.rint(self.weights.data / np.repeat(scales, np.diff(offsets))).astype(np.int8)
-            arrays["ngrams/classes"] = self.weights.indices.astype(np.int32)
+            offsets, scales = weights.indptr, abs(weights).max(axis=1).toarray() / 127
+            arrays["ngrams/weights"] = np.rint(weights.data / np.repeat(scales, np.diff(offsets))).astype(np.int8)
+            arrays["ngrams/classes"] = weights.indices.astype(np.int32)
             arrays["ngrams/offsets"] = offsets.astype(np.int64)
-        return arrays | {"ngrams/factors": np.stack([scales * factor, self.masses], axis=1).astype(np.float32)}
+        return arrays | {"ngrams/factors": np.stack([scales * factor, masses], axis=1).astype(np.float32)}
 
 
 def features_for(corpus: Corpus, words: int, classes: int, older: Model | None = None) -> NgramFeatures:
@@ -71,7 +73,8 @@ def carried_term(
     )
     parts = (weights, arrays["ngrams/classes"], arrays["ngrams/offsets"]) if weights.ndim == 1 else weights
     found = sparse.coo_array(sparse.csr_array(parts, (len(scales), len(places))))
-    entries = [*words[: features.terms.shape[1] - len(features.keys)], *features.keys.tolist()]
+    unseen = features.unseen
+    entries = [*words[: unseen.start], *[None] * (unseen.stop - unseen.start), *features.keys.tolist()]
     now = {entry: row for row, entry in enumerate(entries)}
     rows = np.array([now.get(entry, -1) for entry in (*older.words[: len(scales) - len(keys)], *keys.tolist())])
     kept, biases, carried = rows[found.row] >= 0, np.full(classes, -1, np.float32), np.zeros(len(entries), np.float32)

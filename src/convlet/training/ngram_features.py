@@ -14,6 +14,7 @@ from convlet.text.corpus import Corpus
 from convlet.text.keys import find_all, key_table, keys_of
 from convlet.text.sequences import ngram_keys
 from convlet.text.terms import count_terms, runs_of
+from convlet.text.vocabulary import has_long_number, no_sources, note_sources
 
 
 @kernel
@@ -40,10 +41,12 @@ class NgramFeatures(NamedTuple):
     texts: sparse.csr_array  # (texts, terms), damped counts.
     terms: sparse.csr_array  # (terms, features), counts.
     keys: np.ndarray  # Of the pairs, then the runs.
+    unseen: slice  # The words that the model does not store. As in prediction, only their runs are features.
 
     @staticmethod
-    def of(corpus: Corpus, words: int, most: int, known: np.ndarray) -> "NgramFeatures":
-        """Keep the first `words` words, at most `most` pairs and as many runs, and the `known` keys of either kind."""
+    def of(corpus: Corpus, stored: int, most: int, known: np.ndarray) -> "NgramFeatures":
+        """Keep the first `stored` words, at most `most` pairs and as many runs, and the `known` keys of either kind."""
+        words = max(stored, min(len(corpus.words), most))
         tokens, pairs = len(corpus.ids), corpus.commonest_ngrams([2], most)
         present = next(ngram_keys(keys_of(corpus.words)[corpus.ids], corpus.offsets, [2]))
         if len(known):
@@ -55,17 +58,32 @@ class NgramFeatures(NamedTuple):
         shape = len(offsets) - 1, words + len(pairs)
         texts = sparse.csr_array((values[: offsets[-1]], terms[: offsets[-1]], _narrow(offsets)), shape)
 
-        keys, offsets = runs_of(corpus.words[:words])
-        keys, columns = np.unique(keys, return_inverse=True)
+        keys, columns, offsets, is_shared = _runs(corpus, stored, words)
         offsets = np.pad(offsets, (0, len(pairs)), "edge")  # A pair has no runs.
         runs = sparse.csr_array((np.ones(len(columns), np.float32), columns, offsets), (shape[1], len(keys)))
-        kept = commonest(runs.T @ texts.sum(axis=0), most)
+        kept = commonest(runs.T @ texts.sum(axis=0) * is_shared, most)
         keys = np.concatenate([pairs, keys[kept]])
         absent = known[~np.isin(known, keys)][: 2 * most]
-        blocks = sparse.eye_array(shape[1], dtype=np.float32), runs[:, kept], sparse.csr_array((shape[1], len(absent)))
+        is_feature = np.ones(shape[1], np.float32)
+        is_feature[stored:words] = 0
+        blocks = sparse.diags_array(is_feature), runs[:, kept], sparse.csr_array((shape[1], len(absent)))
         features = sparse.hstack(blocks, format="csr", dtype=np.float32)
         features.sum_duplicates()
-        return NgramFeatures(texts, features, np.append(keys, absent))
+        return NgramFeatures(texts, features, np.append(keys, absent), slice(stored, words))
+
+
+def _runs(corpus: Corpus, stored: int, words: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The distinct keys of the first words' runs; each word's runs as indices of those, with their offsets; and a mask
+    of the keys that give nothing away, being in a stored word or in several texts."""
+    unseen = ("" if has_long_number(word) else word for word in corpus.words[stored:words])
+    keys, offsets = runs_of([*corpus.words[:stored], *unseen])
+    keys, columns = np.unique(keys, return_inverse=True)
+    sources = no_sources(len(keys))
+    for own in corpus.word_sources()[:words].T:
+        note_sources(columns.astype(np.int32), offsets, own.astype(np.int64), sources)
+    is_shared = sources[:, -1] >= 0
+    is_shared[columns[: offsets[stored]]] = True
+    return keys, columns, offsets, is_shared
 
 
 def _narrow(offsets: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from convlet.runtime import Model
 from convlet.support.arrays import Arrays
 from convlet.tasks import MultiLabel, Regression, SingleLabel, Targets, Task, encode_labels
 from convlet.tasks.label_structure import LABEL_LISTS
-from convlet.tasks.labels import read_labels
+from convlet.tasks.labels import look_alikes, read_labels
 from convlet.text.corpus import Corpus
 from convlet.text.inputs import Kind
 
@@ -38,6 +38,18 @@ def inherited_settings(older: Model, model: str, kind: Kind, asked: Mapping[str,
     return {name: recipe[name] for name in settings_of(model, kind) if name not in _BY_ROWS}
 
 
+def _refuse_look_alikes(older: list[Any], classes: list[Any]) -> None:
+    """Two spellings of one class would share its rows, and the model would be sure of neither."""
+    known = set(older)
+    for group in look_alikes(classes):
+        old, new = ([label for label in group if (label in known) == is_old] for is_old in (True, False))
+        if old and new:
+            raise DataError(
+                f"The new label {new[0]!r} and the older model's {old[0]!r} look alike. If they are one class, "
+                f"spell it {old[0]!r} in the new rows. If they are two, give the new one a clearly different name."
+            )
+
+
 def encode_with_older(older: Task, labels: Any, count: int) -> tuple[Task, Targets]:
     """The task has the older classes too."""
     rows = read_labels(labels, count, multi_hot=isinstance(older, MultiLabel) and older.as_matrix)
@@ -54,6 +66,7 @@ def encode_with_older(older: Task, labels: Any, count: int) -> tuple[Task, Targe
     else:
         older.lists_of(rows, count)  # Refuses labels of another type.
     found, targets = encode_labels([*rows, *known], count + len(known))
+    _refuse_look_alikes(older.classes.tolist(), found.classes.tolist())
     return found, targets.select(np.arange(count))
 
 

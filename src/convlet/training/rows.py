@@ -7,11 +7,15 @@ import numpy as np
 from scipy import sparse
 
 from convlet.networks import build
+from convlet.support.arrays import first_equals
 from convlet.tasks import SingleLabel, Targets
 from convlet.tasks.bags import number_bags
+from convlet.text.duplicates import find_duplicates
 from convlet.text.inputs import Inputs
 from convlet.text.stored import stored
 from convlet.text.trees import Tree, is_treebank
+from convlet.training.privacy import sources_of
+from convlet.training.splits import few_of_each
 
 if TYPE_CHECKING:
     from convlet.training.job import Job
@@ -26,6 +30,8 @@ class Rows:
         own: a mask of the rows that may be trained on, which are all but the user's own held-out rows.
         first: a mask of those to train on while others are held out.
         held: the numbers of the rows to score.
+        groups: for each of the job's rows, the first of its duplicates.
+        sources: for each text, as in `Corpus`.
         matrix, soft: each row's classes. They differ only for lessons, where `soft` has the other model's doubts.
         shares: each class's share of the job's training rows.
     """
@@ -45,11 +51,12 @@ class Rows:
 
         self.own = np.arange(len(used)) < len(used) - job.dev_rows
         self.own_texts = step * int(self.own.sum())
-        held = np.isin(used, job.split(random)[1])
+        held, self.groups = np.isin(used, job.split(random)[1]), job.groups()
+        self.sources = sources_of(job.duplicates())
         self.bags: np.ndarray | None = None
         if recipe.bags:
-            held = held[self._gather_bags([job.groups[row] for row in used.tolist()])]
-        self.held, self.first = np.flatnonzero(held), ~held
+            held = held[self._gather_bags([job.bags[row] for row in used.tolist()])]
+        self.held, self.first, self.groups = np.flatnonzero(held), ~held, first_equals(self.groups)
         self.matrix = self._matrix(self.targets)
         self.shares = self.matrix.T @ (self.weights * self.own).astype(np.float64) / self.weights[self.own].sum()
         sentences = len(self.own)
@@ -63,8 +70,18 @@ class Rows:
             self.lessons = len(lessons.answers.offsets) - 1
             self.soft = self._matrix(self.targets.followed_by(lessons.shares))
             self._add(lessons.texts, lessons.answers, np.ones(self.lessons), True, True)
+            if lessons.originals:
+                start = len(self.sources) - len(lessons.texts)
+                own = sources_of(find_duplicates(lessons.texts[: lessons.originals]))
+                self.sources[start : start + lessons.originals] = start + own
+
+    def for_calibration(self, rows: np.ndarray) -> np.ndarray:
+        """Those of some held-out rows that count. A user's own may be copies of training rows, and those do not."""
+        rows = rows[self.own[self.groups[rows]] == self.own[rows]]
+        return rows[few_of_each(self.groups[rows])]
 
     def _add(self, texts: list[str], targets: Targets, weights: np.ndarray, own: Any, first: Any) -> None:
+        self.sources = np.append(self.sources, np.full(len(texts), -1))
         self.texts, self.targets = stored(chain(self.texts, texts)), self.targets.followed_by(targets)
         self.weights, self.matrix = np.append(self.weights, weights.astype(np.float32)), self._matrix(self.targets)
         self.own = np.append(self.own, np.broadcast_to(own, len(weights)))
@@ -76,6 +93,7 @@ class Rows:
             list(zip(keys, self.targets.places.tolist(), self.own.tolist(), strict=True))
         )
         firsts = order[self.bags[:-1]]
+        self.sources, self.groups = self.sources[order], self.groups[firsts]
         self.texts, self.targets, self.own = (
             [self.texts[row] for row in order],
             self.targets.select(firsts),

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from threading import Lock
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from convlet.ops.autograd import AutogradOps
 from convlet.support.arrays import Arrays, cut_by_cost
 from convlet.support.threads import map_in_threads
 from convlet.text.corpus import Corpus
+from convlet.text.piece_table import Mixtures
 from convlet.text.pieces import Pieces
 from convlet.training.bags import Selector
 from convlet.training.losses import Loss
@@ -131,12 +133,18 @@ class Trainer(ABC):
             f"Use a learning_rate below {self.recipe.learning_rate:g}."
         )
 
+    @cached_property
+    def _rare_mixtures(self) -> Mixtures:
+        """The pieces of the words that the network has no vector for."""
+        assert self._pieces
+        return self._pieces.split(self._corpus.words[self._network.words :])
+
     def _word_vectors(self, name: str, words: np.ndarray) -> np.ndarray:
         vectors = self._weights[name].take(words, axis=0, mode="clip")
         if self._corpus.size > self._network.words:
             rare = np.flatnonzero(words >= self._network.words)
-            pieces = self._pieces if self._parameters[name].pretrained else None
-            vectors[rare] = pieces.vectors_of([self._corpus.words[word] for word in words[rare]]) if pieces else 0
+            pieces, numbers = self._pieces if self._parameters[name].pretrained else None, words[rare]
+            vectors[rare] = pieces.vectors_from(self._rare_mixtures, numbers - self._network.words) if pieces else 0
         return vectors
 
     def _ops(self, shard: Shard, seed: int | None) -> tuple[AutogradOps, dict[str, Tensor]]:

@@ -1,7 +1,7 @@
 """The default vectors: WordLlama's token table, read from its wheel so that nothing is downloaded."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -20,16 +20,31 @@ _SPECIAL_TOKENS = 3
 
 
 @cache
-def default_table() -> PieceTable:
+def _folder() -> Path:
     # Importing wordllama would set the root logger's level, and its loader looks online.
     spec = find_spec("wordllama")
     if spec is None or spec.origin is None:
         raise TrainingError("The default vectors are not installed. Install convlet with its [train] extra.")
-    folder = Path(spec.origin).parent
-    numbers = json.loads((folder / "tokenizers/l2_supercat_tokenizer_config.json").read_bytes())["model"]["vocab"]
+    return Path(spec.origin).parent
+
+
+@cache
+def _rows() -> dict[str, int]:
+    """Each piece's row in WordLlama's table."""
+    numbers = json.loads((_folder() / "tokenizers/l2_supercat_tokenizer_config.json").read_bytes())["model"]["vocab"]
     names = sorted(numbers, key=numbers.get)[_SPECIAL_TOKENS:]
-    rows = {name: row for row, name in enumerate(names[:BYTE_PIECES])} | _reachable(names)
-    table = load_file(folder / "weights/l2_supercat_256.safetensors")["embedding.weight"][_SPECIAL_TOKENS:]
+    return {name: row for row, name in enumerate(names[:BYTE_PIECES])} | _reachable(names)
+
+
+def default_words() -> Collection[str]:
+    """The names of the pieces, without loading their vectors. A whole word's starts with `WORD_START`."""
+    return _rows().keys()
+
+
+@cache
+def default_table() -> PieceTable:
+    rows = _rows()
+    table = load_file(_folder() / "weights/l2_supercat_256.safetensors")["embedding.weight"][_SPECIAL_TOKENS:]
     vectors = table[list(rows.values())].astype(np.float32)
     return table_of(rows, vectors, np.linalg.norm(vectors, axis=1) / _FULL_STRENGTH, merges=True)
 
