@@ -1,7 +1,6 @@
 """The three kinds of teacher: a trained classifier, a sentence encoder under a new head, and a fine-tuned encoder."""
 
 import math
-import re
 from collections.abc import Callable, Sequence
 from itertools import product
 from typing import Any, NamedTuple
@@ -10,11 +9,13 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from convlet.errors import SettingError
 from convlet.metrics.headline import headline
 from convlet.tasks import MultiLabel, Regression, SingleLabel, Targets, Task
 from convlet.teaching.labels import matched_outputs
-from convlet.teaching.transformer import Row, Transformer
+from convlet.teaching.pretrained import Pretrained, Row
+from convlet.teaching.sentence_model import SentenceModel, is_sentence_encoder
+from convlet.teaching.source import Source
+from convlet.teaching.transformer import Transformer, is_classifier
 from convlet.training.losses import Loss
 
 Advance = Callable[[float], None]  # Called with work that is done, counted in rows that pass forwards once.
@@ -25,7 +26,6 @@ _BATCH_ROWS, _LEARNING_RATE, _WARM_UP = 32, 5e-5, 0.1
 _FEWEST_STEPS, _MOST_STEPS, _MOST_EPOCHS = 500, 3000, 10
 _BACKWARD_COST = 2.8
 _NEIGHBOURS, _MOST_NEIGHBOURS = 10, 20_000
-_LAYER = re.compile(r"\.(\d+)\.")
 
 
 class Labelled(NamedTuple):
@@ -42,22 +42,27 @@ class Classifier:
 
     description, softness = "a classifier that is already trained", 2.0
 
-    def __init__(self, transformer: Transformer, task: Task, train: Labelled, held: Labelled, seed: int) -> None:
-        self.transformer, self._task, self._train, self._held, self._seed = transformer, task, train, held, seed
-        self._prepare()
+    transformer: Pretrained
 
-    def _prepare(self) -> None:
-        transformer, (rows, targets) = self.transformer, self._train
-        if isinstance(self._task, Regression):
-            raise SettingError(f"The teacher {transformer.name} gives labels, not scores. Choose a plain encoder.")
-        labels = transformer.load(with_head=True).config.id2label
+    def __init__(self, source: Source, device: str, task: Task, train: Labelled, held: Labelled, seed: int) -> None:
+        self._task, self._train, self._held, self._seed = task, train, held, seed
+        self._load(source, device)
+
+    def _load(self, source: Source, device: str) -> None:
+        self.transformer = transformer = Transformer(source, device)
+        labels, (rows, targets) = transformer.config.id2label, self._train
+        is_regression = isinstance(self._task, Regression)
+        if len(labels) == 1 and (is_regression or len(self._task.classes) > 1):
+            raise source.refusal("gives one score, on a scale of its own", "Choose a plain encoder.")
+        if is_regression:
+            raise source.refusal("gives labels, not scores", "Choose a plain encoder.")
 
         def trial() -> tuple[np.ndarray, np.ndarray]:
             single = np.random.default_rng(0).permutation(np.flatnonzero(np.diff(targets.offsets)))[:_TRIAL_ROWS]
             return transformer.outputs([rows[row] for row in single]), targets.places[targets.offsets[single]]
 
         outputs = [labels[place] for place in range(len(labels))]
-        self._outputs = matched_outputs(transformer.name, outputs, self._task.classes.tolist(), trial)
+        self._outputs = matched_outputs(source.name, outputs, self._task.classes.tolist(), trial)
 
     @property
     def cost(self) -> float:
@@ -83,8 +88,10 @@ class SentenceEncoder(Classifier):
 
     description, softness = "a sentence encoder, which gets a new head", 1.0
 
-    def _prepare(self) -> None:
-        self.transformer.load(with_head=False)
+    def _load(self, source: Source, device: str) -> None:
+        self.transformer = model = SentenceModel(source, device)
+        if model.prompt:
+            self.description += f" and the prompt {model.prompt!r}"
 
     @property
     def cost(self) -> float:
@@ -141,8 +148,11 @@ class Encoder(Classifier):
 
     description = "an encoder, which is fine-tuned"
 
-    def _prepare(self) -> None:
-        self._module = self.transformer.load(with_head=True, num_labels=len(self._task.classes))
+    transformer: Transformer
+
+    def _load(self, source: Source, device: str) -> None:
+        self.transformer = Transformer(source, device, n_classes=len(self._task.classes))
+        self.transformer.freeze_lowest_third()
         self._outputs, batches = np.arange(len(self._task.classes)), math.ceil(len(self._train.rows) / _BATCH_ROWS)
         self._steps = min(max(2 * batches, _FEWEST_STEPS), _MOST_EPOCHS * batches, _MOST_STEPS)
 
@@ -160,12 +170,9 @@ class Encoder(Classifier):
         return batches[: self._steps]
 
     def fit(self, advance: Advance) -> None:
-        module, frozen = self._module.train(), getattr(self._module.config, "num_hidden_layers", 0) // 3
-        body, head = list[torch.Tensor](), list[torch.Tensor]()
+        module, body, head = self.transformer.module.train(), list[torch.Tensor](), list[torch.Tensor]()
         for name, weights in module.named_parameters():
-            layer, in_body = _LAYER.search(name), name.startswith(f"{module.base_model_prefix}.")
-            is_frozen = in_body and ("embeddings" in name or bool(layer and int(layer[1]) < frozen))
-            (body if in_body else head).append(weights.requires_grad_(not is_frozen))
+            (body if name.startswith(f"{module.base_model_prefix}.") else head).append(weights)
         groups: list[dict[str, Any]] = [
             {"params": body},
             {"params": head, "lr": 20 * _LEARNING_RATE},
@@ -187,9 +194,13 @@ class Encoder(Classifier):
 
 def teacher_for(name: str, task: Task, train: Labelled, held: Labelled, seed: int, device: str) -> Classifier:
     """It is downloaded and checked, but not yet fitted."""
-    transformer = Transformer(name, device)
-    is_frozen = transformer.pooling and len(train.rows[0]) == 1
-    kind = Classifier if transformer.is_classifier else SentenceEncoder if is_frozen else Encoder
-    teacher = kind(transformer, task, train, held, seed)
+    source, is_pair = Source(name), len(train.rows[0]) == 2
+    if is_classifier(source):
+        kind = Classifier
+    elif not is_pair and is_sentence_encoder(source):
+        kind = SentenceEncoder
+    else:
+        kind = Encoder
+    teacher = kind(source, device, task, train, held, seed)
     teacher.softness = 1.0 if isinstance(task, MultiLabel | Regression) else teacher.softness
     return teacher
