@@ -381,6 +381,18 @@ def test_a_cached_teacher_keeps_its_kind_offline(tmp_path, offline_cache, kind, 
     assert type(teacher_of(offline_cache(make_teacher(tmp_path / "t", kind), absent=absent))) is expected
 
 
+def test_no_file_is_asked_of_a_hub_that_does_not_answer(tmp_path, offline_cache, monkeypatch):
+    def refuse(*arguments, **options):
+        raise huggingface_hub.errors.OfflineModeIsEnabled
+
+    name = offline_cache(make_teacher(tmp_path / "t", "sentence encoder"))
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(huggingface_hub, "model_info", refuse)
+    monkeypatch.setattr(huggingface_hub.HfApi, "model_info", refuse)
+    monkeypatch.setattr(huggingface_hub.get_session(), "send", lambda request, **_: pytest.fail(str(request.url)))
+    assert type(teacher_of(name)) is SentenceEncoder
+
+
 def test_a_sentence_encoder_that_is_half_cached_is_not_fine_tuned(tmp_path, offline_cache):
     name = offline_cache(make_teacher(tmp_path / "t", "sentence encoder"), unfetched=["modules.json"])
     with pytest.raises(SettingError, match=r"may be a sentence encoder, but its modules\.json is not in") as refusal:

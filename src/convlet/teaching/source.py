@@ -54,7 +54,7 @@ class Source:
         self.folder = Path(expanded) if self.is_local else self._snapshot()
         self.options: dict[str, Any] = {
             "trust_remote_code": False,
-            "local_files_only": self.is_local,
+            "local_files_only": self.is_local or not self._hub_answers(),
             "revision": None if self.is_local else self.folder.name,
         }
         if not (self.has("config.json") or self.has(MODULES_FILE)):
@@ -72,6 +72,14 @@ class Source:
                     f"is no folder with a model, or could not be downloaded from Hugging Face ({_first_line(error)})",
                     "Check the name and the connection.",
                 ) from None
+
+    def _hub_answers(self) -> bool:
+        """Asked once, because the libraries would retry each optional file that is not cached, for minutes in all."""
+        try:
+            self._hub.model_info(self.name, timeout=self._hub.constants.HF_HUB_ETAG_TIMEOUT)
+        except Exception:
+            return False
+        return True
 
     @property
     def identity(self) -> list[Any]:
