@@ -56,6 +56,16 @@ def test_an_unseen_label_counts_as_wrong_and_is_reported(convlet, ticket_model):
     assert "'praise'" in messages
 
 
+def test_classes_that_a_file_lacks_are_not_among_its_worst(convlet, ticket_model):
+    texts = ["where is my parcel"] * 3 + ["I was charged twice"]
+    Path("a.csv").write_text("text,label\n" + "".join(f"{text},delivery\n" for text in texts))
+    out = convlet("evaluate", ticket_model, "a.csv", "--report", "r.html")[1]
+    assert "accuracy  75.00%\nmacro-F1  85.71%" in out
+    assert ("delivery" in out, "billing" in out) == (True, False)
+    page = Path("r.html").read_text("utf-8")
+    assert re.findall(r'<tr><td dir="auto">(\w+)', page) == ["delivery"]
+
+
 def test_typed_labels_match_their_spelling_in_another_format(convlet):
     Path("a.jsonl").write_text('{"text": "good", "label": true}\n{"text": "bad", "label": false}\n')
     Path("b.csv").write_text("text,label\ngood,TRUE\nbad,0\n")

@@ -49,7 +49,10 @@ class Outcomes:
                     counter[label] += rows
 
     def result(self) -> Evaluation:
-        """As in scikit-learn, the macro mean is over the labels found on either side."""
+        """Only the labels that some row truly has are classes here, and count in the macro mean.
+
+        A label that was only predicted has no recall, and an F1 of 0 however rarely that happened.
+        """
         wanted, given, hits = self.wanted, self._given, self._hits
         classes = [
             ClassScore(
@@ -59,7 +62,7 @@ class Outcomes:
                 _ratio(hits[label], wanted[label]),
                 _ratio(2 * hits[label], wanted[label] + given[label]),
             )
-            for label in sorted(wanted | given, key=str)
+            for label in sorted(wanted, key=str)
         ]
         return Evaluation(
             rows=self._rows,
