@@ -259,3 +259,44 @@ def test_the_kernel_cache_never_gives_a_wrong_answer(tmp_path):
     assert [run(5), run(5)] == [["6", "0"], ["6", "1"]]
     no_folder_is_writable = "import tempfile\ndef refuse(**_): raise PermissionError\ntempfile.TemporaryFile = refuse\n"
     assert run(5, no_folder_is_writable) == ["6", "0"]
+
+
+def test_a_full_disk_cannot_leave_a_changed_kernel_with_its_old_code(tmp_path):
+    code = "import changing; print(changing.answer(), sum(changing.answer.stats.cache_hits.values()))"
+    # The small index still fits, and the machine code does not.
+    full_disk = """
+from numba.core.caching import IndexDataCacheFile
+def refuse(*_): raise OSError(28, "No space left on device")
+IndexDataCacheFile._save_data = refuse
+"""
+
+    def run(value, prelude=""):
+        source = f"from convlet.support.jit import kernel\n@kernel\ndef answer(): return {value}"
+        (tmp_path / "changing.py").write_text(source)
+        cache = str(tmp_path / "cache")
+        return python(prelude + code, cwd=tmp_path, NUMBA_CACHE_DIR=cache, PYTHONDONTWRITEBYTECODE="1").split()
+
+    assert [run(1), run(500, full_disk), run(500), run(500)] == [["1", "0"], ["500", "0"], ["500", "0"], ["500", "1"]]
+
+
+def test_other_peoples_numba_functions_are_left_alone():
+    code = """
+import numba, sys
+import convlet.ops.table_kernels
+sys.stderr = sys.stdout
+names = {}
+exec("def double(number): return 2 * number", names)
+print(numba.njit(names["double"])(21))
+"""
+    assert python(code) == "42\n"
+
+
+def test_compiling_is_announced_where_no_cache_can_be_written():
+    code = """
+import sys, tempfile
+def refuse(**_): raise PermissionError
+tempfile.TemporaryFile, sys.stderr = refuse, sys.stdout
+from convlet.text.keys import keys_of
+keys_of(["a"])
+"""
+    assert python(code).count("Compiling convlet's kernels") == 1

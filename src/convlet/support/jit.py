@@ -14,8 +14,8 @@ from zlib import crc32
 
 import numba
 from llvmlite import ir
-from numba.core import cgutils, event
-from numba.core.caching import FunctionCache
+from numba.core import cgutils
+from numba.core.caching import FunctionCache, IndexDataCacheFile, NullCache
 from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -39,8 +39,39 @@ def _sources(function: Any, found: set[str]) -> set[str]:
     return found
 
 
+@cache
+def _announce_compiling() -> None:
+    """Once in a process. The pause would otherwise look like a hang."""
+    logging.getLogger("convlet").warning(
+        "Compiling convlet's kernels for this processor, which takes some seconds the first time."
+    )
+
+
+class _CheckedCacheFile(IndexDataCacheFile):
+    """Stores each kernel's key beside its machine code, and compares the two keys on loading.
+
+    numba writes the index before the code, and reuses the names of old files. So after a full disk, a kill or a race
+    between processes, the index can point a key at another kernel's code.
+    """
+
+    def _full_key(self, key: Any) -> tuple[Any, ...]:
+        return self._version, self._source_stamp, key
+
+    def save(self, key: Any, code: Any) -> None:
+        super().save(key, (self._full_key(key), code))
+
+    def load(self, key: Any) -> Any:
+        entry = super().load(key)
+        return entry[1] if entry and entry[0] == self._full_key(key) else None
+
+
 class _ForgivingCache(FunctionCache):
     """A cache whose faults cost a compilation, never an answer."""
+
+    def __init__(self, function: Any) -> None:
+        super().__init__(function)
+        source_stamp = self._impl.locator.get_source_stamp()
+        self._cache_file = _CheckedCacheFile(self.cache_path, self._impl.filename_base, source_stamp)
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
         # numba watches only the kernel's own file, and would keep the old code of a callee from another.
@@ -50,34 +81,23 @@ class _ForgivingCache(FunctionCache):
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
             # `load_overload` would first import all that the compiler knows, a third of a short command's time.
-            return self._load_overload(signature, context)
+            compiled = self._load_overload(signature, context)
         except Exception:  # Unpickling a damaged file can raise nearly anything.
+            compiled = None
             with suppress(OSError):
                 self.flush()
-            return None
+        if compiled is None:
+            _announce_compiling()
+        return compiled
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with suppress(Exception):
             super().save_overload(signature, compiled)
 
 
-class _Announcer(event.Listener):
-    """The pause would otherwise look like a hang."""
-
-    has_spoken = False
-
-    def on_start(self, started: Any) -> None:
-        if not self.has_spoken and started.data["dispatcher"].py_func.__module__.startswith("convlet."):
-            self.has_spoken = True
-            logging.getLogger("convlet").warning(
-                "Compiling convlet's kernels for this processor, which takes some seconds the first time."
-            )
-
-    def on_end(self, ended: Any) -> None:
-        pass
-
-
-event.register("numba:compile", _Announcer())
+class _NoCache(NullCache):
+    def load_overload(self, signature: Any, context: Any) -> None:
+        _announce_compiling()
 
 
 def _compile(function: Function, fastmath: set[str] | bool) -> Function:
@@ -85,8 +105,10 @@ def _compile(function: Function, fastmath: set[str] | bool) -> Function:
     # call one and a process that read the cache the other, and their results would differ in the last bit.
     options = {"nogil": True, "_nrt": False, "forceinline": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
     dispatcher = numba.njit(fastmath=fastmath, **options)(function)
-    with suppress(RuntimeError):  # No folder is writable.
+    try:
         dispatcher._cache = _ForgivingCache(function)
+    except RuntimeError:  # No folder is writable.
+        dispatcher._cache = _NoCache()
     return dispatcher
 
 
