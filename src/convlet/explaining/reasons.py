@@ -79,13 +79,14 @@ def _weighed(
 @contextmanager
 def _collector_paused() -> Iterator[None]:
     """So many new objects would set off sweeps of the whole program's, which take longer than explaining."""
-    was_on = gc.isenabled()
+    if not gc.isenabled():  # Disabling it again could undo the `enable` of another thread's explanation.
+        yield
+        return
     gc.disable()
     try:
         yield
     finally:
-        if was_on:
-            gc.enable()
+        gc.enable()
 
 
 def _explanations(weighed: Weighed, texts: list[str], labels: list[Any]) -> list[Explanation]:

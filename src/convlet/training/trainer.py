@@ -3,12 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from threading import Lock
+from threading import Lock, get_ident
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from threadpoolctl import threadpool_limits
+from threadpoolctl import LibController, ThreadpoolController, threadpool_limits
 from torch import Tensor
 
 from convlet.errors import TrainingError
@@ -30,15 +30,53 @@ ADVERSARIAL_SHARE = 0.75
 _SCORING_TOKENS = 20_000
 
 
-@contextmanager
-def library_threads(count: int) -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        with threadpool_limits(count, "blas"):
+class _LibraryThreads:
+    """Limits the threads of torch and BLAS, for runs that may overlap in several threads.
+
+    A run that starts during another would take that one's limit for the user's setting. So the settings are noted once,
+    before the first run.
+    """
+
+    def __init__(self) -> None:
+        self._lock = Lock()
+        self._limits: list[tuple[int, int]] = []  # Each open run's thread and its limit.
+        self._usual_torch = 0
+        self._usual_blas: dict[str, tuple[LibController, int]] = {}  # By the library's file.
+
+    @contextmanager
+    def limit(self, count: int) -> Iterator[None]:
+        own = get_ident(), count
+        blas = ThreadpoolController().select(user_api="blas").lib_controllers
+        with self._lock:
+            # Every thread has to ask, since torch's first use in a thread would undo what was set before it.
+            torch_threads = torch.get_num_threads()
+            if not self._limits:
+                self._usual_torch, self._usual_blas = torch_threads, {}
+            for library in blas:
+                self._usual_blas.setdefault(library.filepath, (library, library.num_threads))
+            self._limits.append(own)
+            self._apply()
+        try:
             yield
-    finally:
-        torch.set_num_threads(before)
+        finally:
+            with self._lock:
+                self._limits.remove(own)
+                self._apply()
+
+    def _apply(self) -> None:
+        """Where a library has one setting for the whole process, the lowest limit of all open runs holds."""
+        all_limits = [count for _, count in self._limits]
+        own_limits = [count for thread, count in self._limits if thread == get_ident()]
+        torch.set_num_threads(min(own_limits, default=self._usual_torch))
+        for library, usual in self._usual_blas.values():
+            is_per_thread = library.internal_api == "mkl" or library.info().get("threading_layer") == "openmp"
+            library.set_num_threads(min(own_limits if is_per_thread else all_limits, default=usual))
+        # threadpoolctl ignores other threads' changes to OpenBLAS until the thread that set it leaves such a block.
+        with threadpool_limits():
+            pass
+
+
+library_threads = _LibraryThreads().limit
 
 
 @contextmanager
