@@ -1,6 +1,7 @@
 import asyncio
 import json
 import signal
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -33,7 +34,7 @@ def server(numbered):
         yield served
 
 
-@pytest.mark.parametrize("texts", [[], ["", "a\nb", "\ud83d"], reviews(3000)[0]], ids=len)
+@pytest.mark.parametrize("texts", [[], ["zxq", "a\nb", "good \ud83d"], reviews(3000)[0]], ids=len)
 def test_the_answers_are_the_librarys(server, numbered, texts):
     model = load(numbered)
     for more in {}, {"explain": False}:
@@ -44,6 +45,11 @@ def test_the_answers_are_the_librarys(server, numbered, texts):
         )
         expected = model.predict_proba(texts).max(axis=1, initial=0)
         assert [own["confidence"] for own in reply["predictions"]] == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_text_without_tokens_gets_no_label(server):
+    status, reply = server.ask({"texts": ["", "\ud83d"]})
+    assert (status, reply["predictions"]) == (200, [{"label": None, "confidence": None}] * 2)
 
 
 def test_options(server):
@@ -101,6 +107,40 @@ def test_large_bodies_wait_outside_while_the_server_holds_too_many(numbered, mon
 
     asyncio.run(crowd())
     assert statuses[::2] == [503, 200, 200, 200]
+
+
+def test_clients_that_stall_are_cut_off_and_give_their_room_back(numbered, monkeypatch):
+    code = """
+from convlet.cli import run
+from convlet.deploy import app
+app.MAX_BODY_SECONDS, app.MAX_HELD_BYTES = 2, 50_000
+run()
+"""
+    monkeypatch.setattr("servers.CONVLET", (sys.executable, "-c", code))
+    with serving(numbered) as served, closing(served.connect()) as midway, closing(served.connect()) as silent:
+        for stalled, sent in (midway, b" " * 60_000), (silent, b""):
+            stalled.request("POST", "/predict", sent, {"Content-Length": "100000"})
+        for stalled in midway, silent:
+            with stalled.sock.makefile("rb") as stream:
+                reply = stream.read()  # Ends only when the server closes the connection.
+            assert (reply.split()[1], b"did not arrive within 2 seconds" in reply) == (b"408", True)
+        assert served.ask({"texts": ["good " * 8000]})[0] == 200
+
+
+def test_a_trickle_of_bytes_does_not_extend_the_time_limit(numbered, monkeypatch):
+    monkeypatch.setattr("convlet.deploy.app.MAX_BODY_SECONDS", 0.05)
+    app, sent = App(Model.load(numbered), "127.0.0.1", None, 1), []
+    scope = {"path": "/predict", "method": "POST", "headers": [(b"host", b"localhost")]}
+
+    async def receive():
+        await asyncio.sleep(0.001)
+        return {"type": "http.request", "body": b" ", "more_body": True}
+
+    async def send(message):
+        sent.append(message)
+
+    asyncio.run(asyncio.wait_for(app(scope, receive, send), 60))
+    assert (sent[0]["status"], app.open_requests) == (408, 0)
 
 
 def test_fifty_clients_and_one_that_leaves_early(server, numbered):

@@ -28,6 +28,7 @@ from convlet.errors import ConvletError
 from convlet.runtime import Model
 
 MAX_BODY_BYTES, MAX_HELD_BYTES = 20_000_000, 200_000_000
+MAX_BODY_SECONDS = 30  # For the whole body, so that neither a stalled nor a trickling client can keep its room.
 _DRAINED_BYTES = 2**28  # A client that is still sending would not see a refusal, but a broken connection.
 _QUICK_BYTES = 30_000  # A larger body goes to a thread, so that /health keeps answering.
 _LOOPBACK_HOSTS = b"localhost", b"127.0.0.1", b"[::1]"
@@ -37,6 +38,10 @@ _SECONDS = 1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3, 1, 3, 10
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; connect-src 'self'"
 
 Reply = tuple[int, bytes]
+
+
+class _ClientLeft(Exception):
+    pass
 
 
 def _refusal(status: int, detail: str) -> Reply:
@@ -121,30 +126,42 @@ class App:
             self._empty.inc(empty)
         return 200, answer
 
+    async def _read(self, headers: dict[bytes, bytes], receive: Any, body: bytearray) -> Reply | None:
+        """Fill `body`, and count it among the held bytes. Returns a refusal, or None if all of it is there."""
+        stated = int(length) if (length := headers.get(b"content-length", b"")).isdigit() else 0
+        size, is_late = 0, False
+        more = stated <= (MAX_BODY_BYTES if b"expect" in headers else _DRAINED_BYTES)
+        try:
+            async with asyncio.timeout(MAX_BODY_SECONDS):
+                while more and size <= _DRAINED_BYTES:
+                    if (message := await receive())["type"] != "http.request":
+                        raise _ClientLeft
+                    size, more = size + len(part := message.get("body", b"")), message.get("more_body", False)
+                    has_room = size <= _QUICK_BYTES or self._held_bytes < MAX_HELD_BYTES
+                    if has_room and max(size, stated) <= MAX_BODY_BYTES and len(body) + len(part) == size:
+                        body += part
+                        self._held_bytes += len(part)
+        except TimeoutError:
+            is_late = True
+        if max(size, stated) > MAX_BODY_BYTES:
+            return _refusal(413, f"The body is over {MAX_BODY_BYTES:,} bytes. Send the texts in parts.")
+        if is_late:
+            return _refusal(408, f"The body did not arrive within {MAX_BODY_SECONDS} seconds. Send the texts in parts.")
+        if len(body) < size:
+            return _refusal(503, "The server is busy with other large requests. Try again in a moment.")
+        return None
+
     async def _predict(self, headers: dict[bytes, bytes], receive: Any) -> Reply | None:
         """None, if the client has left."""
-        body, size, more = bytearray(), 0, True
-        stated = int(length) if (length := headers.get(b"content-length", b"")).isdigit() else 0
+        body = bytearray()
         try:
-            while (
-                more
-                and size <= _DRAINED_BYTES
-                and stated <= (MAX_BODY_BYTES if b"expect" in headers else _DRAINED_BYTES)
-            ):
-                if (message := await receive())["type"] != "http.request":
-                    return None
-                size, more = size + len(part := message.get("body", b"")), message.get("more_body", False)
-                has_room = size <= _QUICK_BYTES or self._held_bytes < MAX_HELD_BYTES
-                if has_room and max(size, stated) <= MAX_BODY_BYTES and len(body) + len(part) == size:
-                    body += part
-                    self._held_bytes += len(part)
-            if max(size, stated) > MAX_BODY_BYTES:
-                return _refusal(413, f"The body is over {MAX_BODY_BYTES:,} bytes. Send the texts in parts.")
-            if len(body) < size:
-                return _refusal(503, "The server is busy with other large requests. Try again in a moment.")
-            if size <= _QUICK_BYTES and b'"explain"' not in body:
+            if refusal := await self._read(headers, receive, body):
+                return refusal
+            if len(body) <= _QUICK_BYTES and b'"explain"' not in body:
                 return self._answer(body)
             return await asyncio.get_running_loop().run_in_executor(self._pool, self._answer, body)
+        except _ClientLeft:
+            return None
         finally:
             self._held_bytes -= len(body)
 
