@@ -161,3 +161,9 @@ def test_what_cannot_go_on_is_refused_and_the_model_is_kept(parameters, labels, 
 def test_without_warm_start_a_fit_begins_afresh():
     assert copy.copy(trained("auto")).fit(["a", "b"], ["x", "y"]).classes_.tolist() == ["x", "y"]
     assert TextClassifier(warm_start=True).fit(["a", "b"], ["x", "y"]).classes_.tolist() == ["x", "y"]
+
+
+def test_checkpoints_without_a_seed_are_refused_since_they_could_never_resume(tmp_path, monkeypatch):
+    monkeypatch.setattr(Job, "run", pytest.fail)
+    with pytest.raises(SettingError, match="Set random_state"):
+        quick(random_state=None).fit(*reviews(40), checkpoints=tmp_path)

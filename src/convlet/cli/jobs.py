@@ -112,7 +112,7 @@ class Asked:
             if not (self.task or older):
                 spoilers.refuse_scores(file, counts)
             warn(spoilers.label_faults(file, examples, counts))
-            warn(() if "bags" in options.settings else spoilers.conflicts(file, examples))
+            warn(() if options.settings.get("bags") else spoilers.conflicts(file, examples))
         labels = file.scores(examples) if regress else examples.labels
         try:
             job = Job(options, examples.texts, labels, None, class_weight, regress, negative)

@@ -119,13 +119,15 @@ class Estimator(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
 
         `dev` is (rows, labels) to hold out in place of a share of `X`. They are never trained on. `unlabelled` is more
         rows, for the `teacher` to label. `checkpoints` is a folder in which the run keeps its state, so that the same
-        call resumes after a stop.
+        call resumes after a stop. That needs a `random_state`.
         """
         from convlet.teaching import distil
         from convlet.training import Checkpoint
 
         if self.teacher is None and (unlabelled is not None or self.copies is not None):
             raise SettingError("unlabelled and copies are for a teacher to label. Set teacher too.")
+        if checkpoints is not None and self.random_state is None:
+            raise SettingError("A run can resume from its checkpoints only with the same seed. Set random_state.")
         job = self._job(X, y, sample_weight, dev)
         checkpoint = None if checkpoints is None else Checkpoint(Path(checkpoints).expanduser(), lambda line: None)
         if self.teacher is None:

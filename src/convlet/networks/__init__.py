@@ -67,7 +67,7 @@ def settings_of(name: str, kind: Kind) -> list[str]:
 def recipe_for(name: str, kind: Kind, rows: int, settings: Mapping[str, Any]) -> Recipe:
     """A model's defaults for this many rows, with a user's settings over them."""
     recipe = network_named(name, kind).defaults(rows)
-    if kind == "pair" or "bags" in settings:  # The n-gram term reads one text.
+    if kind == "pair" or settings.get("bags"):  # The n-gram term reads one text.
         recipe = replace(recipe, ngrams=False)
     return replace(recipe, **settings)
 

@@ -91,6 +91,12 @@ def _choice_rule(*choices: str) -> Rule:
     return " or ".join(map(repr, choices)), lambda value: isinstance(value, str) and value in choices, str
 
 
+def _optional_choice_rule(*choices: str) -> Rule:
+    """For a setting that is None when it is off, which `info` prints as "none"."""
+    allowed, test, _ = _choice_rule(*choices, "none")
+    return allowed, test, lambda value: None if value == "none" else str(value)
+
+
 def as_sizes(value: Any) -> tuple[Any, ...]:
     """A setting that may be one number or several, as several."""
     return tuple(value) if hasattr(value, "__iter__") else (value,)
@@ -151,7 +157,7 @@ _RULES: dict[str, Rule] = {
     "markers": _SWITCH,
     "position_dimensions": _whole_rule(4096),
     "max_distance": _whole_rule(1000),
-    "bags": _choice_rule("one", "average", "attention"),
+    "bags": _optional_choice_rule("one", "average", "attention"),
     "input_dropout": _RATE,
     "dropout": _RATE,
     "max_norm": _SIZE,

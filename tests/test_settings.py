@@ -1,0 +1,49 @@
+"""Every setting that `info` prints can be given back to `--set`."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import pytest
+
+from convlet import SettingError
+from convlet.cli.jobs import parse_setting
+from convlet.networks import NETWORKS, RELATION_NETWORKS, recipe_for, settings_of
+from convlet.networks.recipe import checked_settings
+from convlet.runtime import Model
+from convlet.support.messages import as_typed
+from convlet.training import Options
+
+FIXTURES = Path(__file__).parent / "fixtures"
+MODELS = [
+    *((name, kind) for name in NETWORKS for kind in ("text", "pair")),
+    *((name, "relation") for name in RELATION_NETWORKS),
+]
+
+
+@pytest.mark.parametrize(("model", "kind"), MODELS)
+def test_a_models_defaults_are_accepted_as_they_are_printed(model, kind):
+    recipe = recipe_for(model, kind, 1000, {})
+    printed = [f"{name}={as_typed(asdict(recipe)[name])}" for name in settings_of(model, kind)]
+    assert recipe_for(model, kind, 1000, checked_settings(dict(map(parse_setting, printed)))) == recipe
+
+
+@pytest.mark.parametrize("path", sorted(FIXTURES.glob("*.convlet")), ids=lambda path: path.stem)
+def test_what_info_prints_is_accepted_for_going_on_from_that_model(convlet, path):
+    line = next(line for line in convlet("info", path)[1].splitlines() if line.startswith("settings"))
+    settings, older = dict(map(parse_setting, line.split()[1:])), Model.load(path)
+    options = Options.checked(older.header["model"], older.inputs.kind, None, 0, 1, "cpu", settings, older)
+    recipe, kept = asdict(options.recipe(1000)), asdict(older.network.recipe)
+    assert {name: as_typed(recipe[name]) for name in settings} == {name: as_typed(kept[name]) for name in settings}
+
+
+def test_bags_none_trains_the_model_that_has_no_bags(convlet):
+    rows = [
+        f"the <e1>fire {row}</e1> {verb} the <e2>smoke</e2>,{verb}" for row in range(20) for verb in ("made", "hid")
+    ]
+    Path("a.csv").write_text("\n".join(["text,label", *rows]))
+    train = "train", "a.csv", "--vectors", "random", "--set", "dimensions=8", "--set", "epochs=1"
+    assert convlet(*train, "-o", "plain")[0] == convlet(*train, "-o", "none", "--set", "bags=none")[0] == 0
+    assert Model.load(Path("none")).network.recipe == Model.load(Path("plain")).network.recipe
+    assert convlet(*train, "-o", "bagged", "--set", "bags=one")[0] == 0
+    with pytest.raises(SettingError, match="bags='one', and that cannot change"):
+        Options.checked("auto", "relation", None, 0, 1, "cpu", {"bags": "none"}, Model.load(Path("bagged")))
