@@ -4,13 +4,17 @@ import json
 from pathlib import Path
 from types import SimpleNamespace
 
+import optuna
 import pytest
 from conftest import SMALL, delimited, quick, reviews
 from containers import put
 
 from convlet import DataError, SettingError, TextClassifier, TrainingError, load
 from convlet.analysis import tuning
-from convlet.training import Job
+from convlet.analysis.search_space import Space
+from convlet.analysis.studies import open_study
+from convlet.networks import NETWORKS, RELATION_NETWORKS
+from convlet.training import Job, Options
 from convlet.training.trainer import Trainer
 
 TEXTS, LABELS = reviews(400)
@@ -77,3 +81,41 @@ def test_what_cannot_be_tuned_is_refused():
         quick().tune(TEXTS[:20], LABELS[:20], minutes=1)
     with pytest.raises(SettingError, match="minutes"):
         quick().tune(TEXTS, LABELS, minutes=0)
+
+
+def test_a_bound_on_size_works_with_a_small_fixed_vocabulary():
+    model = TextClassifier(random_state=0, epochs=3, max_words=200).tune(TEXTS, LABELS, minutes=0.1, max_size=200_000)
+    assert model.model_.file_size() <= 200_000
+    assert model.model_.network.recipe.max_words == 200
+
+
+@pytest.mark.parametrize(
+    ("model", "kind"), [*((name, "text") for name in NETWORKS), *((name, "relation") for name in RELATION_NETWORKS)]
+)
+@pytest.mark.parametrize("fixed", [{}, {"max_words": 1}, {"learning_rate": 10}, {"learning_rate": 1e-9, "epochs": 1}])
+def test_every_first_guess_is_in_the_search_space_whatever_is_fixed(model, kind, fixed):
+    space = Space(Options(model, None, 0, 1, fixed, kind), 1000, is_bound=True)
+    assert fixed.keys().isdisjoint(space.ranges)
+    for guess in space.first_guesses():
+        optuna.trial.create_trial(params=guess, distributions=space.ranges, value=0)  # Refuses one that is outside.
+
+
+@pytest.mark.parametrize("is_dangling_link", [False, True])
+def test_the_lock_of_a_killed_worker_is_taken_over(tmp_path, monkeypatch, is_dangling_link):
+    monkeypatch.chdir(tmp_path)
+    Path("runs").mkdir()
+    study = open_study(optuna, "study", "runs/trials.log", None)
+    study.ask()
+    if is_dangling_link:  # As Optuna's default lock is, for a relative path.
+        Path("runs/trials.log.lock").symlink_to("runs/trials.log")
+    else:
+        with monkeypatch.context() as killed:  # The worker writes once more, and never lets go of its lock.
+            killed.setattr("os.rename", lambda *_: None)
+            killed.setattr("os.unlink", lambda *_: None)
+            study.set_user_attr("last", "words")
+        assert len(list(Path("runs").iterdir())) == 2
+    # Each look at the clock is five seconds later. It runs out, so that waiting for ever is an error.
+    hurried = SimpleNamespace(monotonic=iter(range(0, 10_000, 5)).__next__, sleep=lambda _: None)
+    monkeypatch.setattr("optuna.storages.journal._file.time", hurried)
+    assert open_study(optuna, "study", "runs/trials.log", None).ask().number == 1
+    assert [path.name for path in Path("runs").iterdir()] == ["trials.log"]

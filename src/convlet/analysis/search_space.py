@@ -19,7 +19,8 @@ class Space:
     def __init__(self, options: Options, rows: int, is_bound: bool) -> None:
         from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 
-        self._options, usual = options, options.recipe(rows)
+        self._options, self._is_bound = options, is_bound
+        usual = options.recipe(rows)
         widths, vectors = ",".join(map(str, usual.widths)), usual.vectors
         self.start: dict[str, Any] = {"widths": widths, "epochs": 1.0}
         ranges: dict[str, Any] = {
@@ -38,7 +39,7 @@ class Space:
             ranges["maps"] = IntDistribution(16 if is_bound else 64, 600, log=True)
         if is_bound:
             ranges["dimensions"] = CategoricalDistribution((None, *_DIMENSIONS))
-            ranges["max_words"] = IntDistribution(500, usual.max_words, log=True)
+            ranges["max_words"] = IntDistribution(min(500, usual.max_words), usual.max_words, log=True)
             ranges["ngrams"] = CategoricalDistribution(list(dict.fromkeys((usual.ngrams, False))))
             ranges["vectors"] = CategoricalDistribution(list(dict.fromkeys((vectors, "random"))))
             self.start["dimensions"] = None
@@ -56,7 +57,7 @@ class Space:
             {"widths": "1,2,3,4,5", "maps": 200},
             {"word_rate": 0.2, "learning_rate": 2 * self.start.get("learning_rate", 0)},
         ]
-        if "max_words" in self.ranges:
+        if self._is_bound:
             smallest = {"dimensions": 16, "maps": 16, "widths": "1,2", "max_words": 2000, "ngrams": False}
             smaller = [{"dimensions": 64, "maps": 64}, {"dimensions": 32, "maps": 32, "ngrams": False}]
             guesses[1:1] = smallest | {"vectors": "random"}, *smaller

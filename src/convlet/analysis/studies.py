@@ -13,11 +13,24 @@ _ATTEMPTS = 4  # Workers that start together race to create a new database's tab
 _SECRET = re.compile(r"(?<=://)[^/]*@|(?<=\?).*")
 
 
+def _journal(optuna: Any, path: Path) -> Any:
+    """Optuna takes over the lock of a killed worker after 30 seconds, but waits for ever on a dangling link.
+
+    Its default lock is a symbolic link, which dangles if the path is relative and needs a privilege on Windows. So the
+    lock here is a plain file.
+    """
+    lock_file = Path(f"{path}.lock")
+    if lock_file.is_symlink() and not lock_file.exists():
+        lock_file.unlink(missing_ok=True)
+    journal = optuna.storages.journal
+    return optuna.storages.JournalStorage(journal.JournalFileBackend(str(path), journal.JournalFileOpenLock(str(path))))
+
+
 def _storage(optuna: Any, name: str, storage: str | None) -> Any:
     if storage and "://" in storage:
         return optuna.storages.RDBStorage(storage)
     path = Path(storage).expanduser() if storage else cache_file("tuning", f"{name}.log")
-    return path and optuna.storages.JournalStorage(optuna.storages.journal.JournalFileBackend(str(path)))
+    return path and _journal(optuna, path.resolve())  # Workers that name one file in different ways share its lock.
 
 
 def _check_journal(path: Path) -> None:
