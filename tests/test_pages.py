@@ -93,7 +93,9 @@ def test_the_sweep_plots_every_run_and_a_second_call_repeats_none(convlet, visit
     monkeypatch.setattr("convlet.training.Job.run", pytest.fail)
     assert convlet(*command)[0] == 0
     page = visit(Path("s.html").absolute().as_uri())
-    assert [page.locator(part).count() for part in ("svg", "circle.marks", "circle.dots", ".band")] == [2, 10, 20, 2]
+    parts = "svg", "circle.marks", "circle.dots", ".guide", ".line"  # The baseline's own norm cap has no error bar.
+    assert [page.locator(part).count() for part in parts] == [2, 10, 20, 2, 9]
+    assert page.locator("svg").last.get_attribute("aria-label") == "accuracy, % by max_norm"
     assert page.inner_text("h1").endswith("<b>.csv")
 
 

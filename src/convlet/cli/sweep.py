@@ -38,11 +38,13 @@ def sweep(
     seeds
         How often each run is repeated.
     only
-        The settings to vary. Default: all.
+        The settings to vary. Default: all that the model has.
     """
     check_output(report, data, *asked.files())
     job = replace(asked, model=asked.model or "kim-non-static").job(data, reading)
     runs = Sweep(job, only or list(FACTORS), seeds)
+    if only and runs.skipped:
+        say(f"A sweep of the model {job.options.model!r} cannot vary {', '.join(runs.skipped)}, and does the others.")
     with progress_bar("Sweeping") as progress:
         runs.run(progress, say)
     write_page(report, runs.page(data.name))
