@@ -136,7 +136,7 @@ def test_predict_explains_in_a_column_or_in_colour(convlet, ticket_model, monkey
     strongest = json.loads(row[3])[0]
     assert (header[3], empty[3], row[0][strongest["start"] : strongest["end"]]) == (
         "explanation",
-        "[]",
+        "",
         strongest["text"],
     )
     assert "charged" in strongest["text"]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import quick, reviews
+from conftest import quick, reviews, tickets
 from safetensors.numpy import save_file
 
 from convlet import ModelFileError, SettingError, load
@@ -35,6 +35,24 @@ def test_every_kept_model_still_gives_its_answers_and_saves_again(path, tmp_path
     for model in load(path).model_, load(tmp_path / "m").model_:
         assert model.task.classes.tolist() == expected["classes"]
         np.testing.assert_allclose(model.probabilities(expected["texts"]), expected["probabilities"], atol=1e-4)
+    if "typicality" in expected:
+        model = load(tmp_path / "m")
+        np.testing.assert_allclose(model.score_samples(expected["texts"]), expected["typicality"], atol=1e-3)
+        assert model.predict(expected["texts"], precision=0.6).tolist() == expected["at_precision_0.6"]
+
+
+@pytest.mark.parametrize("name", ["1", "3-auto"])
+def test_an_earlier_format_abstains_as_it_did_even_when_saved_again(name, tmp_path):
+    load(FIXTURES / f"format-{name}.convlet").save(tmp_path / "m")
+    stored, texts = file.migrated(*file.read(FIXTURES / f"format-{name}.convlet"))[0]["calibration"], tickets("test")[0]
+    reached = [threshold for threshold, estimate in stored if estimate >= 0.8]
+    threshold, model = (
+        max(min(reached) if reached else max([0.8, *(own for own, _ in stored)]), 0.4375),
+        load(tmp_path / "m"),
+    )
+    expected = np.where(model.predict_proba(texts).max(axis=1) >= threshold, model.predict(texts), None)
+    assert model.predict(texts, precision=0.8).tolist() == expected.tolist()
+    assert len(set(expected)) > 2
 
 
 def test_format_1s_one_threshold_becomes_every_labels():
@@ -109,6 +127,8 @@ def test_arrays_that_do_not_fit_are_refused_despite_a_valid_checksum(saved, name
         lambda header: header.update(training=None),
         lambda header: header.pop("task"),
         lambda header: header.update(calibration=[[0.5]]),
+        lambda header: header.update(calibration={"points": [[0.5]], "labelled_rows": 1, "reason": "too few"}),
+        lambda header: header.update(typicality={"margin": [0, 0], "similarity": [0, 1], "threshold": 0}),
     ],
 )
 def test_a_header_that_does_not_fit_is_refused(saved, change):

@@ -106,3 +106,30 @@ def test_corpus_numbers_words_by_frequency_across_chunks(monkeypatch):
     assert corpus.words == ["c", "a", "b"]
     spelled = [[corpus.words[word] for word in corpus.ids[start:end]] for start, end in pairwise(corpus.offsets)]
     assert spelled == list(map(words, batch))
+
+
+@pytest.mark.parametrize(
+    "forms",
+    [
+        ["kırık", "KIRIK", "kirik"],
+        ["için", "İÇİN", "İÇİN".lower()],
+        ["καλημέρας", "ΚΑΛΗΜΕΡΑΣ", "Καλημέρας"],
+        ["προϊόν", "ΠΡΟΪΟΝ", "προιον"],
+        ["ещё", "ЕЩЕ"],
+        ["mulțumesc", "mulţumesc", "MULŢUMESC"],
+        ["أهلا", "اهلا", "أَهْلًا", "اهـــلا"],
+        ["كتابي", "کتابی"],
+        ["שָׁלוֹם", "שלום"],
+        ["2024", "٢٠٢٤", "२०२४"],
+    ],
+    ids=lambda forms: ascii(forms[0]),
+)
+def test_forms_that_writers_treat_as_one_letter_are_one(forms):
+    spellings = [unicodedata.normalize(way, form) for form in forms for way in ("NFC", "NFD")]
+    found = {tuple(word for word, _, _ in tokens) for tokens in tokenise(spellings, Alphabet.from_unicode())}
+    assert [len(words) for words in found] == [1]
+
+
+def test_letters_that_a_language_tells_apart_stay_apart():
+    words = "мой", "мои", "año", "ano", "schön", "schon", "ça", "ca", "سؤال", "سوال"
+    assert len({tokens[0][0] for tokens in tokenise(words, Alphabet.from_unicode())}) == len(words)

@@ -20,6 +20,7 @@ from convlet.support.cache import digest_of
 from convlet.support.extras import needed
 from convlet.support.messages import as_typed, counted, duration
 from convlet.training import Job
+from convlet.training.splits import CALIBRATION_FOLDS
 
 _VALIDATION_SHARE, _MOST_VALIDATION_ROWS, _MOST_SEARCH_ROWS = 0.2, 5000, 50_000
 _FINAL_MARGIN, _SAVING_SECONDS = 1.25, 0.7
@@ -43,6 +44,7 @@ class _Search:
         train = np.sort(np.random.default_rng(0).permutation(train)[:_MOST_SEARCH_ROWS])
         self._job, self._validation = job.part(train, validation), len(train) + np.arange(len(validation))
         self._rows, self._growth = len(train), (len(job.weights) - job.dev_rows) / len(train)
+        self._final_runs = CALIBRATION_FOLDS if job.cross_validates() else 1
         self.space = Space(job.options, self._rows, is_bound=bounds != Bounds())
         self._study = self._open(
             digest_of([convlet.__version__, job.digest(), job.options.facts(), vars(bounds)]), storage
@@ -79,7 +81,7 @@ class _Search:
         return [trial for trial in self._study.get_trials(deepcopy=False) if trial.state.name == "COMPLETE"]
 
     def _final_seconds(self, seconds: float) -> float:
-        return seconds * self._growth * _FINAL_MARGIN + _SAVING_SECONDS
+        return seconds * self._growth * self._final_runs * _FINAL_MARGIN + _SAVING_SECONDS
 
     def best(self) -> Any:
         """The trial with the least loss, if that is clearly less than with the usual settings and its score is no

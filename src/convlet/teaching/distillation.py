@@ -4,6 +4,7 @@ import copy
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -116,7 +117,7 @@ def _teach(
         say(f"It labels {counted(len(fresh), 'unlabelled text')} and {len(altered):,} altered copies.")
         digest = digest_of([job.digest(), first.tolist(), options.seed])
         scores = _scores(teacher, [*map(tuple, test.rows), *lessons], len(fresh), digest, progress, say)
-    record: dict[str, Any] = {"name": name.rstrip("/").rpartition("/")[2], "lessons": len(lessons)}
+    record: dict[str, Any] = {"name": PurePath(name).name, "lessons": len(lessons)}
     if len(held):
         record["teacher"] = headline(job.task, test.targets, scores[: len(held)], None).to_json()
     texts, places = [text for row in lessons for text in row], np.arange(len(job.task.classes))
