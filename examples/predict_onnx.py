@@ -41,11 +41,22 @@ def padded(rows: list) -> np.ndarray:
     return np.stack([np.pad(part, [(0, gap) for gap in shape - part.shape], constant_values=-1) for part in parts])
 
 
+def is_tail_first(text: str) -> bool:
+    """By where the entities start, and then by where they end."""
+    head, head_end, tail, tail_end = (len(re.sub("</?e[12]>", "", text[: text.index(tag)])) for tag in EDGES)
+    return (tail, tail_end) < (head, head_end)
+
+
+def with_roles_swapped(text: str) -> str:
+    return re.sub("(</?e)([12])>", lambda tag: f"{tag[1]}{3 - int(tag[2])}>", text)
+
+
 class Exported:
     def __init__(self, path: str) -> None:
         self.session = onnxruntime.InferenceSession(path)
         facts = {name: json.loads(value) for name, value in self.session.get_modelmeta().custom_metadata_map.items()}
         self.labels, self.rules = facts["labels"], facts["tokeniser"]
+        self.swapped_labels = facts.get("swapped_labels")
         words, self.inputs = self.rules["words"], [given.name for given in self.session.get_inputs()]
         self.ids = {extended(WORD_KEY, *map(ord, word)): number for number, word in enumerate(words)}
         self.ids |= {int(key, 16): number for number, key in enumerate(self.rules["ngrams"], len(words))}
@@ -101,7 +112,7 @@ class Exported:
 
     def row(self, text: str) -> dict[str, list]:
         if "entities" in self.inputs:
-            text = re.sub("</?e[12]>", lambda tag: EDGES[tag[0]], text)
+            text = re.sub("(</?e[12]>)+", lambda tags: "".join(EDGES[tag] for tag in EDGES if tag in tags[0]), text)
         tokens = self.tokens(text)
         keys = [extended(WORD_KEY, *map(ord, word)) for word, _ in tokens]
         ids = [self.ids.get(key, -1) for key in keys]
@@ -125,9 +136,15 @@ class Exported:
         return row
 
     def probabilities(self, texts: list[str]) -> np.ndarray:
-        rows = list(map(self.row, texts))
+        swaps = [self.swapped_labels is not None and is_tail_first(text) for text in texts]
+        rows = [self.row(with_roles_swapped(text) if swap else text) for text, swap in zip(texts, swaps, strict=True)]
         feed = {name: (np.array if name == "lengths" else padded)([row[name] for row in rows]) for name in self.inputs}
-        return self.session.run(["probabilities"], feed)[0]
+        found = self.session.run(["probabilities"], feed)[0]
+        for row in np.flatnonzero(swaps):
+            moved = np.zeros(len(self.labels) + 1)  # The last place, -1, is shared among all labels.
+            np.add.at(moved, self.swapped_labels, found[row])
+            found[row] = moved[:-1] + moved[-1] / len(self.labels)
+        return found
 
 
 if __name__ == "__main__":

@@ -1,3 +1,4 @@
+import pickle
 import random
 from functools import cache
 
@@ -164,6 +165,8 @@ def test_pcnns_fused_kernel_matches_its_torch_form_at_any_spans(widths, monkeypa
     model = RelationClassifier("pcnn", widths=widths, maps=33, max_distance=3, epochs=2, random_state=0).fit(
         *sentences(99)
     )
+    del model.model_.header["inputs"]["directions"]  # So that the kernel gets both orders, and its own logits are seen.
+    model = pickle.loads(pickle.dumps(model))
     chance, rows = random.Random(0), []
     for length in [1, 2, 3, 9] * 25:
         text = "".join(f"{chance.choice([*NOUNS, 'zxq']):8}" for _ in range(length))

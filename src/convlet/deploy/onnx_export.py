@@ -88,6 +88,8 @@ def export(model: Model, path: Path) -> None:
         del part.metadata_props[:]  # They hold the paths of this machine's source files.
     facts = {"labels": task.classes.tolist(), "task": task.name, "tokeniser": _tokeniser(model)}
     facts |= {"thresholds": task.probabilities(task.thresholds).tolist()} if isinstance(task, MultiLabel) else {}
+    if (directions := model.orientation.directions) and directions.text_order:
+        facts["swapped_labels"] = directions.destinations()[1].tolist()
     for name, value in facts.items():
         proto.metadata_props.add(key=name, value=json.dumps(value))
     with replacing(path) as stream:

@@ -14,6 +14,7 @@ from convlet.ops.padded import Padded, PaddedOps
 from convlet.runtime import Model
 from convlet.support.arrays import quantise
 from convlet.tasks import MultiLabel
+from convlet.training.torch_directions import Redirection, are_tail_first
 
 # By the number of gates: ONNX's operator, and where it wants each of PyTorch's gates.
 _CELLS = {GATES["rnn"]: ("RNN", [0]), GATES["gru"]: ("GRU", [1, 0, 2]), GATES["lstm"]: ("LSTM", [0, 3, 1, 2])}
@@ -100,6 +101,9 @@ class Graph(nn.Module):
             arrays["terms"][rows, classes], arrays["biases"] = weights, model.arrays["ngrams/biases"]
             self.inputs += ["terms", "counts"]
         self.inputs += ["entities"] * layout.entities
+        # The graph gets numbered n-grams, so it cannot put a mention into text order. Its caller does that.
+        directions = model.orientation.directions
+        self.redirection = Redirection(directions.destinations(swapped=False)) if directions else None
         self._names = {name: name.replace(".", "_") + "_" for name in arrays}
         for name, array in arrays.items():
             self.register_buffer(self._names[name], torch.from_numpy(np.array(array)))
@@ -135,6 +139,8 @@ class Graph(nn.Module):
                 + totals / (amounts.square() * masses).sum(dim=1, keepdim=True).clamp(min=1e-12).sqrt()
                 + arrays["biases"]
             )
+        if self.redirection:
+            scores = self.redirection(scores, are_tail_first(inputs["entities"], self._network.recipe.markers))
         # The model `ngrams` drops unknown tokens, so a length of 0 need not mean an empty text there.
         is_empty = inputs["lengths"] < (0 if self._network.layout.ngram_sizes else 1)
         scores = torch.where(is_empty[:, None], arrays["empty"], scores)

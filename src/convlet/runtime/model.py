@@ -15,12 +15,13 @@ from convlet.ops.primitives.product import Layer
 from convlet.ops.tables import Columns, TableOps
 from convlet.runtime import file
 from convlet.runtime.ngram_term import NgramTerm
+from convlet.runtime.orientation import Orientation
 from convlet.runtime.runner import Finish, Runner
 from convlet.support.arrays import checked, require, unpack_strings
 from convlet.support.threads import thread_count
 from convlet.tasks import task_from_json
 from convlet.tasks.abstention import Calibration
-from convlet.tasks.bags import Verdicts, judge, number_bags
+from convlet.tasks.bags import Verdicts, number_bags
 from convlet.text.alphabet import Alphabet
 from convlet.text.hypernyms import Hypernyms
 from convlet.text.inputs import KINDS, Inputs
@@ -82,6 +83,7 @@ class Model:
         scores = network.classify(ops, sentence)  # type: ignore[arg-type]
         self._scorer = Runner(self.reader, scores, network.is_fused, self.ngrams, empty_scores)
         self._empty_scores = empty_scores.astype(np.float32)
+        self.orientation = Orientation(header["inputs"], self.task, self._empty_scores)
         self._attention = _with_attention(ops) if recipe.bags == "attention" else None
 
     @staticmethod
@@ -107,7 +109,8 @@ class Model:
         return Model, (self.header, self.arrays)
 
     def _run(self, runner: Runner, rows: Any, finish: Finish, n_jobs: int | None) -> Any:
-        return runner.run(rows if self._plain_inputs else self.inputs.texts_of(rows), finish, n_jobs)
+        texts = rows if self._plain_inputs else self.orientation.for_network(self.inputs.texts_of(rows))[0]
+        return runner.run(texts, finish, n_jobs)
 
     def verdicts(self, rows: Any, n_jobs: int | None = None) -> tuple[np.ndarray, Verdicts]:
         """For mentions: each row's bag, and the bags' verdicts with the weights in the order of the rows.
@@ -115,15 +118,18 @@ class Model:
         A model that was trained without bags lets the surest sentence speak, as "one" does.
         """
         bags, order, offsets = number_bags(bags_of(rows := mention_rows(rows)))
+        texts, tail_first = self.orientation.for_network(self.inputs.texts_of(rows))
         if self._attention is None:
-            scores = energies = self._run(self._scorer, rows, np.ndarray.copy, n_jobs)[order]
+            scores = energies = self._scorer.run(texts, np.ndarray.copy, n_jobs)[order]
         else:
-            scores, energies = np.hsplit(self._run(self._embedder, rows, self._attention.apply, n_jobs)[order], 2)
-        found = judge(self.network.recipe.bags, scores, energies, offsets, self.negative)
+            scores, energies = np.hsplit(self._embedder.run(texts, self._attention.apply, n_jobs)[order], 2)
+        found = self.orientation.verdicts(self.network.recipe.bags, scores, energies, tail_first[order], offsets)
         return bags, found._replace(weights=found.weights[order.argsort()])
 
     def _answer(self, rows: Any, finish: Finish, n_jobs: int | None) -> Any:
         if not self._has_bags:
+            if self.orientation.directions:
+                return finish(self.own_scores(self.inputs.texts_of(rows), n_jobs))
             return self._run(self._scorer, rows, finish, n_jobs)
         bags, verdicts = self.verdicts(rows, n_jobs)
         return finish(verdicts.scores[bags])
@@ -139,7 +145,8 @@ class Model:
 
     def own_scores(self, texts: list[str], n_jobs: int | None = None) -> np.ndarray:
         """For texts as `inputs.texts_of` gives them. A mention's are its own, and not its bag's."""
-        return self._scorer.run(texts, np.ndarray.copy, n_jobs)
+        texts, tail_first = self.orientation.for_network(texts)
+        return self.orientation.as_given(self._scorer.run(texts, np.ndarray.copy, n_jobs), tail_first)
 
     def probabilities(self, texts: Any, n_jobs: int | None = None) -> np.ndarray:
         return self._answer(texts, self.task.probabilities, n_jobs)

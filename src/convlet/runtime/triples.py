@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from convlet.errors import DataError
 from convlet.runtime.model import Model
+from convlet.tasks.directions import Directions
 from convlet.tasks.relations import direction_of
 from convlet.text.mentions import Mention, Span, mention_of
 
@@ -47,10 +48,35 @@ def _passages(text: Any, spans: Any) -> Iterator[tuple[str, int, list[Span]]]:
         yield sentence.text, start, [(entity.start_char - start, entity.end_char - start) for entity in sentence.ents]
 
 
+def _reads_in_text_order(model: Model) -> bool:
+    """Then one question settles both directions of a pair."""
+    if directions := model.orientation.directions:
+        return directions.text_order
+    # A model that recorded no orders, and whose labels tell the direction, is presumed to have had e1 before e2.
+    return all(direction_of(label)[1] for place, label in enumerate(model.task.classes) if place != model.negative)
+
+
+def _without_echoes(triples: list[Triple], directions: Directions) -> list[Triple]:
+    """A pair that was asked both ways can have two answers. The less sure stays only if it is a fact of its own.
+
+    `triples` has the surest first.
+    """
+    symmetric = {direction_of(label)[0] for label in directions.classes[directions.symmetric].tolist()}
+    surest, kept = dict[frozenset[Entity], Triple](), []
+    for triple in triples:
+        surer = surest.setdefault(frozenset((triple.head, triple.tail)), triple)
+        if triple.relation == surer.relation:
+            stays = triple is surer or (triple.relation in symmetric and triple.head != surer.head)
+        else:
+            stays = directions.negative is not None  # Without a negative, the wrong way round has to get some label.
+        if stays:
+            kept.append(triple)
+    return kept
+
+
 def triples_in(model: Model, text: Any, spans: Any, n_jobs: int | None) -> list[Triple]:
     """The surest first. A label such as `Cause-Effect(e2,e1)` becomes a plain one that runs from head to tail."""
-    # Such a model was taught with e1 before e2, and tells the direction by its label.
-    directed = all(direction_of(label)[1] for place, label in enumerate(model.task.classes) if place != model.negative)
+    pairs_of = combinations if _reads_in_text_order(model) else permutations
     mentions, starts = list[Mention](), []
     for passage, start, found in _passages(text, spans):
         checked = (mention_of(Mention(passage, span, span), position).head for position, span in enumerate(found))
@@ -60,7 +86,7 @@ def triples_in(model: Model, text: Any, spans: Any, n_jobs: int | None) -> list[
                 f"A text of {len(passage):,} characters has {len(found):,} entities, and so too many pairs. "
                 "Give it one sentence or paragraph at a time."
             )
-        for head, tail in (combinations if directed else permutations)(found, 2):
+        for head, tail in pairs_of(found, 2):
             mentions.append(Mention(passage, head, tail, bag=len(mentions)))
             starts.append(start)
     triples = []
@@ -70,4 +96,5 @@ def triples_in(model: Model, text: Any, spans: Any, n_jobs: int | None) -> list[
             ends = [Entity(mention.text[first:last], start + first, start + last) for first, last in mention[1:3]]
             source, target = ends[:: direction or 1]
             triples.append(Triple(source, relation, target, float(shares[place])))
-    return sorted(triples, key=lambda triple: -triple.confidence)
+    triples.sort(key=lambda triple: -triple.confidence)
+    return _without_echoes(triples, directions) if (directions := model.orientation.directions) else triples

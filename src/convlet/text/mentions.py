@@ -21,6 +21,8 @@ Span = tuple[int, int]
 EDGES = "\x01\x02\x03\x04"  # The head's start and end, then the tail's.
 _BLANK_EDGES = str.maketrans(EDGES, "    ")
 _HAS_EDGE = re.compile(f"[{EDGES}]")
+_SWAPPED_EDGES = str.maketrans(EDGES, EDGES[2:] + EDGES[:2])
+_ADJACENT_EDGES = re.compile(f"[{EDGES}]{{2,}}")
 _TAG = re.compile(r"<(/?)e([12])>", re.IGNORECASE)
 _TAGS = "<e1>", "</e1>", "<e2>", "</e2>"
 _ROWS_AT_ONCE = 256
@@ -127,6 +129,32 @@ def marked_texts(rows: Sequence[Any]) -> list[str]:
         texts += _marked_at_once(part) or [_with_edges(mention_of(row, at)) for at, row in enumerate(part, start)]
     check_texts(texts)
     return texts
+
+
+def are_tail_first(texts: Sequence[str]) -> np.ndarray:
+    """A mask of the marked texts in which the tail starts before the head, or starts with it and ends before it."""
+    head, head_end, tail, tail_end = EDGES
+    together = head + tail
+    orders = (
+        text.find(tail_end) < text.find(head_end) if together in text else text.find(tail) < text.find(head)
+        for text in texts
+    )
+    return np.fromiter(orders, bool, len(texts))
+
+
+def with_roles_swapped(text: str) -> str:
+    """The marked text of the same mention with its head as the tail. Edges at one place stay in their usual order."""
+    return _ADJACENT_EDGES.sub(lambda edges: "".join(sorted(edges[0])), text.translate(_SWAPPED_EDGES))
+
+
+def swapped_where(texts: Sequence[str], mask: np.ndarray) -> list[str]:
+    return [with_roles_swapped(text) if swap else text for text, swap in zip(texts, mask.tolist(), strict=True)]
+
+
+def words_between(text: str) -> str:
+    """What lies between the entities of a marked text, in lower case and with single spaces."""
+    head, head_end, tail, tail_end = map(text.find, EDGES)
+    return " ".join(text[min(head_end, tail_end) + 1 : max(head, tail)].casefold().split())
 
 
 def bag_of(mention: Mention) -> Hashable:

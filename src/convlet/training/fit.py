@@ -24,6 +24,7 @@ from convlet.training.blend import NETWORK_ALONE, Blend, usual_blend
 from convlet.training.checkpoint import Checkpoint
 from convlet.training.kernel_trainer import KernelTrainer
 from convlet.training.losses import Loss
+from convlet.training.mention_rows import MentionRows
 from convlet.training.ngram_learner import NgramLearner
 from convlet.training.older_model import carry_weights, places_of
 from convlet.training.options import Options
@@ -74,7 +75,7 @@ class _Run:
             options.settings | asked | ({} if job.asked_negative is None else {"negative": job.asked_negative})
         )
 
-        self._rows = rows = Rows(job, self._random)
+        self._rows = rows = (MentionRows if options.kind == "relation" else Rows)(job, self._random)
         if rows.phrases:
             say(f"The trees give {rows.phrases:,} labelled phrases to learn from as well.")
         self._recipe = options.recipe(int(rows.own.sum()))
@@ -207,7 +208,8 @@ class _Run:
             schedule.finish(rows)
             self._settle(schedule)
         earlier = self._options.older.header["training"].get("rows", 0) if self._options.older else 0
-        self._record |= {"rows": earlier + len(rows) - self._rows.lessons, "epochs": schedule.epochs}
+        made_up = self._rows.lessons + self._rows.reversed
+        self._record |= {"rows": earlier + len(rows) - made_up, "epochs": schedule.epochs}
 
     def _shares(self) -> np.ndarray:
         """Each class's share of all the rows that the model has learnt from."""
@@ -231,7 +233,7 @@ class _Run:
         arrays |= self._pieces.to_arrays() if self._pieces else {}
         arrays |= self._hypernyms.arrays if self._hypernyms else {}
         arrays |= self._ngrams.term.reordered(order).arrays(self._blend.ngrams) if self._ngrams else {}
-        header = {
+        header: dict[str, Any] = {
             "model": self._options.model,
             "recipe": asdict(self._recipe),
             "calibration": self._calibration,
@@ -239,5 +241,7 @@ class _Run:
         }
         negative = None if self._negative is None else order.tolist().index(self._negative)
         header["inputs"] = {"kind": self._options.kind, "treebank": self._rows.is_treebank, "negative": negative}
+        if isinstance(self._rows, MentionRows):
+            header["inputs"]["directions"] = self._rows.directions.to_json(order)
         self._record["blend"] = self._blend._asdict()
         return Model(header | {"training": self._record}, arrays, fresh=True, n_jobs=self._options.threads)

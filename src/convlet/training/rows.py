@@ -28,7 +28,10 @@ class Rows:
         held: the numbers of the rows to score.
         matrix, soft: each row's classes. They differ only for lessons, where `soft` has the other model's doubts.
         shares: each class's share of the job's training rows.
+        reversed: how many rows are the reversed negatives of `MentionRows`.
     """
+
+    reversed = 0
 
     def __init__(self, job: "Job", random: np.random.Generator) -> None:
         options, recipe, used = job.options, job.options.recipe(len(job.weights)), np.flatnonzero(job.weights)

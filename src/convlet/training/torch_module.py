@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from convlet.ops.padded import PaddedOps
 from convlet.runtime import Model
+from convlet.training.torch_directions import Redirection
 
 
 class TorchModule(nn.Module):
@@ -24,15 +25,18 @@ class TorchModule(nn.Module):
         for name, parameter in self._parameters_by_name.items():
             values = model.arrays[name] * (model.arrays[f"{name}.scales"][:, None] if parameter.per_word else 1)
             self.weights[name.replace(".", "_")] = nn.Parameter(torch.from_numpy(values), not parameter.frozen)
+        self._orientation, directions = model.orientation, model.orientation.directions
+        self.redirection = Redirection(directions.destinations()) if directions else None
         self.eval()
 
     def encode(self, texts: Any) -> tuple[Tensor, ...]:
         """Padded ids, each text's length, and the vectors of the ids past the vocabulary.
 
-        For trees, pairs and mentions there follow each token's depth in its tree and each row's given numbers. A
-        mention's logits are its own, and not its bag's.
+        For trees, pairs and mentions there follow each token's depth in its tree and each row's given numbers, and
+        for mentions whether the tail came first. A mention's logits are its own, and not its bag's.
         """
-        found, buffers = self._reader.read(self._inputs.texts_of(texts))
+        texts, tail_first = self._orientation.for_network(self._inputs.texts_of(texts))
+        found, buffers = self._reader.read(texts)
         unseen, lengths, words = ~found.ids[found.ids < 0], np.diff(found.offsets), self._network.words
         real = np.arange(lengths.max(initial=1)) < lengths[:, None]
         ids, depths = np.zeros((2, *real.shape), np.int64)
@@ -41,13 +45,21 @@ class TorchModule(nn.Module):
         if self._reader.pieces:
             vectors = buffers.unseen_vectors(unseen)
         more = (depths, buffers.batch.given) if self._reader.layout.trees or self._reader.layout.numbers_per_row else ()
-        return tuple(map(torch.from_numpy, (ids, lengths, vectors, *more)))
+        orders = (tail_first,) if self.redirection else ()
+        return tuple(map(torch.from_numpy, (ids, lengths, vectors, *more, *orders)))
 
     def forward(
-        self, ids: Tensor, lengths: Tensor, unseen: Tensor, depths: Tensor | None = None, given: Tensor | None = None
+        self,
+        ids: Tensor,
+        lengths: Tensor,
+        unseen: Tensor,
+        depths: Tensor | None = None,
+        given: Tensor | None = None,
+        tail_first: Tensor | None = None,
     ) -> Tensor:
         weights = {}
         for name, parameter in self._parameters_by_name.items():
             values = self.weights[name.replace(".", "_")]
             weights[name] = torch.cat([values, unseen]) if parameter.per_word else values
-        return self._network.forward(PaddedOps(weights, ids, lengths, depths, given, self.training))
+        scores = self._network.forward(PaddedOps(weights, ids, lengths, depths, given, self.training))
+        return self.redirection(scores, tail_first) if self.redirection and tail_first is not None else scores

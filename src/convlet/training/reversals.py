@@ -1,0 +1,53 @@
+"""Which mentions may be presumed to state nothing when their head and tail are swapped, and which of those to use."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from convlet.support.arrays import first_equals
+from convlet.text.mentions import words_between
+
+_STRAY_SHARE = 0.05  # An order that is rarer than this among the rows of one wording is taken for a mistake.
+
+
+class Wordings:
+    """Marked texts, grouped by the words between their entities. One wording in both orders is the only sign that the
+    rows give of a relation that holds both ways, or that has an inverse among the labels."""
+
+    def __init__(self, texts: Sequence[str], tail_first: np.ndarray) -> None:
+        self._wordings, self._orders = first_equals(map(words_between, texts)), tail_first.astype(int)
+
+    def seen_reversed(self) -> np.ndarray:
+        """A mask of the texts whose wording also has the other order, with any label."""
+        return _order_counts(self._wordings, self._orders)[self._wordings, 1 - self._orders] > 0
+
+    def symmetric(self, labels: np.ndarray, classes: int) -> np.ndarray:
+        """A mask of the classes in which, of the rows whose wording recurs, most have one that comes in both orders."""
+        symmetric = np.zeros(classes, bool)
+        for label in np.unique(labels):
+            rows = labels == label
+            counts = _order_counts(np.unique(self._wordings[rows], return_inverse=True)[1], self._orders[rows])
+            counts = counts[counts.sum(axis=1) > 1]
+            symmetric[label] = 2 * counts[counts.all(axis=1)].sum() > counts.sum()
+        return symmetric
+
+
+def _order_counts(wordings: np.ndarray, orders: np.ndarray) -> np.ndarray:
+    """Shape (wordings, 2): how many rows have the head first, and the tail first."""
+    counts = np.bincount(2 * wordings + orders, minlength=2 * (wordings.max() + 1)).reshape(-1, 2)
+    return counts * (counts >= _STRAY_SHARE * counts.sum(axis=1, keepdims=True))
+
+
+def ranks_within(groups: np.ndarray) -> np.ndarray:
+    """For each item, how many earlier ones are in its group."""
+    order = groups.argsort(kind="stable")
+    ranks = np.empty(len(groups), int)
+    ranks[order] = np.arange(len(groups)) - groups[order].searchsorted(groups[order])
+    return ranks
+
+
+def sample_by_stratum(strata: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
+    """The indices of at most `count` items. Each stratum gives one first, and then more in proportion to its size."""
+    shuffled = random.permutation(len(strata))
+    turns = ranks_within(strata[shuffled]) / np.bincount(strata)[strata[shuffled]]
+    return np.sort(shuffled[turns.argsort(kind="stable")[:count]])
