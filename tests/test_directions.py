@@ -13,6 +13,7 @@ from conftest import delimited, table
 from hypothesis import given
 from hypothesis import strategies as st
 from servers import serving
+from sklearn.base import clone
 
 from convlet import Mention, ModelFileError, RelationClassifier, load
 from convlet.runtime import file
@@ -152,6 +153,19 @@ def test_a_sentence_in_an_unseen_order_neither_makes_a_fact_nor_hides_one(bags):
 def test_a_bag_joins_both_orders_of_a_directed_relation(bags):
     model, rows = trained("e1 first", "auto", bags), [tagged(BORN), tagged(BIRTHPLACE)]
     assert model.predict(rows + list(map(swapped, rows))).tolist() == ["born_in(e1,e2)"] * 2 + ["born_in(e2,e1)"] * 2
+
+
+def test_training_bags_may_have_both_orders_of_a_directed_relation():
+    frames = E1_FIRST | E2_FIRST
+    model = clone(trained("e1 first", "auto", "attention")).fit(*in_bags(frames))
+    assert not model.model_.orientation.directions.text_order
+    check_directions(model, frames)
+
+
+def test_held_out_rows_are_put_into_text_order_too():
+    dev = examples({with_e2_as_head(BORN): "born_in(e2,e1)", BIRTHPLACE: "born_in(e1,e2)"}, each=5)
+    model = clone(trained("e1 first")).fit(*examples(E1_FIRST), dev=dev)
+    assert model.held_out_score_ == 1
 
 
 SPANS = st.lists(st.integers(0, 5), min_size=2, max_size=2, unique=True).map(lambda edges: tuple(sorted(edges)))

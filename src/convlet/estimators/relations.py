@@ -14,7 +14,8 @@ from convlet.runtime.triples import Triple, triples_in
 class RelationClassifier(Classifier):
     """Names the relation between two entities of a text.
 
-    A row is a `Mention`, or a string with `<e1>` and `<e2>` tags. Besides those of `TextClassifier`, it takes:
+    A row is a `Mention`, or a string with `<e1>` and `<e2>` tags. Either entity may come first in the text.
+    Besides the parameters of `TextClassifier`, it takes:
 
     Parameters
     ----------

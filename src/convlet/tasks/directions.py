@@ -63,7 +63,7 @@ class Directions:
         fallback, trusted = self.negative, self.seen
         if fallback is None:
             # In an order that it saw at all, such a network has itself learnt to share evenly.
-            fallback, trusted = NO_CLASS, self.seen.any(axis=1, keepdims=True)
+            fallback, trusted = NO_CLASS, self.seen.max(axis=1, keepdims=True)
         destinations = np.where(trusted, np.arange(len(self.classes)), fallback)
         if self.text_order and swapped:
             opposites = opposites_of(self.classes, self.negative)

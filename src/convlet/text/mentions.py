@@ -133,7 +133,7 @@ def marked_texts(rows: Sequence[Any]) -> list[str]:
 
 def are_tail_first(texts: Sequence[str]) -> np.ndarray:
     """A mask of the marked texts in which the tail starts before the head, or starts with it and ends before it."""
-    head, head_end, tail, tail_end = EDGES
+    head, head_end, tail, tail_end = tuple(EDGES)
     together = head + tail
     orders = (
         text.find(tail_end) < text.find(head_end) if together in text else text.find(tail) < text.find(head)

@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 
 # Reversed negatives add this share to the work of a large set. A small one needs more of them than that to learn from.
 _REVERSED_SHARE, _REVERSED_AT_LEAST = 0.07, 400
-_REVERSED_WEIGHT = 0.5  # They are only presumed to be negative, so a real row that looks the same must win.
+# They are only presumed to be negative, so a real row that looks the same must win.
+_REVERSED_WEIGHT = 0.25
 
 
 class MentionRows(Rows):
@@ -46,7 +47,7 @@ class MentionRows(Rows):
         labels, tail_first = self.targets.places[self._row_of_text[own]], self._tail_first[own]
         seen[tail_first.astype(int), labels] = True
         # An order in which no relation was seen is ruled out in prediction, and so needs no learning.
-        needs_negatives = seen[:, self._is_relation].any(axis=1)[1 - tail_first]
+        needs_negatives = seen[:, self._is_relation].max(axis=1)[1 - tail_first]
         if needs_negatives.any():
             wordings = Wordings([self.texts[text] for text in own.tolist()], tail_first)
             symmetric |= wordings.symmetric(labels, self._classes) & self._is_relation
@@ -96,7 +97,8 @@ class MentionRows(Rows):
             self.bags = np.append(self.bags, len(self.texts) + 1 + np.arange(len(chosen)))
         labels = self.targets.places[sources] if self._negative is None else np.full(len(chosen), self._negative)
         copies = [with_roles_swapped(self.texts[text]) for text in chosen.tolist()]
-        weights = _REVERSED_WEIGHT * self.weights[sources]
+        # Without a negative they favour no class over another, and so cannot outvote a real row at any weight.
+        weights = self.weights[sources] * (1 if self._negative is None else _REVERSED_WEIGHT)
         self._add(copies, Targets(labels, np.arange(len(chosen) + 1)), weights, own=True, first=True)
         self.soft = self.matrix
         if self._negative is None:
