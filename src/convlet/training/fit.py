@@ -30,6 +30,7 @@ from convlet.training.calibration import Validation, calibrate, centroids_and_si
 from convlet.training.checkpoint import Checkpoint
 from convlet.training.kernel_trainer import KernelTrainer
 from convlet.training.losses import Loss
+from convlet.training.mention_rows import MentionRows
 from convlet.training.ngram_learner import NgramLearner
 from convlet.training.older_model import carry_weights, places_of
 from convlet.training.options import Options
@@ -84,7 +85,7 @@ class _Run:
             options.settings | asked | ({} if job.asked_negative is None else {"negative": job.asked_negative})
         )
 
-        self._rows = rows = Rows(job, self._random)
+        self._rows = rows = (MentionRows if options.kind == "relation" else Rows)(job, self._random)
         if rows.phrases:
             say(f"The trees give {rows.phrases:,} labelled phrases to learn from as well.")
         self._recipe = options.recipe(int(rows.own.sum()))
@@ -264,7 +265,8 @@ class _Run:
             self._adopt(self._options.team.from_leader(folded))
             self._temper(_AFTER_FOLDS)
         earlier = self._options.older.header["training"].get("rows", 0) if self._options.older else 0
-        self._record |= {"rows": earlier + len(rows) - self._rows.lessons, "epochs": schedule.epochs}
+        made_up = self._rows.lessons + self._rows.reversed
+        self._record |= {"rows": earlier + len(rows) - made_up, "epochs": schedule.epochs}
 
     def _temper(self, factor: float) -> None:
         if isinstance(self._task, SingleLabel) and not self._recipe.bags:
@@ -324,7 +326,7 @@ class _Run:
         arrays |= {name: array[order] for name, array in typicality.to_arrays().items()}
         if "held_out" in self._record and calibration.reason == "continued":
             self._record["held_out"] = self._record["held_out"] | {"partial": True}
-        header = {
+        header: dict[str, Any] = {
             "model": self._options.model,
             "recipe": asdict(self._recipe),
             "calibration": calibration.to_json(),
@@ -333,5 +335,7 @@ class _Run:
         }
         negative = None if self._negative is None else order.tolist().index(self._negative)
         header["inputs"] = {"kind": self._options.kind, "treebank": self._rows.is_treebank, "negative": negative}
+        if isinstance(self._rows, MentionRows):
+            header["inputs"]["directions"] = self._rows.directions.to_json(order)
         self._record["blend"] = self._blend._asdict()
         return Model(header | {"training": self._record}, arrays, fresh=True, n_jobs=self._options.threads)

@@ -34,7 +34,10 @@ class Rows:
         sources: for each text, as in `Corpus`.
         matrix, soft: each row's classes. They differ only for lessons, where `soft` has the other model's doubts.
         shares: each class's share of the job's training rows.
+        reversed: how many rows are the reversed negatives of `MentionRows`.
     """
+
+    reversed = 0
 
     def __init__(self, job: "Job", random: np.random.Generator) -> None:
         options, recipe, used = job.options, job.options.recipe(len(job.weights)), np.flatnonzero(job.weights)
