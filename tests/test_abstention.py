@@ -37,7 +37,7 @@ def test_the_bounds_are_clopper_and_pearsons():
     points = precision_bounds(confidences, correct)
     assert points[:, [0, 2, 3]] == pytest.approx(np.array([[0.9, 2, 1], [0.8, 3, 2], [0.7, 4, 2], [0.6, 5, 3]]))
     for _, bound, answered, right in points:
-        expected = binomtest(int(right), int(answered), alternative="greater").proportion_ci(0.95).low
+        expected = binomtest(int(right), int(answered), alternative="greater").proportion_ci(0.9).low
         assert bound == pytest.approx(expected, abs=1e-6)
     doubled = precision_bounds(confidences.repeat(2), correct.repeat(2), design_effect=2)
     assert doubled == pytest.approx(points)
@@ -67,7 +67,7 @@ def test_the_rows_that_are_asked_for_are_enough():
 
 def test_too_few_rows_answer_nothing_and_say_how_many_more(convlet, ticket_model):
     texts = tickets("test")[0]
-    with pytest.warns(ConvletWarning, match="at least 55 more labelled rows"):
+    with pytest.warns(ConvletWarning, match="at least 41 more labelled rows"):
         assert set(TextClassifier().fit(texts[:4], list("abab")).predict(texts, precision=0.95)) == {None}
     path = put(Path("a.csv"), delimited([("text", "label"), *zip(*tickets("test"), strict=True)]))
     status, out, messages = convlet("predict", ticket_model, path, "--precision", 0.999)
@@ -104,10 +104,10 @@ def test_a_threshold_is_a_plain_cut_on_confidence(convlet, ticket_model):
 
 
 def test_a_threshold_replaces_each_labels_own():
-    texts, labels = doubtful(300, 0)
-    model = quick().fit(texts, [[label] for label in labels])
-    expected = [set(model.classes_[row >= 0.2]) for row in model.predict_proba(texts)]
-    assert list(map(set, model.predict(texts, threshold=0.2))) == expected != list(map(set, model.predict(texts)))
+    texts, labels = doubtful(1000, 0)
+    model = quick(maps=32).fit(texts, [[label] for label in labels])
+    expected = [set(model.classes_[row >= 0.05]) for row in model.predict_proba(texts)]
+    assert list(map(set, model.predict(texts, threshold=0.05))) == expected != list(map(set, model.predict(texts)))
 
 
 def test_off_topic_texts_are_declined_though_the_classes_are_easy():

@@ -24,7 +24,9 @@ def test_the_file_has_the_size_and_the_loss_is_reported(convlet, ticket_model, s
     assert after >= least
     assert f"from {before:.1%} to {after:.1%}" in messages
     assert "Accuracy lost: about" in convlet("compress", ticket_model, "-o", "n", "--size", size)[2]
-    assert Path("n").read_bytes() == Path("m").read_bytes()
+    assert load("n").held_out_score_ is None
+    assert load("m").held_out_score_ == after
+    assert load("n").score(*tickets("test")) >= least
 
 
 @pytest.mark.parametrize("name", ["kim-multichannel", "kim-rand", "dcnn", "ngrams", "lstm", "rntn"])

@@ -30,7 +30,7 @@ def doubtful(rows, seed):
 
 @cache
 def hedging(name):
-    return quick(model=name, maps=32, epochs=12).fit(*doubtful(5000, 0))
+    return quick(model=name, maps=32, epochs=20, validation_fraction=0.3).fit(*doubtful(5000, 0))
 
 
 @pytest.mark.parametrize("name", ["auto", "kim-rand"])
@@ -40,7 +40,7 @@ def test_the_precision_that_is_asked_for_holds_on_new_rows(name):
     for precision in 0.85, 0.95:
         answers = model.predict(texts, precision=precision)
         given = np.not_equal(answers, None)
-        assert precision - 0.03 < np.mean(answers[given] == np.array(labels)[given])
+        assert precision - 0.01 < np.mean(answers[given] == np.array(labels)[given])
         shares.append(given.mean())
     assert 0.2 < shares[1] < shares[0] - 0.1 < 0.9
     assert Assessment(model.model_, texts, [[label] for label in labels], 1).tally.calibration_error() < 0.05
@@ -66,16 +66,16 @@ def test_a_parent_is_given_where_only_that_is_sure(convlet):
     ] * 30
     model = quick(validation_fraction=0).fit(*zip(*rows, ("what", "HUM"), ("what", "LOC:city"), strict=True))
     texts, expected = ["city", "wet", "place", "what"], ["LOC:city", "LOC:water", "LOC", None]
-    assert model.predict(texts, 0.9, ":").tolist() == expected
-    assert model.predict(texts, 0.9).tolist() == ["LOC:city", None, None, None]
+    assert model.predict(texts, parents=":", threshold=0.9).tolist() == expected
+    assert model.predict(texts, threshold=0.9).tolist() == ["LOC:city", None, None, None]
     model.save("m")
     put(
         Path("a.csv"),
         delimited([("text", "label"), *zip(texts, ["LOC:city", "LOC:water:lake", "HUM", "HUM"], strict=True)]),
     )
-    written = table(convlet("predict", "m", "a.csv", "--precision", "0.9", "--parents", ":")[1])[1:]
+    written = table(convlet("predict", "m", "a.csv", "--threshold", "0.9", "--parents", ":")[1])[1:]
     assert [(row[2], float(row[3]) >= 0.9) for row in written] == [(label or "", bool(label)) for label in expected]
-    figures = json.loads(convlet("evaluate", "m", "a.csv", "--json", "--precision", "0.9", "--parents", ":")[1])
+    figures = json.loads(convlet("evaluate", "m", "a.csv", "--json", "--threshold", "0.9", "--parents", ":")[1])
     assert (figures["automated"], figures["precision"]) == (3 / 4, 2 / 3)
 
 

@@ -40,6 +40,9 @@ class OnNumbers(TextClassifier):
     def predict_proba(self, X):
         return super().predict_proba(self._spelled(X))
 
+    def score_samples(self, X):
+        return super().score_samples(self._spelled(X))
+
     def transform(self, X):
         return super().transform(self._spelled(X))
 

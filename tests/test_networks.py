@@ -152,10 +152,14 @@ def test_other_depths_and_sizes_learn(name, options):
     ],
 )
 def test_tokens_are_words_characters_or_what_spaces_part(tokens, words):
-    assert set(quick(tokens=tokens).fit(["E-mail", "北京"], ["a", "b"]).model_.words) == set(words)
+    texts = [
+        f"{text} {mark}" for mark in "!?." for text in ("E-mail", "北京")
+    ]  # A word is kept if several texts have it.
+    assert set(quick(tokens=tokens).fit(texts, ["a", "b"] * 3).model_.words) == {*words, *"!?."}
 
 
 def test_own_tokens_may_be_lists():
-    model = quick(tokens="spaces").fit([["new york", "!"], ["北京", "欢迎"]], ["en", "zh"])
+    rows = [[*words, mark] for mark in "!?." for words in (["new york"], ["北京", "欢迎"])]
+    model = quick(tokens="spaces").fit(rows, ["en", "zh"] * 3)
     assert "new_york" in model.model_.words
     assert model.predict([["new york"], "北京 欢迎"]).tolist() == ["en", "zh"]

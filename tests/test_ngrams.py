@@ -31,11 +31,11 @@ def runs_of(word):
 
 def test_features_match_plain_counting():
     rows = [[word for word, _, _ in tokens] for tokens in tokenise(TEXTS, ALPHABET)]
-    all_pairs = Counter(pair for row in rows for pair in pairwise([None, *row]))
+    all_pairs = Counter(pair for row in rows for pair in set(pairwise([None, *row])))
     vectors = []
     for row in rows:
         vector = Counter()
-        for term, count in Counter(row + [pair for pair in pairwise([None, *row]) if all_pairs[pair] > 1]).items():
+        for term, count in Counter(row + [pair for pair in pairwise([None, *row]) if all_pairs[pair] > 2]).items():
             for feature in [("term", term), *(runs_of(term) if isinstance(term, str) else [])]:
                 vector[feature] += 1 + np.log(count)
         vectors.append(vector)

@@ -263,7 +263,7 @@ def test_with_one_a_bag_is_negative_only_if_every_sentence_is():
 def test_held_out_rows_share_no_bag_with_training_rows():
     rows, labels = sentences(600)
     job = Job(Options.checked("pcnn", "relation", 0.3, 0, 1, "cpu", {}), rows, labels)
-    split, bags = Rows(job, np.random.default_rng(0)), np.array([" ".join(bag) for bag in job.groups])
+    split, bags = Rows(job, np.random.default_rng(0)), np.array([" ".join(bag) for bag in job.bags])
     assert len(split.held) > 100
     assert not set(bags[split.held]) & set(bags[split.first])
 

@@ -46,12 +46,15 @@ def test_a_run_resumed_at_any_step_ends_as_the_whole_one(tmp_path, monkeypatch, 
     monkeypatch.setattr("convlet.training.kernel_trainer._SHARD_TOKENS", 10)
     steps, step = [], Trainer.step
     monkeypatch.setattr(Trainer, "step", lambda *arguments: steps.append(step(*arguments)))
-    whole, total = job(**settings).run(), len(steps)
-    for stop in range(1, total + 1):
+    (without_folds := job(**settings)).is_trial = True
+    without_folds.run()
+    own = len(steps)
+    whole, total = job(**settings).run(), len(steps) - own
+    for stop in *range(1, own + 2), total:  # The models of the folds come last, and start again.
         kept_after(stop, tmp_path, **settings)
         steps.clear()
         resumed = job(**settings).run(checkpoint=Checkpoint(tmp_path, print))
-        assert (len(steps), resumed.header) == (total - stop, whole.header)
+        assert (len(steps), resumed.header) == (total - min(stop, own), whole.header)
         assert all(np.array_equal(array, whole.arrays[name]) for name, array in resumed.arrays.items())
         next(tmp_path.iterdir()).unlink()
 
@@ -107,7 +110,8 @@ def test_any_network_starts_from_its_older_weights(any_model):
 
 @pytest.mark.parametrize("classes", [4, 150])
 def test_the_older_ngram_term_is_carried_over(classes):
-    texts, labels = [f"w{row % classes}a w{row % classes}b" for row in range(600)], [r % classes for r in range(600)]
+    endings, labels = ("one", "two", "three", "four"), [row % classes for row in range(600)]
+    texts = [f"w{label}a w{label}b {endings[row // classes % 4]}" for row, label in enumerate(labels)]
     model = quick(warm_start=True, learning_rate=1e-9, epochs=1, validation_fraction=0).fit(texts, labels)
     before = model.model_.scores(texts)
     weightless = np.append(1.0, np.zeros(599))
@@ -130,8 +134,8 @@ def test_every_kept_model_can_go_on(path):
 
 def test_a_files_labels_take_the_older_models_type(convlet):
     quick().fit(["good", "bad"], [10, 2]).save("old")
-    convlet("train", put(Path("a.csv"), "text,label\ndull,3\nawful,2\n"), "--from", "old", "-o", "new")
-    assert load("new").predict(["good", "dull", "awful"]).tolist() == [10, 3, 2]
+    convlet("train", put(Path("a.csv"), "text,label\nslow,3\nwrong,2\n"), "--from", "old", "-o", "new")
+    assert load("new").predict(["good", "slow", "wrong"]).tolist() == [10, 3, 2]
 
 
 def test_pairs_need_rows_of_every_older_label_and_a_scale_can_grow():

@@ -11,15 +11,15 @@ from scipy import sparse
 from convlet import ConvletError, DataError, SettingError, TextClassifier, TrainingError
 from convlet.networks import NETWORKS
 from convlet.ops import Parameter
-from convlet.support.arrays import quantise
+from convlet.support.arrays import first_equals, quantise
 from convlet.tasks import encode_labels
 from convlet.text.alphabet import Alphabet
 from convlet.text.corpus import Corpus
 from convlet.training import kernel_trainer, trainer
-from convlet.training.holdout import held_out_rows
 from convlet.training.losses import Loss
 from convlet.training.optimisers import RowOptimiser
 from convlet.training.shards import Sharder
+from convlet.training.splits import held_out_rows
 from convlet.training.thresholds import best_thresholds
 
 KIM = NETWORKS["kim-rand"].defaults(10_000)
@@ -106,7 +106,7 @@ def test_sharding_does_not_change_what_is_learnt(monkeypatch):
 
 
 def held_out(texts, labels, share=None):
-    return held_out_rows(texts, encode_labels(labels, len(labels))[1], share, np.random.default_rng(0))
+    return held_out_rows(first_equals(texts), encode_labels(labels, len(labels))[1], share, np.random.default_rng(0))
 
 
 def test_held_out_rows_come_from_every_class_of_a_sorted_file():
@@ -178,7 +178,7 @@ def test_epochs_is_a_bound_with_held_out_rows_and_exact_without(name, monkeypatc
     assert quick(model=name, epochs=4, validation_fraction=0).fit(*reviews(300)).n_iter_ == 4
     assert np.bincount(seen).tolist() == [4] * 300
     seen.clear()
-    assert 1 <= quick(model=name, epochs=4).fit(*reviews(300)).n_iter_ <= 4
+    assert 1 <= quick(model=name, epochs=4).fit(*reviews(3000)).n_iter_ <= 4  # Too many for out-of-fold models.
     assert max(np.bincount(seen)) <= 4
     assert (len(set(seen)) == 300) == (name == "auto")
 

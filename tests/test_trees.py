@@ -108,7 +108,9 @@ def rows_of(trees, labels, **settings):
 
 
 def test_the_phrases_of_a_held_out_sentence_are_held_back_with_it():
-    rows = rows_of([f"({row % 2} (0 x{row}) (1 y{row}))" for row in range(20)], [0, 1] * 10)
+    rows = rows_of(
+        [f"({row % 2} (0 x{letter}) (1 y{letter}))" for row, letter in enumerate("abcdefghijklmnopqrst")], [0, 1] * 10
+    )
     trained_on = {word for row in np.flatnonzero(rows.first) for word in rows.texts[row].split()}
     assert (rows.phrases, len(rows.held), len(trained_on)) == (40, 10, 20)
     assert not trained_on & {word for row in rows.held for word in rows.texts[row].split()}

@@ -18,7 +18,6 @@ from convlet.errors import DataError, SettingError, TrainingError
 from convlet.metrics.headline import headline
 from convlet.networks import build, settings_of
 from convlet.ops.interface import ACTIVATIONS
-from convlet.support.arrays import first_equals
 from convlet.support.cache import Journal, cache_file, digest_of
 from convlet.support.messages import as_typed, counted, duration
 from convlet.training import Job
@@ -78,7 +77,7 @@ class Sweep:
             )
         options, self._seeds = job.options, seeds
         train, test = job.with_options(validation_fraction=_TEST_SHARE).split()
-        self._blocks = blocks_of(first_equals(job.groups)[test], np.random.default_rng(0))
+        self._blocks = blocks_of(job.groups()[np.flatnonzero(job.weights).searchsorted(test)], np.random.default_rng(0))
         if not self._blocks.any():
             raise DataError("There are too few rows to set some aside for scoring. Add more.")
         self._whole, self._test, self._job = job, test, job.part(train)

@@ -44,7 +44,8 @@ class _Search:
         train = np.sort(np.random.default_rng(0).permutation(train)[:_MOST_SEARCH_ROWS])
         self._job, self._validation = job.part(train, validation), len(train) + np.arange(len(validation))
         self._rows, self._growth = len(train), (len(job.weights) - job.dev_rows) / len(train)
-        self._final_runs = CALIBRATION_FOLDS if job.cross_validates() else 1
+        self._step_share = 0.0  # The share of the latest trial's time that its steps took.
+        self._fold_runs = CALIBRATION_FOLDS - 1 if job.cross_validates() else 0
         self.space = Space(job.options, self._rows, is_bound=bounds != Bounds())
         self._study = self._open(
             digest_of([convlet.__version__, job.digest(), job.options.facts(), vars(bounds)]), storage
@@ -81,7 +82,8 @@ class _Search:
         return [trial for trial in self._study.get_trials(deepcopy=False) if trial.state.name == "COMPLETE"]
 
     def _final_seconds(self, seconds: float) -> float:
-        return seconds * self._growth * self._final_runs * _FINAL_MARGIN + _SAVING_SECONDS
+        """The time to train on all rows, after a trial of so many `seconds`. The folds repeat only the steps."""
+        return seconds * (1 + self._fold_runs * self._step_share) * self._growth * _FINAL_MARGIN + _SAVING_SECONDS
 
     def best(self) -> Any:
         """The trial with the least loss, if that is clearly less than with the usual settings and its score is no
@@ -110,8 +112,11 @@ class _Search:
             [0.0],
         )
 
+        times: list[float] = []
+
         def keep_time(done: float) -> None:
             spent = time.monotonic() - started
+            times.append(spent)
             reported[0], whole = done, spent / done if done > 0.3 else spent
             # A trial is of use only if there is time left to train on all rows with its settings.
             if started + spent > deadline or started + whole + self._final_seconds(whole) / _FINAL_MARGIN > self._end:
@@ -129,6 +134,7 @@ class _Search:
         job.watch = watch
         model = job.run(keep_time)
         seconds, found = time.monotonic() - started, job.headline(model, self._validation)
+        self._step_share = float(np.median(np.diff(times))) * len(times) / seconds
         excess = self._bounds.excess(model, list(job.rows[self._rows :]), self._growth)
         facts = {"seconds": seconds, "excess": excess, "value": found.value, "losses": found.losses.round(3).tolist()}
         for name, value in (facts | {"metric": found.metric}).items():

@@ -17,7 +17,9 @@ class Bow(Encoder):
 
     @classmethod
     def defaults(cls, rows: int) -> Recipe:
-        return adaptive_recipe(rows, vectors="random", dimensions=64, dropout=0.0)
+        # A tiny set gives too few steps to get away from zero at the usual rate.
+        rate = max(adaptive_recipe(rows).learning_rate, round(0.05 / rows**0.5, 4))
+        return adaptive_recipe(rows, vectors="random", dimensions=64, dropout=0.0, learning_rate=rate)
 
     @property
     def size(self) -> int:

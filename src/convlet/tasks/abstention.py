@@ -13,8 +13,8 @@ from convlet.support.messages import counted
 from convlet.tasks.base import Task
 from convlet.tasks.multi_label import MultiLabel
 
-CONFIDENCE_LEVEL = 0.95  # Of the one-sided bounds on the precision.
-_Z = 1.645  # The normal quantile at that level.
+CONFIDENCE_LEVEL = 0.9  # Of the one-sided bounds on the precision.
+_GROWTHS = np.geomspace(1.05, 100, 100)
 _LEAST_LEAD = 0.25  # Of the way from chance to certainty.
 _REASONS = {
     "too few": "The model had too few different texts to hold any out for validation. It takes {rows}",
@@ -31,6 +31,13 @@ def decisions(task: Task, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, n
         rows, places = np.nonzero(task.chosen(scores))
         return rows, places, task.probabilities(scores[rows, places])
     return np.arange(len(scores)), *task.best(scores)
+
+
+def lower_bounds(answered: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Clopper and Pearson's exact lower confidence bound on each precision."""
+    from scipy.special import betaincinv  # Slow to import, and prediction seldom needs it.
+
+    return np.where(right > 0, betaincinv(right.clip(1e-9), answered - right + 1, 1 - CONFIDENCE_LEVEL), 0)
 
 
 def _faultless_rows(precision: float) -> int:
@@ -83,11 +90,10 @@ class Calibration:
 
     def _growth_needed(self, precision: float) -> float:
         """How many times as many rows would support the precision, if they were predicted as well as these."""
-        answered, right = self.points.T[2:]
-        excess = right / answered - precision
-        by_normal = (_Z**2 * precision * (1 - precision) / excess.clip(1e-9) ** 2).clip(_faultless_rows(precision))
-        needed = np.where(right == answered, _faultless_rows(precision), by_normal)
-        return float((needed / answered)[excess > 0].min(initial=math.inf))
+        # The few most confident predictions are all right by luck, which more rows would not repeat.
+        points = self.points[self.points[:, 2] >= self.points[-1, 2] / 5]
+        answered, right = points.T[2:, None] * _GROWTHS[:, None]
+        return float(_GROWTHS[(lower_bounds(answered, right) >= precision).any(axis=1)].min(initial=math.inf))
 
     def shortfall(self, precision: float) -> str:
         """Why no threshold supports the precision, and what would."""
@@ -99,5 +105,5 @@ class Calibration:
         if growth == math.inf:  # Even the most confident were wrong too often, so the model itself has to improve.
             more = max(_faultless_rows(precision), self.labelled_rows)
             return f"{best}, and the model errs too often for more. It takes {more:,} more labelled rows at the least"
-        more = max(math.ceil((growth - 1) * self.labelled_rows), math.ceil(self.labelled_rows / 20))
+        more = math.ceil((growth - 1) * self.labelled_rows)
         return f"{best}. It takes about {counted(int(float(f'{more:.2g}')), 'more labelled row')}"

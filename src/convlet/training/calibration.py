@@ -6,14 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.special import betaincinv
 
 from convlet.runtime.typicality import Scale, Typicality, logit_margins, mean_vectors, read_in_chunks, unit_rows
 from convlet.tasks import Task
-from convlet.tasks.abstention import CONFIDENCE_LEVEL, Calibration, decisions
+from convlet.tasks.abstention import Calibration, decisions, lower_bounds
 from convlet.text.reader import Reader
 
-OFF_TOPIC_QUANTILE = 0.05  # A text that is less typical than all but this share of the validation rows is declined.
+OFF_TOPIC_QUANTILE = 0.055  # A text that is less typical than all but this share of the validation rows is declined.
 _MOST_POINTS = 200
 _FEWEST_FOR_SCALES = 10
 _CENTROID_ROWS, _FEWEST_OF_A_CLASS, _MOST_OF_A_CLASS = 50_000, 10, 500
@@ -51,7 +50,7 @@ class Validation(NamedTuple):
 
 
 def precision_bounds(confidences: np.ndarray, correct: np.ndarray, design_effect: float = 1.0) -> np.ndarray:
-    """The points of a `Calibration`, with Clopper and Pearson's exact lower bound at each threshold.
+    """The points of a `Calibration`, from each prediction's confidence and whether it is right.
 
     Duplicates are right or wrong together, so it takes `design_effect` predictions to count as one.
     """
@@ -60,8 +59,19 @@ def precision_bounds(confidences: np.ndarray, correct: np.ndarray, design_effect
     ends = np.flatnonzero(np.diff(ranked, append=-1))  # A threshold cannot part equal confidences.
     ends = ends[np.unique(np.linspace(0, len(ends) - 1, min(len(ends), _MOST_POINTS)).round().astype(int))]
     answered, right = (ends + 1) / design_effect, right[ends] / design_effect
-    bounds = np.where(right > 0, betaincinv(right.clip(1e-9), answered - right + 1, 1 - CONFIDENCE_LEVEL), 0)
+    bounds = lower_bounds(answered, right)
     return np.stack([np.floor(ranked[ends] * 1e9) / 1e9, bounds.round(6), answered.round(2), right.round(2)], axis=1)
+
+
+def _design_effect(groups: np.ndarray, correct: np.ndarray) -> float:
+    """How many predictions count as one independent one, by how far those of a group are right or wrong together.
+
+    This is Korn and Graubard's effective sample size, held between no such link and a full one.
+    """
+    groups, residuals = np.unique(groups, return_inverse=True)[1], correct - correct.mean()
+    sizes, sums = np.bincount(groups), np.bincount(groups, residuals)
+    most = sizes @ sizes / sizes.sum()
+    return float(np.clip(sums @ sums / (residuals @ residuals), 1, most) if residuals.any() else most)
 
 
 def _vectors(reader: Reader, texts: Sequence[str], rows: np.ndarray, with_unseen: bool) -> np.ndarray:
@@ -104,7 +114,7 @@ def calibrate(
 ) -> tuple[Calibration, Typicality]:
     """The precision is that of the rows that are typical enough to be answered. `groups` has all rows' groups."""
     typicality, labelled_rows = Typicality(centroids), int(np.count_nonzero(np.bincount(groups)))
-    if len(validation.rows) < _FEWEST_FOR_SCALES:
+    if len(validation.rows) < _FEWEST_FOR_SCALES or not len(validation.owners):
         return Calibration.lacking("too few", labelled_rows), typicality
 
     def scale(values: np.ndarray, usual: Scale) -> Scale:
@@ -116,7 +126,6 @@ def calibrate(
     scores = typicality.scores(validation.margins, similarities)
     threshold = float(np.quantile(scores, OFF_TOPIC_QUANTILE, method="lower"))
     is_typical = (scores >= threshold)[validation.owners]
-    sizes = np.unique(groups[validation.rows], return_counts=True)[1]
-    design_effect = sizes @ sizes / sizes.sum()  # Kish's.
+    design_effect = _design_effect(groups[validation.rows[validation.owners]], validation.correct)
     points = precision_bounds(validation.confidences[is_typical], validation.correct[is_typical], design_effect)
     return Calibration(points, labelled_rows), replace(typicality, threshold=threshold)

@@ -49,7 +49,7 @@ if TYPE_CHECKING:
     from convlet.training.job import Job
 
 _AFTER_FINISHING = 0.95  # The last epochs make a model that much surer than the held-out rows found right.
-_AFTER_FOLDS = 0.9  # Half as many rows again make its logits that much larger than those of the folds' models.
+_AFTER_FOLDS = 0.87  # Half as many rows again make its logits that much larger than those of the folds' models.
 _FAIR_SHARE, _COVERED_SHARE = 0.25, 0.9
 
 
@@ -106,7 +106,8 @@ class _Run:
         self._hypernyms = older.reader.hypernyms if older else None
         if layout.hypernyms and not older:
             self._hypernyms = hypernyms_for(last_words(rows.texts, self._alphabet))
-        arranged = corpus.arranged(rows.texts, self._alphabet, self._pieces, layout, most, self._hypernyms)
+        with_known = replace(corpus, ngrams=older.arrays["ngram_keys"]) if older else corpus
+        arranged = with_known.arranged(rows.texts, self._alphabet, self._pieces, layout, most, self._hypernyms)
         self._corpus = privacy.with_numbers_by_shape(replace(arranged, bags=rows.bags))
         self._words = arranged.words[: corpus.kept][:most]
         self._network = build(
@@ -126,7 +127,7 @@ class _Run:
         if older and self._ngrams and self._ngrams.older:
             self._usual = Blend(**older.header["training"]["blend"])
         self._blend, self._validation = self._usual, Validation.from_json([[]] * len(Validation._fields))
-        self._cross_validates = job.cross_validates() and not rows.phrases
+        self._cross_validates = job.cross_validates()
 
     def _new_trainer(self, network: Network, options: Options, random: np.random.Generator) -> Trainer:
         rows, older = self._rows, options.older
@@ -197,7 +198,7 @@ class _Run:
         network = replace(self._network, recipe=replace(self._recipe, epochs=epochs))
         term, scores = self._ngrams and self._ngrams.term, np.empty((2, len(scored), len(self._task.classes)), "f")
         for fold in range(CALIBRATION_FOLDS):
-            is_trained = np.append(folds != fold, np.ones(rows.lessons, bool))
+            is_trained = (rows.parents < 0) | (folds[rows.parents] != fold)
             trainer, is_scored = self._new_trainer(network, options, random), folds[scored] == fold
             schedule = Schedule(trainer, random, lambda done, fold=fold: progress((fold + done) / CALIBRATION_FOLDS))  # type: ignore[misc]
             schedule.run_all(np.flatnonzero(is_trained))

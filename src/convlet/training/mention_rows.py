@@ -99,7 +99,7 @@ class MentionRows(Rows):
         copies = [with_roles_swapped(self.texts[text]) for text in chosen.tolist()]
         # Without a negative they favour no class over another, and so cannot outvote a real row at any weight.
         weights = self.weights[sources] * (1 if self._negative is None else _REVERSED_WEIGHT)
-        self._add(copies, Targets(labels, np.arange(len(chosen) + 1)), weights, own=True, first=True)
+        self._add(copies, Targets(labels, np.arange(len(chosen) + 1)), weights, sources)
         self.soft = self.matrix
         if self._negative is None:
             # No class is right. The n-gram term learns to reject each, and the network to find them equally likely.

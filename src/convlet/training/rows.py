@@ -31,6 +31,7 @@ class Rows:
         first: a mask of those to train on while others are held out.
         held: the numbers of the rows to score.
         groups: for each of the job's rows, the first of its duplicates.
+        parents: for each row, the job's row that it is or is made from, or -1.
         sources: for each text, as in `Corpus`.
         matrix, soft: each row's classes. They differ only for lessons, where `soft` has the other model's doubts.
         shares: each class's share of the job's training rows.
@@ -62,7 +63,7 @@ class Rows:
         self.held, self.first, self.groups = np.flatnonzero(held), ~held, first_equals(self.groups)
         self.matrix = self._matrix(self.targets)
         self.shares = self.matrix.T @ (self.weights * self.own).astype(np.float64) / self.weights[self.own].sum()
-        sentences = len(self.own)
+        sentences, self.parents = len(self.own), np.arange(len(self.own))
         if self.is_treebank and recipe.phrases != "none" and step == 1 and isinstance(job.task, SingleLabel):
             self._add_phrases([trees[row] for row in used], job)
             if recipe.phrases == "by-length":
@@ -72,7 +73,7 @@ class Rows:
         if lessons := job.lessons:
             self.lessons = len(lessons.answers.offsets) - 1
             self.soft = self._matrix(self.targets.followed_by(lessons.shares))
-            self._add(lessons.texts, lessons.answers, np.ones(self.lessons), True, True)
+            self._add(lessons.texts, lessons.answers, np.ones(self.lessons), np.full(self.lessons, -1))
             if lessons.originals:
                 start = len(self.sources) - len(lessons.texts)
                 own = sources_of(find_duplicates(lessons.texts[: lessons.originals]))
@@ -83,12 +84,15 @@ class Rows:
         rows = rows[self.own[self.groups[rows]] == self.own[rows]]
         return rows[few_of_each(self.groups[rows])]
 
-    def _add(self, texts: list[str], targets: Targets, weights: np.ndarray, own: Any, first: Any) -> None:
+    def _add(self, texts: list[str], targets: Targets, weights: np.ndarray, parents: np.ndarray) -> None:
+        """Add rows that are made from the rows `parents`, and go where those go. One with the parent -1 is trained on."""
+        own, first = (np.where(parents < 0, True, mask[parents]) for mask in (self.own, self.first))
+        self.parents = np.append(self.parents, parents)
         self.sources = np.append(self.sources, np.full(len(texts), -1))
         self.texts, self.targets = stored(chain(self.texts, texts)), self.targets.followed_by(targets)
         self.weights, self.matrix = np.append(self.weights, weights.astype(np.float32)), self._matrix(self.targets)
-        self.own = np.append(self.own, np.broadcast_to(own, len(weights)))
-        self.first = np.append(self.first, np.broadcast_to(first, len(weights)))
+        self.own = np.append(self.own, own)
+        self.first = np.append(self.first, first)
 
     def _gather_bags(self, keys: list[Any]) -> np.ndarray:
         """Make one row of the sentences that share a bag and a label. Return each such row's first sentence."""
@@ -132,4 +136,4 @@ class Rows:
                     texts.append(phrase)
         rows, labels = np.array(found, np.int64).reshape(-1, 2).T
         weights = self.weights[rows] * job.class_weights[labels] / job.class_weights[own_places[rows]]
-        self._add(texts, Targets(labels, np.arange(len(rows) + 1)), weights, self.own[rows], self.first[rows])
+        self._add(texts, Targets(labels, np.arange(len(rows) + 1)), weights, rows)
