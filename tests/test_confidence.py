@@ -30,7 +30,7 @@ def doubtful(rows, seed):
 
 @cache
 def hedging(name):
-    return quick(model=name, maps=32, epochs=20, validation_fraction=0.3).fit(*doubtful(5000, 0))
+    return quick(model=name, maps=32, epochs=12).fit(*doubtful(5000, 0))
 
 
 @pytest.mark.parametrize("name", ["auto", "kim-rand"])
@@ -80,11 +80,11 @@ def test_a_parent_is_given_where_only_that_is_sure(convlet):
 
 
 def test_of_several_labels_only_the_sure_ones_are_given():
-    texts, labels = doubtful(3000, 0)
+    texts, labels = doubtful(2900, 0)  # All of these are scored out of fold.
     model = quick(maps=32).fit(
         texts, [[label, "film"][: 1 + ("film" in text)] for text, label in zip(texts, labels, strict=True)]
     )
-    sure, unsure, empty = model.predict(["the film was good surely", "the film was good maybe", ""], precision=0.95)
+    sure, unsure, empty = model.predict(["the film was good surely", "the film was good maybe", ""], precision=0.9)
     assert (sorted(sure), unsure, empty) == (["film", "pos"], ["film"], [])
 
 

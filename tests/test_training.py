@@ -180,7 +180,7 @@ def test_epochs_is_a_bound_with_held_out_rows_and_exact_without(name, monkeypatc
     seen.clear()
     assert 1 <= quick(model=name, epochs=4).fit(*reviews(3000)).n_iter_ <= 4  # Too many for out-of-fold models.
     assert max(np.bincount(seen)) <= 4
-    assert (len(set(seen)) == 300) == (name == "auto")
+    assert (len(set(seen)) == 3000) == (name == "auto")
 
 
 def test_held_out_rows_stop_training_on_noisy_labels():

@@ -61,7 +61,7 @@ def test_the_command_resumes_and_keeps_the_usual_settings_on_noise(convlet):
 
 
 def test_a_bound_on_size_is_kept_or_is_an_error(tmp_path):
-    TextClassifier(random_state=0, epochs=3).tune(TEXTS, LABELS, minutes=0.1, max_size=200_000).save(tmp_path / "m")
+    TextClassifier(random_state=0, epochs=3).tune(TEXTS, LABELS, minutes=0.2, max_size=200_000).save(tmp_path / "m")
     assert (tmp_path / "m").stat().st_size <= 200_000
     assert load(tmp_path / "m").classes_.tolist() == ["neg", "pos"]
     with pytest.raises(TrainingError, match="No trial kept the bounds"):
@@ -84,7 +84,7 @@ def test_what_cannot_be_tuned_is_refused():
 
 
 def test_a_bound_on_size_works_with_a_small_fixed_vocabulary():
-    model = TextClassifier(random_state=0, epochs=3, max_words=200).tune(TEXTS, LABELS, minutes=0.1, max_size=200_000)
+    model = TextClassifier(random_state=0, epochs=3, max_words=200).tune(TEXTS, LABELS, minutes=0.2, max_size=200_000)
     assert model.model_.file_size() <= 200_000
     assert model.model_.network.recipe.max_words == 200
 

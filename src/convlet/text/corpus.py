@@ -124,8 +124,8 @@ class Corpus:
             return self
         words, ngrams = self.words[: self.kept][:most] if layout.ngram_sizes else self.words, self.ngrams
         if longer := [size for size in layout.ngram_sizes if size > 1]:
-            found = self.commonest_ngrams(longer, most)
-            ngrams = np.append(ngrams, found[~np.isin(found, ngrams)])[:most]
+            commonest = self.commonest_ngrams(longer, most)
+            ngrams = np.append(ngrams, commonest[~np.isin(commonest, ngrams)])[:most]
         reader, step = Reader(alphabet, words, ngrams, pieces, layout, hypernyms), layout.inputs_per_row
         ids, depths, lengths, given = Spool(np.int32), Spool(np.int32), [], []
         for part in cut_by_cost(lengths_of(texts).reshape(-1, step).sum(axis=1) + 1, _CHUNK_CHARACTERS // 10):

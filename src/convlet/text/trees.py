@@ -63,6 +63,10 @@ def is_treebank(texts: Iterable[str]) -> bool:
     return nested[True] > nested[False]
 
 
+def without_brackets(tree: str) -> str:
+    return _BRACKET.sub(" ", tree)
+
+
 def read_trees(texts: Iterable[str], labels: Collection[str], strict: bool) -> list[Tree]:
     """A plain text is a tree without nodes. "(5 stars)" is one of those unless 5 is among `labels`.
 

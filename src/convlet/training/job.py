@@ -20,6 +20,7 @@ from convlet.text.duplicates import Duplicates, find_duplicates
 from convlet.text.inputs import Inputs, rows_of
 from convlet.text.mentions import bags_of
 from convlet.text.stored import StoredTexts, stored
+from convlet.text.trees import is_treebank, without_brackets
 from convlet.training.checkpoint import Checkpoint
 from convlet.training.lessons import Lessons
 from convlet.training.older_model import encode_with_older, places_of
@@ -109,7 +110,8 @@ class Job:
     def duplicates(self) -> Duplicates:
         """Among `used_texts`."""
         if self._duplicates is None:
-            self._duplicates = find_duplicates(self.used_texts())
+            texts = self.used_texts()
+            self._duplicates = find_duplicates(list(map(without_brackets, texts)) if is_treebank(texts) else texts)
         return self._duplicates
 
     def groups(self) -> np.ndarray:

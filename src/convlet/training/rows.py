@@ -85,7 +85,7 @@ class Rows:
         return rows[few_of_each(self.groups[rows])]
 
     def _add(self, texts: list[str], targets: Targets, weights: np.ndarray, parents: np.ndarray) -> None:
-        """Add rows that are made from the rows `parents`, and go where those go. One with the parent -1 is trained on."""
+        """Add rows that go where their `parents` go. One with the parent -1 is always trained on."""
         own, first = (np.where(parents < 0, True, mask[parents]) for mask in (self.own, self.first))
         self.parents = np.append(self.parents, parents)
         self.sources = np.append(self.sources, np.full(len(texts), -1))
