@@ -26,16 +26,17 @@ from convlet.text.reader import Layout, Reader
 from convlet.training import privacy
 from convlet.training.bags import Selector
 from convlet.training.blend import NETWORK_ALONE, Blend, usual_blend
-from convlet.training.calibration import Validation, calibrate, centroids_and_similarities
+from convlet.training.calibration import Validation
 from convlet.training.checkpoint import Checkpoint
 from convlet.training.kernel_trainer import KernelTrainer
 from convlet.training.losses import Loss
 from convlet.training.mention_rows import MentionRows
 from convlet.training.ngram_learner import NgramLearner
-from convlet.training.older_model import carry_weights, places_of
+from convlet.training.older_model import carry_weights, places_of, shares_with_older
 from convlet.training.options import Options
 from convlet.training.rows import Rows
-from convlet.training.schedule import Progress, Schedule
+from convlet.training.run_calibration import calibrate_run
+from convlet.training.schedule import Progress, Schedule, progress_between
 from convlet.training.splits import CALIBRATION_FOLDS, folds_of
 from convlet.training.team import Team
 from convlet.training.trainer import Course, Trainer, library_threads, own_randomness
@@ -50,7 +51,6 @@ if TYPE_CHECKING:
 
 _AFTER_FINISHING = 0.95  # The last epochs make a model that much surer than the held-out rows found right.
 _AFTER_FOLDS = 0.87  # Half as many rows again make its logits that much larger than those of the folds' models.
-_FAIR_SHARE, _COVERED_SHARE = 0.25, 0.9
 
 
 def fit(job: "Job", progress: Progress, say: Callable[[str], None], checkpoint: Checkpoint | None) -> Model:
@@ -119,9 +119,8 @@ class _Run:
         self._places = places = places_of(older.task if older else job.task, job.task)
         self._trainer = self._new_trainer(self._network, options, self._random)
 
-        has_term = (
-            self._recipe.ngrams and not options.team.rank
-        )  # The leader alone fits it, judges, and makes the model.
+        # The leader alone fits the n-gram term, judges, and makes the model.
+        has_term = self._recipe.ngrams and not options.team.rank
         self._ngrams = NgramLearner(corpus, rows, self._words, options, places) if has_term else None
         self._usual = usual_blend(job.task) if self._ngrams else NETWORK_ALONE
         if older and self._ngrams and self._ngrams.older:
@@ -188,11 +187,8 @@ class _Run:
 
     def _out_of_fold(self, epochs: int, progress: Progress) -> dict[str, Any]:
         """The verdict on all rows, each scored by a model that was trained as the real one but without its fold."""
-        rows, options, random = (
-            self._rows,
-            replace(self._options, team=Team()),
-            np.random.default_rng(self._options.seed),
-        )
+        rows, options = self._rows, replace(self._options, team=Team())
+        random = np.random.default_rng(options.seed)
         folds = folds_of(rows.groups, rows.targets, CALIBRATION_FOLDS, random)
         scored = rows.for_calibration(np.arange(len(folds)))
         network = replace(self._network, recipe=replace(self._recipe, epochs=epochs))
@@ -229,14 +225,7 @@ class _Run:
         return digest_of(facts, (*inputs, given, *targets))
 
     def train(self, progress: Progress, checkpoint: Checkpoint | None) -> None:
-        def stage(start: float, end: float) -> Progress:
-            def report(done: float) -> None:
-                if checkpoint:
-                    checkpoint.check()
-                progress(start + done * (end - start))
-
-            return report
-
+        stage = partial(progress_between, progress, checkpoint)
         own_share = 1 / CALIBRATION_FOLDS if self._cross_validates else 1
         schedule, rows = self._schedule(stage(0, own_share), checkpoint), np.flatnonzero(self._rows.first)
         # A teacher's lessons are too many to overfit, so a rise in the held-out loss is only noise.
@@ -273,38 +262,13 @@ class _Run:
         if isinstance(self._task, SingleLabel) and not self._recipe.bags:
             self._blend = Blend(*(factor * part for part in self._blend))
 
-    def _calibration(self) -> tuple[Calibration, Typicality]:
-        rows, older, validation = self._rows, self._options.older, self._validation
-        centroids = similarities = None
+    def _calibration(self, shares: np.ndarray) -> tuple[Calibration, Typicality]:
+        if isinstance(self._task, Regression):
+            return Calibration.lacking("too few"), Typicality()
+        reader = None
         if self._pieces and self._options.kind == "text":
             reader = Reader(self._alphabet, self._words, np.empty(0, np.uint64), self._pieces, Layout())
-            labels = rows.matrix[: int(rows.own[: len(rows.groups)].sum())]
-            centroids, similarities = centroids_and_similarities(reader, rows.texts, labels, rows.groups, validation)
-            if older and older.typicality.centroids is not None:  # For the classes that have no new row.
-                lacking = ~centroids[self._places].any(axis=1)
-                centroids[self._places[lacking]] = older.typicality.centroids[lacking]
-        calibration, typicality = calibrate(validation, rows.groups, centroids, similarities)
-        if older and not self._covers_classes():
-            return Calibration.lacking("continued"), typicality
-        if self._options.validation_fraction == 0 and not len(validation.rows):
-            return Calibration.lacking("disabled"), typicality
-        return calibration, typicality
-
-    def _covers_classes(self) -> bool:
-        """Whether the validation rows have a fair share of the classes of nearly all that the model has learnt from."""
-        shares, rows = self._shares(), self._validation.rows
-        labels = self._rows.matrix[rows if len(rows) else np.arange(len(self._rows.groups))]
-        is_covered = np.bincount(labels.indices, minlength=len(shares)) >= _FAIR_SHARE * shares * labels.shape[0]
-        return shares[is_covered].sum() >= _COVERED_SHARE * shares.sum()
-
-    def _shares(self) -> np.ndarray:
-        """Each class's share of all the rows that the model has learnt from."""
-        if not (older := self._options.older):
-            return self._rows.shares
-        earlier = older.header["training"].get("rows", 0) / self._record["rows"]
-        shares = self._rows.shares * (1 - earlier)
-        shares[places_of(older.task, self._task)] += earlier * older.arrays["class_shares"]
-        return shares
+        return calibrate_run(self._rows, self._validation, self._options, reader, self._places, shares)
 
     def model(self) -> Model:
         weights = self._trainer.weights()
@@ -315,15 +279,13 @@ class _Run:
         arrays["output.weight"] = arrays["output.weight"][order] * self._blend.network
         arrays["output.bias"] = arrays["output.bias"][order] * self._blend.network + self._blend.shift
         arrays |= {"vocabulary": pack_strings(self._words), "ngram_keys": self._corpus.ngrams}
-        arrays |= {"class_shares": self._shares()[order], **self._alphabet.to_arrays()}
+        shares, older = self._rows.shares, self._options.older
+        shares = shares_with_older(older, self._places, shares, self._record["rows"]) if older else shares
+        arrays |= {"class_shares": shares[order], **self._alphabet.to_arrays()}
         arrays |= self._pieces.to_arrays() if self._pieces else {}
         arrays |= self._hypernyms.arrays if self._hypernyms else {}
         arrays |= self._ngrams.term.reordered(order).arrays(self._blend.ngrams) if self._ngrams else {}
-        calibration, typicality = (
-            (Calibration.lacking("too few"), Typicality())
-            if isinstance(self._task, Regression)
-            else self._calibration()
-        )
+        calibration, typicality = self._calibration(shares)
         arrays |= {name: array[order] for name, array in typicality.to_arrays().items()}
         if "held_out" in self._record and calibration.reason == "continued":
             self._record["held_out"] = self._record["held_out"] | {"partial": True}

@@ -101,3 +101,11 @@ def carry_weights(older: Model, classes: np.ndarray, network: Network, corpus: C
             weights[name][classes] = output[name]
         else:
             weights[name][...] = values
+
+
+def shares_with_older(older: Model, places: np.ndarray, shares: np.ndarray, rows: int) -> np.ndarray:
+    """Each class's share of all the `rows` that both runs have learnt from, given its `shares` of the new ones."""
+    earlier = older.header["training"].get("rows", 0) / rows
+    shares = shares * (1 - earlier)
+    shares[places] += earlier * older.arrays["class_shares"]
+    return shares
