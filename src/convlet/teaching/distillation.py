@@ -4,6 +4,7 @@ import copy
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
@@ -21,12 +22,12 @@ from convlet.text.trees import is_treebank, read_trees
 from convlet.training import Checkpoint, Job
 from convlet.training.devices import in_torch
 from convlet.training.lessons import Lessons
+from convlet.training.schedule import Progress, progress_between
 
 if TYPE_CHECKING:
     from convlet.teaching.teachers import Classifier
 
 Row = tuple[str, ...]
-Progress = Callable[[float], None]
 
 _COPIES_OF_EACH, _MOST_COPIES, _MOST_COPIED_CHARACTERS = 20, 100_000, 10_000_000
 _TIMED_ROWS, _LONGEST_READ = 100, 1200
@@ -143,13 +144,7 @@ def distil(
         job = job.with_options(validation_fraction=_LARGER_SHARE) if len(job.split()[1]) else job
     texts, taught = Inputs.flat(unlabelled, job.options.kind, job.options.recipe(1).tokens), copy.copy(job)
 
-    def stage(start: float, end: float) -> Progress:
-        def report(done: float) -> None:
-            if checkpoint:
-                checkpoint.check()
-            progress(start + done * (end - start))
-
-        return report
+    stage = partial(progress_between, progress, checkpoint)
 
     def teach() -> tuple[Lessons, dict[str, Any]]:
         return job.options.team.from_leader(lambda: _teach(job, teacher, texts, copies, stage(0, _TEACHERS_SHARE), say))
