@@ -10,7 +10,7 @@ import numpy as np
 
 from convlet.errors import SettingError
 from convlet.runtime.model import Model
-from convlet.runtime.typicality import logit_margins, mean_vectors, read_in_chunks
+from convlet.runtime.typicality import log_confidences, logit_margins, mean_vectors, read_in_chunks
 from convlet.tasks import MultiLabel, Regression, SingleLabel, Targets
 
 Rank = tuple[np.ndarray, np.ndarray]  # For each row, a place in `Answerer.labels` and its confidence.
@@ -96,7 +96,7 @@ class Answerer:
         margins = logit_margins(scores)
         margins[model.empty_rows(scores)] = 0  # Theirs are only the classes' shares.
         by_row = has_known.reshape(-1, model.reader.layout.inputs_per_row).min(axis=1)
-        return Familiarity(by_row, model.typicality.scores(margins, similarities))
+        return Familiarity(by_row, model.typicality.scores(margins, log_confidences(model.task, scores), similarities))
 
     def _may_answer(self, rows: Sequence[Any], scores: np.ndarray) -> np.ndarray:
         """A mask of the rows that get a label if it is confident enough."""

@@ -3,6 +3,7 @@
 Two signs are added, each in standard deviations of the validation rows: how far the top logit stands above the mean
 one, and the cosine between the text's mean pretrained word vector and the centroid of the predicted class. The first
 alone fails where the classes are easy to tell apart, since the network then never had to learn what they are about.
+The log of the confidence is added too, so that the texts on topic that are lost are more often those that are unsure.
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,10 +14,10 @@ import numpy as np
 
 from convlet.support.arrays import Arrays, add_scaled, checked, cut_by_cost, quantise, require
 from convlet.support.jit import kernel
+from convlet.tasks import MultiLabel, Task
 from convlet.text.reader import Buffers, Reader
 from convlet.text.strings import lengths_of
 
-_SIMILARITY_WEIGHT = 0.75
 _CHUNK_CHARACTERS, _CHARACTERS_PER_TEXT = 100_000, 30
 
 Table = tuple[np.ndarray, np.ndarray]  # int8 vectors, and a scale for each.
@@ -69,6 +70,11 @@ def logit_margins(scores: np.ndarray) -> np.ndarray:
     return scores.max(axis=1) - scores.mean(axis=1, dtype=np.float64)
 
 
+def log_confidences(task: Task, scores: np.ndarray) -> np.ndarray:
+    """Of each row's top class. It is 0 with several labels per row, since those do not compete."""
+    return np.zeros(len(scores)) if isinstance(task, MultiLabel) else np.log(task.best(scores)[1])
+
+
 class Scale(NamedTuple):
     mean: float
     deviation: float
@@ -114,9 +120,7 @@ class Typicality:
     def to_arrays(self) -> Arrays:
         return {} if self.centroids is None else {"typicality/centroids": quantise(self.centroids)[0]}
 
-    def scores(self, margins: np.ndarray, similarities: np.ndarray | None) -> np.ndarray:
-        """Higher is more typical, and 0 is the validation rows' mean."""
-        scores = self.margin.standardised(margins)
-        return (
-            scores if similarities is None else scores + _SIMILARITY_WEIGHT * self.similarity.standardised(similarities)
-        )
+    def scores(self, margins: np.ndarray, log_confidences: np.ndarray, similarities: np.ndarray | None) -> np.ndarray:
+        """Higher is more typical, and the validation rows' mean is about 0."""
+        scores = self.margin.standardised(margins) + log_confidences
+        return scores if similarities is None else scores + self.similarity.standardised(similarities)

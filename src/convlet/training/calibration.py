@@ -7,7 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from convlet.runtime.typicality import Scale, Typicality, logit_margins, mean_vectors, read_in_chunks, unit_rows
+from convlet.runtime.typicality import (
+    Scale,
+    Typicality,
+    log_confidences,
+    logit_margins,
+    mean_vectors,
+    read_in_chunks,
+    unit_rows,
+)
 from convlet.tasks import Task
 from convlet.tasks.abstention import Calibration, decisions, lower_bounds
 from convlet.text.reader import Reader
@@ -22,13 +30,15 @@ class Validation(NamedTuple):
     """What a model made of some rows that it had not learnt from.
 
     Attributes:
-        rows, top_classes, margins: shape (rows,). Each row's index, its likeliest class, and that logit's margin.
+        rows, top_classes, margins, log_confidences: shape (rows,). Each row's index, its likeliest class, and that
+            class's signs for `Typicality`.
         owners, confidences, correct: shape (predicted labels,). `owners` are positions in `rows`.
     """
 
     rows: np.ndarray
     top_classes: np.ndarray
     margins: np.ndarray
+    log_confidences: np.ndarray
     owners: np.ndarray
     confidences: np.ndarray
     correct: np.ndarray
@@ -37,16 +47,15 @@ class Validation(NamedTuple):
     def of(task: Task, rows: np.ndarray, logits: np.ndarray, truth: np.ndarray) -> "Validation":
         """`logits` and the boolean `truth` have the shape (rows, classes)."""
         owners, classes, confidences = decisions(task, logits)
-        return Validation(
-            rows, logits.argmax(axis=1), logit_margins(logits), owners, confidences, truth[owners, classes]
-        )
+        signs = logit_margins(logits), log_confidences(task, logits)
+        return Validation(rows, logits.argmax(axis=1), *signs, owners, confidences, truth[owners, classes])
 
     def to_json(self) -> list[list[Any]]:
         return [column.tolist() for column in self]
 
     @staticmethod
     def from_json(columns: list[list[Any]]) -> "Validation":
-        return Validation(*map(np.array, columns, (int, int, float, int, float, bool)))
+        return Validation(*map(np.array, columns, (int, int, float, float, int, float, bool)))
 
 
 def precision_bounds(confidences: np.ndarray, correct: np.ndarray, design_effect: float = 1.0) -> np.ndarray:
@@ -123,7 +132,7 @@ def calibrate(
     typicality = replace(typicality, margin=scale(validation.margins, typicality.margin))
     if similarities is not None:
         typicality = replace(typicality, similarity=scale(similarities, typicality.similarity))
-    scores = typicality.scores(validation.margins, similarities)
+    scores = typicality.scores(validation.margins, validation.log_confidences, similarities)
     threshold = float(np.quantile(scores, OFF_TOPIC_QUANTILE, method="lower"))
     is_typical = (scores >= threshold)[validation.owners]
     design_effect = _design_effect(groups[validation.rows[validation.owners]], validation.correct)
