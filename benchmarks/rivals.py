@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import statistics
 import subprocess
 import sys
@@ -42,8 +41,7 @@ ONE_THREAD = dict.fromkeys(("RAYON_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NU
 def environment(name, options):
     folder = options.work / name
     if not (folder / "ready").exists():
-        base = options.python312 if name == "fastertext" else sys.executable
-        subprocess.run([base, "-m", "venv", folder], check=True)
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
         install = folder / "bin/pip", "install", "--quiet", "-c", HERE.parent / "constraints.txt", PACKAGES[name]
         subprocess.run(install, check=True, stdout=sys.stderr)
         (folder / "ready").touch()
@@ -114,10 +112,7 @@ def compare(name, peers, options):
 def main():
     parser = arguments(__doc__, ["banking77", "mr", "waimai_10k", "goemotions"])
     parser.add_argument("--work", type=Path, default=cache_folder("rivals"), help="for the environments and models")
-    parser.add_argument("--python312", default=shutil.which("python3.12"), help="fastertext needs Python 3.12 or later")
     options = parser.parse_args()
-    if not options.python312:
-        parser.error("no python3.12 is on the PATH. Name one with --python312")
     options.work.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         peers = {name: stack.enter_context(Peer(name, options)) for name in PACKAGES}

@@ -3,7 +3,7 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 use_environment() {
-    [ -d .venv ] || "${PYTHON:-python3}" -m venv .venv
+    [ -d .venv ] || "${PYTHON:-$(command -v "python$(< .python-version)" || echo python3)}" -m venv .venv
     export PATH="$PWD/.venv/bin:$PATH"
     local stamp=".venv/installed-$1"
     if [ ! "$stamp" -nt pyproject.toml ] || [ ! "$stamp" -nt constraints.txt ]; then

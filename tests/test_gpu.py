@@ -1,5 +1,7 @@
 """The GPU's back end, which runs on the CPU too. The tests with `cuda` need a GPU."""
 
+import weakref
+
 import numpy as np
 import pytest
 import torch
@@ -8,6 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from convlet import PairRegressor, RelationClassifier, SettingError, TextClassifier, TrainingError, load
 from convlet.networks import NETWORKS
+from convlet.support.collector import collector_paused
 from convlet.training import Checkpoint, Job, Options
 from convlet.training.gpu import trainer
 from convlet.training.trainer import Trainer
@@ -135,7 +138,7 @@ def test_its_model_is_accurate_and_opens_anywhere(tmp_path, name, device):
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_it_resumes_from_a_checkpoint(tmp_path, device):
-    settings = SMALL | {"maps": 8, "epochs": 6, "dropout": 0, "learning_rate": 0.05, "batch_size": 32}
+    settings = SMALL | {"maps": 8, "epochs": 6, "dropout": 0.5, "learning_rate": 0.05, "batch_size": 32}
     job = Job(Options.checked("auto", "text", 0.2, 0, 1, device, settings), *reviews(160))
     first, said = Checkpoint(tmp_path, print), []
     whole = job.run(lambda done: 0.3 < done < 0.4 and first._save(), print, first)
@@ -143,6 +146,30 @@ def test_it_resumes_from_a_checkpoint(tmp_path, device):
     assert "Resuming" in said[0]
     tolerance = 0.1 if device == "cuda" else 0  # A GPU adds in no fixed order.
     np.testing.assert_allclose(resumed.arrays["output.weight"], whole.arrays["output.weight"], atol=tolerance)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("with_checkpoints", [False, True])
+def test_a_finished_run_frees_its_trainers_without_the_collector(tmp_path, monkeypatch, device, with_checkpoints):
+    trainers, start = weakref.WeakSet(), trainer.GpuTrainer.__init__
+    monkeypatch.setattr(trainer.GpuTrainer, "__init__", lambda self, *how: (trainers.add(self), start(self, *how))[1])
+    quick(device=device, epochs=1).fit(*reviews(50))  # Whatever is imported on first use may keep its caller's frame.
+    trainers.clear()
+    with collector_paused():
+        quick(device=device, epochs=4).fit(*reviews(200), checkpoints=tmp_path if with_checkpoints else None)
+        assert not trainers
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_lack_of_memory_gets_a_message(monkeypatch, device):
+    def exhaust(*_):
+        if device == "cuda":
+            torch.empty(2**40, device=device)
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(trainer.GpuTrainer, "_step_on", exhaust)
+    with pytest.raises(TrainingError, match=r"ran out of memory.*batch_size"):
+        quick(device=device).fit(*reviews(50))
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -4,10 +4,12 @@ import os
 import random
 import tracemalloc
 from collections import Counter
+from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from conftest import BAD, GOOD, THINGS, reviews
 from safetensors.numpy import save_file
 
@@ -15,6 +17,7 @@ from convlet import ConvletWarning, DataError, SettingError, TextClassifier, loa
 from convlet.text.alphabet import Alphabet
 from convlet.vectors import learning, table
 from convlet.vectors.files import file_entries
+from convlet.vectors.skip_gram import NEGATIVES, learn_windows
 from convlet.vectors.sources import pieces_for, sources_of
 
 TOY = {"the": [0.5, -1.0], "déçu": [2.0, 0.25], "7": [-3.0, 1.5]}
@@ -226,10 +229,29 @@ def test_ppmi_equals_a_plain_count(monkeypatch):
     np.testing.assert_allclose(learner.ppmi().toarray(), expected, atol=1e-5)
 
 
+def test_skip_gram_steps_follow_autograd():
+    random = np.random.default_rng(0)
+    ids, texts, reaches = np.array([0, 1, 2, 3, 1]), np.array([0, 0, 0, 1, 1]), np.array([1, 1, 2, 2, 1])
+    noise, tables = np.array([4, 5, 1, 6, 7, 8, 9]), random.normal(size=(2, 10, 6)).astype(np.float32)
+    expected, drawn = torch.tensor(tables), cycle(np.roll(noise, -1))
+    for centre, other in (0, 1), (1, 0), (1, 2), (2, 0), (2, 1), (3, 4), (4, 3):
+        negatives = [word for word in islice(drawn, NEGATIVES) if word != ids[centre]]
+        vectors, contexts = expected.requires_grad_()
+        logits = torch.cat([contexts[[ids[centre]]], -contexts[negatives]]) @ vectors[ids[other]]
+        expected = (expected + 0.1 * torch.autograd.grad(logits.sigmoid().log().sum(), expected)[0]).detach()
+    learn_windows(ids, texts, reaches, noise, 0, 0.1, *tables, np.empty(6, np.float32))
+    np.testing.assert_allclose(tables, expected, atol=1e-5)
+
+
+def test_word2vec_follows_its_seed_on_one_thread():
+    first, again, other = (
+        learning.Learner(reviews(50)[0], "words", 1, 4, 2, seed).by_word2vec(2, 1) for seed in (0, 0, 1)
+    )
+    assert (np.array_equal(first, again), np.array_equal(first, other)) == (True, False)
+
+
 @pytest.mark.parametrize("method", ["ppmi", "word2vec"])
 def test_vectors_learnt_from_raw_text_put_like_words_together_and_train_a_model(convlet, method):
-    if method == "word2vec":
-        pytest.importorskip("gensim")
     chance = random.Random(0)
     lines = [
         f"{frame.format(chance.choice(words))}\n"

@@ -47,7 +47,7 @@ def train(
     output
         Where to write them, in word2vec's text format.
     method
-        Co-occurrence counts weighted by positive PMI and reduced by SVD, or gensim's skip-gram.
+        Co-occurrence counts weighted by positive PMI and reduced by SVD, or skip-gram with negative sampling.
     dimensions
         The size of each vector.
     window

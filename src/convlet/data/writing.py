@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.lib.format import write_array_header_1_0
@@ -18,8 +18,6 @@ from convlet.data.typed_writers import ParquetWriter, WorkbookWriter
 from convlet.errors import SettingError
 from convlet.support.files import replacing
 from convlet.support.threads import stream_in_threads
-
-Part = TypeVar("Part")
 
 _SEPARATORS = {".csv": ",", ".txt": ",", "": ",", ".tsv": "\t"}
 _JSON, _TYPED = (".json", ".jsonl", ".ndjson"), (".parquet", ".xlsx")
@@ -45,7 +43,7 @@ def check_table_name(path: Path) -> None:
         )
 
 
-def write_rows(
+def write_rows[Part](
     path: Path | None,
     names: list[str] | None,
     parts: Iterable[Part],

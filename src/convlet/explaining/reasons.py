@@ -1,9 +1,6 @@
 """From users' rows to their explanations."""
 
-import gc
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from itertools import pairwise, repeat
 from typing import Any
@@ -17,6 +14,7 @@ from convlet.explaining.occlusion import MAX_SPANS, occluded
 from convlet.explaining.phrases import Weighed, as_phrases
 from convlet.runtime import Model
 from convlet.support.arrays import cut_by_cost
+from convlet.support.collector import collector_paused
 from convlet.support.messages import first_few
 from convlet.support.threads import map_in_threads, thread_count
 from convlet.tasks import MultiLabel, Regression, Task
@@ -76,19 +74,6 @@ def _weighed(
     return Weighed.gathered(parts, (~exact).argsort(kind="stable"))
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """So many new objects would set off sweeps of the whole program's, which take longer than explaining."""
-    if not gc.isenabled():  # Disabling it again could undo the `enable` of another thread's explanation.
-        yield
-        return
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()
-
-
 def _explanations(weighed: Weighed, texts: list[str], labels: list[Any]) -> list[Explanation]:
     fields = zip(*weighed.spans.T.tolist(), weighed.weights.tolist(), strict=True)
     spans = list(map(tuple.__new__, repeat(Span), fields))  # Spares each a call of Python's.
@@ -124,6 +109,6 @@ def explain(
         shown = [row.text if isinstance(row, Mention) else row for row in shown]
     if phrases:  # Runs of words stay as they are.
         weighed = as_phrases(weighed, shown, exact | (np.diff(weighed.offsets) < MAX_SPANS))
-    with _collector_paused():
+    with collector_paused():  # So many new objects would set off collections that take longer than explaining.
         found = _explanations(weighed, shown, labels)
     return Explanations(zip(found[::2], found[1::2], strict=True) if kind == "pair" else found)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from zlib import crc32
 
 import numba
@@ -18,7 +18,6 @@ from numba.core import cgutils
 from numba.core.caching import FunctionCache, IndexDataCacheFile, NullCache
 from numba.extending import intrinsic
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 Step = Callable[[int], Any]
 
 
@@ -100,7 +99,7 @@ class _NoCache(NullCache):
         _announce_compiling()
 
 
-def _compile(function: Function, fastmath: set[str] | bool) -> Function:
+def _compile[Function: Callable[..., Any]](function: Function, fastmath: set[str] | bool) -> Function:
     # A callee that is not inlined exists in two differently optimised copies. A process that has just compiled would
     # call one and a process that read the cache the other, and their results would differ in the last bit.
     options = {"nogil": True, "_nrt": False, "forceinline": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
@@ -112,12 +111,12 @@ def _compile(function: Function, fastmath: set[str] | bool) -> Function:
     return dispatcher
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile `function` with exact IEEE arithmetic."""
     return _compile(function, fastmath=False)
 
 
-def float_kernel(function: Function) -> Function:
+def float_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile `function`, letting sums be vectorised. Their order is then fixed by the processor, not by the data."""
     return _compile(function, fastmath={"reassoc", "contract", "nsz"})
 

@@ -8,12 +8,9 @@ from functools import cache
 from itertools import count, islice
 from numbers import Integral
 from threading import Event, Lock
-from typing import Any, TypeVar
+from typing import Any
 
 from convlet.errors import SettingError
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -32,7 +29,9 @@ def _pool(process_id: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="convlet")
 
 
-def map_in_threads(function: Callable[[Item], Result], items: Sequence[Item], threads: int) -> list[Result]:
+def map_in_threads[Item, Result](
+    function: Callable[[Item], Result], items: Sequence[Item], threads: int
+) -> list[Result]:
     """`list(map(function, items))`, shared between the calling thread and up to `threads - 1` others.
 
     Items start in order. After an error no more are started, and those under way are left to end by themselves.
@@ -63,7 +62,7 @@ def map_in_threads(function: Callable[[Item], Result], items: Sequence[Item], th
     return results
 
 
-def stream_in_threads(
+def stream_in_threads[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], finish: Callable[[Result], None], threads: int
 ) -> None:
     """Pass each `function(item)` to `finish`, in order. Each thread holds one item at a time."""

@@ -20,7 +20,7 @@ from convlet.support.messages import counted, duration
 from convlet.text.inputs import Inputs
 from convlet.text.trees import is_treebank, read_trees
 from convlet.training import Checkpoint, Job
-from convlet.training.devices import in_torch
+from convlet.training.devices import in_torch, training_on
 from convlet.training.lessons import Lessons
 from convlet.training.schedule import Progress, progress_between
 
@@ -92,12 +92,12 @@ def _teach(
 
     from convlet.teaching.copies import altered_copies
     from convlet.teaching.teachers import Labelled, teacher_for
-    from convlet.training.trainer import library_threads, own_randomness
+    from convlet.training.trainer import library_threads
 
     options, width = job.options, 2 if job.options.kind == "pair" else 1
     rows, (first, held) = _rows(list(job.texts), width), job.split()
     train, test = (Labelled([rows[row] for row in part], job.targets.select(part)) for part in (first, held))
-    with library_threads(options.threads), own_randomness(options.device, options.seed), torch.enable_grad():
+    with library_threads(options.threads), training_on(options.device, options.seed), torch.enable_grad():
         teacher = teacher_for(name, job.task, train, test, options.seed, in_torch(options.device))
         say(f"The teacher {name} is {teacher.description}.")
         seen = set(map(as_read, rows))

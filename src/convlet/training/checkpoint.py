@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from threading import Thread
 from tokenize import TokenError
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,7 +21,6 @@ from convlet.support.files import replacing
 if TYPE_CHECKING:
     from convlet.training.schedule import Schedule
 
-Result = TypeVar("Result")
 
 _SECONDS_BETWEEN = 60
 _SUFFIX = ".convlet-checkpoint"
@@ -92,7 +91,7 @@ class Checkpoint:
             return f"No checkpoint could be kept in {self._folder} ({error})."
         return f"Run the same again to resume from the checkpoint at {counters['done']:.0%}."
 
-    def supervise(self, run: Callable[[], Result]) -> Result:
+    def supervise[Result](self, run: Callable[[], Result]) -> Result:
         outcome = Future[Result]()
 
         def work() -> None:
@@ -118,6 +117,7 @@ class Checkpoint:
 
     def discard(self) -> None:
         """Delete this job's files, and those that nobody has come back to."""
+        self._followed = None  # The schedule refers back to this, and the cycle would keep a GPU's memory.
         clear_stale(self._folder, f"*{_SUFFIX}")
         for path in self._paths:
             with suppress(OSError):

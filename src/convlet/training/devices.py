@@ -1,9 +1,14 @@
 """The setting `device`."""
 
 import re
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
 
-from convlet.errors import SettingError
+from convlet.errors import SettingError, TrainingError
+
+if TYPE_CHECKING:
+    import torch
 
 TORCH_CPU = "torch-cpu"  # The GPU's back end on the CPU, to check it.
 
@@ -31,6 +36,33 @@ def checked_device(device: Any, local_rank: int = 0) -> str:
 
 def in_torch(device: str) -> str:
     return "cpu" if device == TORCH_CPU else device
+
+
+def generator_of(device: str) -> "torch.Generator":
+    """The one from which dropout draws on that device."""
+    import torch
+
+    if not device.startswith("cuda"):
+        return torch.default_generator
+    torch.cuda.init()
+    return torch.cuda.default_generators[torch.device(device).index]
+
+
+@contextmanager
+def training_on(device: str, seed: int) -> Iterator[None]:
+    """Seed torch's generators for the CPU and for `device`, put them back afterwards, and explain a lack of memory."""
+    import torch
+
+    with torch.random.fork_rng([torch.device(device).index] if device.startswith("cuda") else []):
+        for own in "cpu", device:
+            generator_of(own).manual_seed(seed % 2**63)
+        try:
+            yield
+        except torch.OutOfMemoryError:
+            raise TrainingError(
+                f"The device {device!r} ran out of memory. Free some of it, use a smaller batch_size, network or "
+                "teacher, or train on 'cpu'."
+            ) from None
 
 
 def has_bfloat16(device: str) -> bool:

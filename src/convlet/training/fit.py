@@ -28,6 +28,7 @@ from convlet.training.bags import Selector
 from convlet.training.blend import NETWORK_ALONE, Blend, usual_blend
 from convlet.training.calibration import Validation
 from convlet.training.checkpoint import Checkpoint
+from convlet.training.devices import training_on
 from convlet.training.kernel_trainer import KernelTrainer
 from convlet.training.losses import Loss
 from convlet.training.mention_rows import MentionRows
@@ -39,7 +40,7 @@ from convlet.training.run_calibration import calibrate_run
 from convlet.training.schedule import Progress, Schedule, progress_between
 from convlet.training.splits import CALIBRATION_FOLDS, folds_of
 from convlet.training.team import Team
-from convlet.training.trainer import Course, Trainer, library_threads, own_randomness
+from convlet.training.trainer import Course, Trainer, library_threads
 from convlet.training.verdict import verdict_on
 from convlet.vectors.coverage import coverage_of
 from convlet.vectors.reduction import at_length, reduced
@@ -56,7 +57,7 @@ _AFTER_FOLDS = 0.87  # Half as many rows again make its logits that much larger 
 def fit(job: "Job", progress: Progress, say: Callable[[str], None], checkpoint: Checkpoint | None) -> Model:
     options = job.options
     # The CPU's dropout does not use torch's generator, which other threads' fits may be sharing.
-    with library_threads(1), nullcontext() if options.device == "cpu" else own_randomness(options.device, options.seed):
+    with library_threads(1), nullcontext() if options.device == "cpu" else training_on(options.device, options.seed):
         run = _Run(job, say)
         run.train(progress, checkpoint)
         model = options.team.from_leader(run.model)

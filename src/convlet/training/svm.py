@@ -6,7 +6,6 @@ and reads each text once for a whole block of classes.
 
 from collections.abc import Callable
 from itertools import takewhile
-from typing import TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -23,7 +22,6 @@ _CHUNK_TERMS = 200_000
 _LANES = 8
 _BIAS_FEATURE = np.float32(0.3)
 
-Block = TypeVar("Block")
 Csr = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
@@ -86,7 +84,7 @@ def _descend(
     return moved
 
 
-def fit_svm(
+def fit_svm[Block](
     texts: sparse.csr_array,
     terms: sparse.csr_array,
     targets: sparse.csc_array,

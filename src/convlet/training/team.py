@@ -4,11 +4,9 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 from convlet.errors import DataError
-
-Result = TypeVar("Result")
 
 _PATIENCE = timedelta(days=1)  # The others wait while the leader fits the n-gram term or a teacher.
 
@@ -18,7 +16,7 @@ class Team:
 
     rank, size, local_rank, local_size = 0, 1, 0, 1
 
-    def from_leader(self, compute: Callable[[], Result]) -> Result:
+    def from_leader[Result](self, compute: Callable[[], Result]) -> Result:
         """Only the leader computes."""
         return compute()
 
@@ -55,7 +53,7 @@ class _Torchrun(Team):
         except RuntimeError as error:
             raise ConnectionError(f"Lost touch with another process ({str(error).splitlines()[0][:200]})") from None
 
-    def from_leader(self, compute: Callable[[], Result]) -> Result:
+    def from_leader[Result](self, compute: Callable[[], Result]) -> Result:
         box: list[Any] = [None if self.rank else compute()]
         with self._talking():
             self._library.broadcast_object_list(box)

@@ -81,16 +81,6 @@ class _LibraryThreads:
 library_threads = _LibraryThreads().limit
 
 
-@contextmanager
-def own_randomness(device: str, seed: int) -> Iterator[None]:
-    """Seed torch's generators for the CPU and for `device`, and put them back as they were."""
-    gpus = [torch.device(device).index] if device.startswith("cuda") else []
-    with torch.random.fork_rng(gpus):
-        for generator in torch.default_generator, *(torch.cuda.default_generators[gpu] for gpu in gpus):
-            generator.manual_seed(seed % 2**63)
-        yield
-
-
 class Course(NamedTuple):
     """What is to be learnt. The corpus may hold more words than the network: the rest count as unseen ones."""
 

@@ -1,7 +1,6 @@
 """Learning word vectors from raw text."""
 
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import sparse
@@ -9,15 +8,14 @@ from sklearn.utils.extmath import randomized_svd
 
 from convlet.errors import DataError
 from convlet.support.arrays import offsets_of
-from convlet.support.extras import needed
 from convlet.text.alphabet import Alphabet
 from convlet.text.corpus import Corpus
+from convlet.vectors.skip_gram import skip_gram_vectors
 
 _MOST_WORDS = 200_000
 _CHUNK_TOKENS = 2_000_000
 # Both as Levy, Goldberg and Dagan (2015) advise. The first stops rare contexts from dominating.
 _CONTEXT_POWER, _SINGULAR_POWER = 0.75, 0.5
-_LONGEST_SENTENCE = 10_000  # gensim ignores what comes after.
 
 
 class Learner:
@@ -63,14 +61,5 @@ class Learner:
         left, values, _ = randomized_svd(self.ppmi(), rank, random_state=self._seed)
         return np.pad(left * values**_SINGULAR_POWER, ((0, 0), (0, self._dimensions - rank)))
 
-    def __iter__(self) -> Iterator[list[str]]:
-        """The texts as gensim wants them, once for each epoch."""
-        words = np.array(self.words, object)
-        for first, end in pairwise(self._offsets.tolist()):
-            for start in range(first, end, _LONGEST_SENTENCE):
-                yield words[self._ids[start : min(start + _LONGEST_SENTENCE, end)]].tolist()
-
     def by_word2vec(self, epochs: int, threads: int) -> np.ndarray:
-        gensim = needed("gensim", "vectors", "word2vec")
-        sizes = {"vector_size": self._dimensions, "window": self._window, "min_count": 1, "epochs": epochs}
-        return gensim.models.Word2Vec(self, sg=1, seed=self._seed, workers=threads, **sizes).wv[self.words]
+        return skip_gram_vectors(self._ids, self._offsets, self._dimensions, self._window, epochs, self._seed, threads)

@@ -4,6 +4,7 @@ A batch's words are copied to a window, so that gradients and updates cost as mu
 A usual batch has one of a few fixed shapes, and the host sends only its rows' numbers and the learning rate.
 """
 
+import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from torch.nn import functional
 
 from convlet.ops.padded import PaddedOps
 from convlet.support.arrays import Arrays, runs_from
-from convlet.training.devices import has_bfloat16, in_torch
+from convlet.training.devices import generator_of, has_bfloat16, in_torch
 from convlet.training.gpu.graphs import Replayer
 from convlet.training.gpu.optimiser import TensorOptimiser
 from convlet.training.gpu.resident import ResidentRows
@@ -56,7 +57,8 @@ class GpuTrainer(Trainer):
         self._slots = torch.zeros(len(all_words), dtype=torch.int64, device=self._device)
         self._chosen = torch.zeros(self._batch_size, dtype=torch.int64, device=self._device)
         self._rate, self._fetched_at = torch.zeros((), device=self._device), 0
-        self._replay = Replayer(self._fixed_step, self._device) if self._device.type == "cuda" else self._fixed_step
+        self._replay = Replayer(self._device) if self._device.type == "cuda" else operator.call
+        self._generator = generator_of(options.device)
 
     def _own(self, name: str) -> Tensor:
         """Without a table's extra rows."""
@@ -156,10 +158,12 @@ class GpuTrainer(Trainer):
         if team.size == 1:
             self.changing.acquire()
         self._rate.fill_(rate)
+        # Dropout then depends only on the step's number, so a resumed run draws what the whole one would have.
+        self._generator.manual_seed(hash((self._options.seed, team.rank, self.steps)) % 2**63)
         if team.size > 1 or self._selector or self._batch_size * self._corpus.per_row * width > _MOST_TOKENS:
             words = np.append(self._sharder.cut(rows, 1).words, self._rows.padding)
             self._step_on(torch.from_numpy(words).to(self._device), self._parts(rows[team.rank :: team.size]))
         else:
             filled = np.append(rows, np.full(self._batch_size - len(rows), -1))
             self._chosen.copy_(torch.from_numpy(filled), non_blocking=True)
-            self._replay(width)
+            self._replay(self._fixed_step, width)

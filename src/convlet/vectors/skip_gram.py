@@ -1,0 +1,74 @@
+"""Skip-gram with negative sampling (Mikolov and others, 2013), with word2vec's usual settings."""
+
+import math
+
+import numpy as np
+
+from convlet.support.arrays import add_scaled
+from convlet.support.jit import float_kernel
+from convlet.support.threads import map_in_threads
+
+NEGATIVES = 5
+_LEARNING_RATE, _SUBSAMPLING, _NOISE_POWER = 0.025, 1e-3, 0.75
+_NOISE_WORDS, _CHUNK_TOKENS = 2**22, 10_000
+
+
+@float_kernel
+def learn_windows(
+    ids: np.ndarray,
+    texts: np.ndarray,
+    reaches: np.ndarray,
+    noise: np.ndarray,
+    cursor: int,
+    rate: float,
+    vectors: np.ndarray,
+    contexts: np.ndarray,
+    update: np.ndarray,
+) -> None:
+    """Take one gradient step for each pair of tokens of one text that are within the second one's reach.
+
+    `ids`, `texts` and `reaches` have the shape (tokens,), and `vectors` and `contexts` (words, dimensions). The
+    negative samples are read from `noise` in turn, after `cursor`. `update` is a buffer of shape (dimensions,).
+    """
+    drawn = cursor
+    for centre in range(len(ids)):
+        for other in range(max(centre - reaches[centre], 0), min(centre + reaches[centre] + 1, len(ids))):
+            if other == centre or texts[other] != texts[centre]:
+                continue
+            vector = vectors[ids[other]]
+            update[:] = 0
+            for sample in range(NEGATIVES + 1):
+                word = noise[(drawn + sample) % len(noise)] if sample else ids[centre]
+                if sample and word == ids[centre]:
+                    continue
+                context, logit = contexts[word], np.float32(0)
+                for at in range(len(vector)):
+                    logit += vector[at] * context[at]
+                step = np.float32(rate * ((sample == 0) - 1 / (1 + math.exp(-logit))))
+                add_scaled(update, context, step)
+                add_scaled(context, vector, step)
+            add_scaled(vector, update, np.float32(1))
+            drawn += NEGATIVES
+
+
+def skip_gram_vectors(
+    ids: np.ndarray, offsets: np.ndarray, dimensions: int, window: int, epochs: int, seed: int, threads: int
+) -> np.ndarray:
+    """Learn vectors of shape (words, dimensions). The threads share them without locks, as in word2vec."""
+    random, shares = np.random.default_rng(seed), np.bincount(ids) / len(ids)
+    kept_shares = np.sqrt(_SUBSAMPLING / shares) + _SUBSAMPLING / shares
+    noise_shares = shares**_NOISE_POWER / np.sum(shares**_NOISE_POWER)
+    noise = random.choice(len(shares), _NOISE_WORDS, p=noise_shares).astype(ids.dtype)
+    vectors = (2 * random.random((len(shares), dimensions), np.float32) - 1) / dimensions
+    contexts, chunks = np.zeros_like(vectors), math.ceil(len(ids) / _CHUNK_TOKENS)
+
+    def learn(step: int) -> None:
+        own, start = np.random.default_rng([seed, step]), step % chunks * _CHUNK_TOKENS
+        chunk = ids[start : start + _CHUNK_TOKENS]
+        tokens = start + np.flatnonzero(own.random(len(chunk)) < kept_shares[chunk])
+        windows = ids[tokens], offsets.searchsorted(tokens, "right"), own.integers(1, window + 1, len(tokens))
+        rate, update = _LEARNING_RATE * (1 - step / (epochs * chunks)), np.empty(dimensions, np.float32)
+        learn_windows(*windows, noise, int(own.integers(len(noise))), rate, vectors, contexts, update)
+
+    map_in_threads(learn, range(epochs * chunks), threads)
+    return vectors
