@@ -96,7 +96,9 @@ def in_bags(frames):
 
 @cache
 def trained(name, network="auto", bags=None):
-    model = RelationClassifier(network, bags=bags, dimensions=32, random_state=0, n_jobs=1, **NETWORKS[network])
+    """Without validation, whose folds would take most of the time. The command's test has it."""
+    settings = NETWORKS[network] | {"dimensions": 32, "validation_fraction": 0}
+    model = RelationClassifier(network, bags=bags, random_state=0, n_jobs=1, **settings)
     return model.fit(*(in_bags if bags else examples)(SETS[name]))
 
 

@@ -81,7 +81,7 @@ def test_every_setting_is_a_documented_parameter():
     parameters, documents = RelationClassifier().get_params(), TextClassifier.__doc__ + RelationClassifier.__doc__
     assert set(SETTINGS) <= set(parameters)
     assert {setting for name in NETWORKS for setting in settings_of(name, "text")} <= set(TextClassifier().get_params())
-    assert [name for name in parameters if f"    {name} : " not in f"    {documents}"] == []
+    assert [name for name in parameters if f"\n{name} : " not in documents] == []
 
 
 def test_pipelines_searches_and_wrappers():

@@ -10,7 +10,7 @@ import torch
 from conftest import quick, reviews
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from convlet.explaining import reasons
+from convlet.support import collector
 from convlet.training.trainer import Trainer, library_threads
 
 WAIT = 120  # Seconds. It only keeps a failing test from hanging.
@@ -93,7 +93,7 @@ def test_overlapping_explanations_leave_garbage_collection_on(monkeypatch):
         first_paused.set()
         assert second_looked.wait(WAIT)
 
-    monkeypatch.setattr(reasons, "gc", SimpleNamespace(isenabled=isenabled, disable=disable, enable=gc.enable))
+    monkeypatch.setattr(collector, "gc", SimpleNamespace(isenabled=isenabled, disable=disable, enable=gc.enable))
     with ThreadPoolExecutor(1) as pool:
         first = pool.submit(model.explain, ["a good film"])
         assert first_paused.wait(WAIT)

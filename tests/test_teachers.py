@@ -94,6 +94,8 @@ def test_each_kind_teaches_words_that_no_labelled_row_has(convlet, kind, monkeyp
         "more.txt",
         "--copies",
         "200",
+        "--seed",
+        "1",
         *SMALL,
     )
     monkeypatch.setattr("convlet.teaching.teachers._LEARNING_RATE", 1e-3)

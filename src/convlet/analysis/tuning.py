@@ -106,18 +106,15 @@ class _Search:
         return usual
 
     def _try(self, trial: Any, deadline: float) -> None:
-        job, started, reported = (
-            self._job.with_settings(self.space.settings(trial.params, self._rows)),
-            time.monotonic(),
-            [0.0],
-        )
-
-        times: list[float] = []
+        job = self._job.with_settings(self.space.settings(trial.params, self._rows))
+        started, reported, times = time.monotonic(), [0.0], list[float]()
 
         def keep_time(done: float) -> None:
             spent = time.monotonic() - started
             times.append(spent)
-            reported[0], whole = done, spent / done if done > 0.3 else spent
+            # Set-up and the first step, which loads the kernels, say nothing of the rest.
+            rest = (spent - times[:2][-1]) * (1 - done) / done if done > 0.3 else 0
+            reported[0], whole = done, spent + rest
             # A trial is of use only if there is time left to train on all rows with its settings.
             if started + spent > deadline or started + whole + self._final_seconds(whole) / _FINAL_MARGIN > self._end:
                 raise _OutOfTime

@@ -131,12 +131,10 @@ def members_of_zip(source: Source) -> list[Member] | None:
 class _TarEntry(tarfile.TarInfo):
     """tarfile reads a long name or an extended header whole, whatever size it claims."""
 
-    @classmethod
-    def frombuf(cls, *arguments: Any) -> Any:
-        entry = super().frombuf(*arguments)
-        if entry.type in b"LKxXg" and entry.size > _MAX_TAR_HEADER:
+    def _proc_member(self, archive: tarfile.TarFile) -> Any:  # tarfile's source names this as the hook for subclasses.
+        if self.type in b"LKxXg" and self.size > _MAX_TAR_HEADER:
             raise ValueError(f"a header is over {_MAX_TAR_HEADER:,} bytes")
-        return entry
+        return super()._proc_member(archive)  # type: ignore[misc]
 
 
 def members_of_tar(source: Source) -> list[Member]:

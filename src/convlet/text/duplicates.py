@@ -14,7 +14,7 @@ from convlet.text.keys import EMPTY_KEY, pair_key
 
 _MOST_USES_OF_A_CODE = 10  # A number that is used more often may be what the label depends on.
 _TOKENS_PER_BLANK = 5
-_MOST_SLOT_BITS = 24
+_FEWEST_SLOT_BITS, _MOST_SLOT_BITS = 16, 24  # Among a few short texts, one collision would make a copy.
 # A bigram in more texts than this is boilerplate, such as a signature, and no sign of a copy.
 _BOILERPLATE_TEXTS, _BOILERPLATE_SHARE = 30, 0.05
 # A text is a copy if it has this share of another's bigrams and they weigh as much as so many rare ones, or if it has
@@ -150,7 +150,7 @@ def _near_groups(corpus: Corpus, templates: np.ndarray) -> np.ndarray:
     groups, lengths = np.arange(len(templates)), np.diff(corpus.offsets)
     texts = np.flatnonzero(templates == groups)
     texts = texts[np.argsort(lengths[texts], kind="stable")]
-    bits = min(int(8 * lengths[texts].sum() + 1).bit_length(), _MOST_SLOT_BITS)
+    bits = min(max(int(8 * lengths[texts].sum()).bit_length(), _FEWEST_SLOT_BITS), _MOST_SLOT_BITS)
     counts = np.arange(max(_BOILERPLATE_TEXTS, int(_BOILERPLATE_SHARE * len(texts))) + 1).clip(1)
     weights = np.append(np.log((len(texts) + 1) / counts).clip(0), 0).astype(np.float32)
     table = _Bigrams(corpus.ids, corpus.offsets, np.uint64(64 - bits), np.zeros((2**bits, 4), np.int32), weights)
