@@ -2,13 +2,17 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
-use_environment() {
+make_environment() {
     [ -d .venv ] || "${PYTHON:-$(command -v "python$(< .python-version)" || echo python3)}" -m venv .venv
     export PATH="$PWD/.venv/bin:$PATH"
+}
+
+use_environment() {
+    make_environment
     local stamp=".venv/installed-$1"
     if [ ! "$stamp" -nt pyproject.toml ] || [ ! "$stamp" -nt constraints.txt ]; then
         echo "Installing convlet[$1] into .venv" >&2
-        python -m pip install --quiet --constraint constraints.txt --editable ".[$1]"
+        python -m pip install --quiet --no-compile --constraint constraints.txt --editable ".[$1]"
         touch "$stamp"
     fi
 }

@@ -6,6 +6,7 @@ import shutil
 import sys
 from functools import cache
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import settings
@@ -58,9 +59,21 @@ def table(text, separator=","):
     return list(csv.reader(io.StringIO(text, newline=""), delimiter=separator))
 
 
+def skipping_folds():
+    """The models of the folds only calibrate, and take two thirds of a small fit."""
+    return mock.patch("convlet.training.job._MOST_FOR_FOLDS", 0)
+
+
+@pytest.fixture(scope="module")
+def without_folds():
+    with skipping_folds():
+        yield
+
+
 @cache
 def trained(name):
-    return TextClassifier(name, random_state=0).fit(*reviews(600))
+    with skipping_folds():
+        return TextClassifier(name, random_state=0).fit(*reviews(600))
 
 
 @pytest.fixture(autouse=True)

@@ -6,16 +6,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import delimited, quick, table, tickets
+from conftest import delimited, quick, reviews, table, tickets
 from containers import put
 from scipy.stats import binomtest
 from test_confidence import doubtful, hedging
 
-from convlet import ConvletWarning, DataError, SettingError, TextClassifier, load
+from convlet import ConvletWarning, DataError, PairClassifier, RelationClassifier, SettingError, TextClassifier, load
 from convlet.deploy.requests import Responder
+from convlet.networks import NETWORKS
 from convlet.runtime.typicality import mean_vectors, read_in_chunks
 from convlet.tasks import SingleLabel
 from convlet.tasks.abstention import Calibration
+from convlet.text.mentions import from_tags
 from convlet.text.tokeniser import tokenise
 from convlet.training.calibration import precision_bounds
 
@@ -173,3 +175,19 @@ def test_a_compressed_model_claims_only_what_was_measured_on_it(convlet):
     answers = measured.predict(texts, precision=0.85)
     given = np.not_equal(answers, None)
     assert (given.mean() > 0.3, np.mean(answers[given] == np.array(labels)[given]) > 0.84) == (True, True)
+
+
+MENTIONS = [f"<e1>Ada</e1> said {text} in <e2>Oslo</e2>" for text in reviews(80)[0]]
+SMALL_FITS = {
+    **{name: (TextClassifier(name), reviews(80)[0]) for name in NETWORKS},
+    "pairs": (PairClassifier(), list(zip(reviews(80)[0], reviews(80, seed=1)[0], strict=True))),
+    "relations": (RelationClassifier("pcnn"), MENTIONS),
+    "bags": (RelationClassifier(bags="attention"), [from_tags(row)._replace(bag=row) for row in MENTIONS]),
+}
+
+
+@pytest.mark.parametrize("name", SMALL_FITS)
+def test_most_rows_of_a_small_set_count_for_the_precision_of_any_network(name):
+    model, rows = SMALL_FITS[name]
+    model.set_params(vectors="random", dimensions=8, epochs=1, random_state=0).fit(rows, reviews(80)[1])
+    assert model.model_.calibration.points[-1, 2] > 30  # A tenth would be 8.

@@ -13,6 +13,8 @@ from convlet.cli.common import parse_size
 from convlet.deploy.projection import Projection
 from convlet.runtime import Model, packing
 
+pytestmark = pytest.mark.usefixtures("without_folds")
+
 FIXTURES = sorted((Path(__file__).parent / "fixtures").glob("*.convlet"))
 
 

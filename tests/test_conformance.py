@@ -9,6 +9,8 @@ from convlet import DataError, TextClassifier, load
 from convlet.networks import NETWORKS
 from convlet.ops import eager
 
+pytestmark = pytest.mark.usefixtures("without_folds")
+
 TEXTS = ["the film was not good", "", "unheardof wordforms 餐", "ＧＯＯＤ Straße"]
 ADDITIVE = "bow", "nbow", "tdnn"  # One word cannot turn another's meaning over.
 

@@ -64,9 +64,9 @@ DIRECTED_SETS = {
 }
 SETS = PLAIN_SETS | DIRECTED_SETS
 NETWORKS = {
-    "auto": {"maps": 24},
+    "auto": {"maps": 24, "epochs": 8, "learning_rate": 0.005},
     "pcnn": {"maps": 48},
-    "zeng": {"maps": 48, "features": ("L1", "L2", "L3", "L4", "WF", "PF")},
+    "zeng": {"maps": 48, "epochs": 12, "features": ("L1", "L2", "L3", "L4", "WF", "PF")},
 }
 
 
@@ -198,7 +198,12 @@ def test_the_command_line_and_the_server(name, reverse, convlet, tmp_path):
     rows, expected = [tagged(BORN), swapped(tagged(BORN))], [SETS[name][BORN], reverse]
     (tmp_path / "train.csv").write_text(delimited([("text", "relation"), *zip(*examples(SETS[name]), strict=True)]))
     (tmp_path / "new.csv").write_text(delimited([["text"], *zip(rows)]))
-    assert convlet("train", "train.csv", "-o", "m.convlet", "--set", "maps=24", "--set", "dimensions=32")[0] == 0
+    assert (
+        convlet(
+            "train", "train.csv", "-o", "m.convlet", "--set", "maps=24", "--set", "dimensions=32", "--set", "epochs=12"
+        )[0]
+        == 0
+    )
     header, *answers = table(convlet("predict", "m.convlet", "new.csv")[1])
     assert [answer[header.index("prediction")] for answer in answers] == expected
     with serving(tmp_path / "m.convlet") as server:

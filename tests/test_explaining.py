@@ -12,6 +12,8 @@ from convlet.explaining.exact import Trace
 from convlet.explaining.occlusion import MAX_SPANS
 from convlet.explaining.phrases import Weighed, as_phrases
 
+pytestmark = pytest.mark.usefixtures("without_folds")
+
 FIXTURES = Path(__file__).parent / "fixtures"
 
 

@@ -14,6 +14,8 @@ from predict_onnx import Exported
 from convlet import SettingError, load
 from convlet.text.tokeniser import tokenise
 
+pytestmark = pytest.mark.usefixtures("without_folds")
+
 FIXTURES = Path(__file__).parent / "fixtures"
 ODD = ["", "a", "zxqv wkjh 🙂 unrememberable", "ＲＥＦＵＮＤ refund refund… de\u0301c\u0327u 送餐 \u1112\u1161\u11ab"]
 TEXTS = [*ODD, *tickets("test")[0], *reviews(9)[0], " ".join(reviews(70)[0])]

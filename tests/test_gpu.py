@@ -15,6 +15,8 @@ from convlet.training import Checkpoint, Job, Options
 from convlet.training.gpu import trainer
 from convlet.training.trainer import Trainer
 
+pytestmark = pytest.mark.usefixtures("without_folds")
+
 NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 DEVICES = "torch-cpu", pytest.param("cuda", marks=NEEDS_GPU)
 EXACT = {"dropout": 0, "epochs": 3, "batch_size": 16, "validation_fraction": 0, "random_state": 0, "n_jobs": 1}
@@ -134,6 +136,14 @@ def test_its_model_is_accurate_and_opens_anywhere(tmp_path, name, device):
     model.save(tmp_path / "model")
     assert load(tmp_path / "model").device == "cpu"
     assert load(tmp_path / "model").score(*reviews(300, seed=1)) > 0.9
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_it_calibrates_out_of_fold(monkeypatch, device):
+    monkeypatch.setattr("convlet.training.job._MOST_FOR_FOLDS", 3000)
+    model = quick(device=device, epochs=5, learning_rate=0.02).fit(*reviews(300))
+    assert model.model_.calibration.points[-1, 2] > 100
+    assert np.not_equal(model.predict(reviews(100, seed=1)[0], precision=0.8), None).mean() > 0.5
 
 
 @pytest.mark.parametrize("device", DEVICES)

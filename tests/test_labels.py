@@ -7,6 +7,8 @@ from scipy import sparse
 
 from convlet import DataError, TextClassifier, load
 
+pytestmark = pytest.mark.usefixtures("without_folds")
+
 TEXTS = ["good", "bad", "dull", "loud"]
 
 

@@ -13,6 +13,8 @@ from convlet.networks.recipe import OPTIMISERS
 from convlet.ops.interface import ACTIVATIONS
 from convlet.ops.padded import Padded, PaddedOps
 
+pytestmark = pytest.mark.usefixtures("without_folds")
+
 
 def built(name, **settings):
     return NETWORKS[name](replace(NETWORKS[name].defaults(10_000), **settings), words=20, outputs=2)

@@ -23,6 +23,8 @@ from convlet.text.pieces import Pieces
 from convlet.text.reader import Layout, Reader
 from convlet.vectors.default import default_table
 
+pytestmark = pytest.mark.usefixtures("without_folds")
+
 KINDS = {"entailment": 4.5, "contradiction": 3.0, "neutral": 1.25}
 ODD = [("good film", "a film"), ("", "film"), ("zxq 12 餐", "zxq 13"), ("film " * 300, "not a meal " * 200)]
 

@@ -14,6 +14,8 @@ from convlet.data.table import Wanted
 from convlet.metrics import Curve, semeval_f1
 from convlet.text.mentions import from_tags
 
+pytestmark = pytest.mark.usefixtures("without_folds")
+
 ROWS = [
     ("<e1>New York</e1> is in the <e2>USA</e2>", "in"),
     ("we saw <e2>Peru</e2> and its city of <e1>Lima</e1>", "in"),

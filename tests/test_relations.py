@@ -16,6 +16,8 @@ from convlet.training import Job, Options
 from convlet.training.rows import Rows
 from convlet.vectors.wordnet import wordnet_folder
 
+pytestmark = pytest.mark.usefixtures("without_folds")
+
 NOUNS = ["fire", "fuel", "storm", "flood", "wheel", "car", "door", "house", "noise", "engine", "roof", "smoke"]
 FRAMES = {
     "Cause-Effect(e1,e2)": "caused the",

@@ -6,6 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
+from threading import Event
 
 import pytest
 from conftest import quick, reviews
@@ -102,7 +103,10 @@ def test_large_bodies_wait_outside_while_the_server_holds_too_many(numbered, mon
         await app(scope, receive, send)
 
     async def crowd():
-        await asyncio.gather(post(["good " * 20_000]), post(["bad " * 20_000]), post(["good"]))
+        app._pool.submit((all_arrived := Event()).wait, 60)  # Or the first could be answered before the second comes.
+        posts = asyncio.gather(post(["good " * 20_000]), post(["bad " * 20_000]), post(["good"]))
+        asyncio.get_running_loop().call_soon(all_arrived.set)
+        await posts
         await post(["bad " * 20_000])
 
     asyncio.run(crowd())

@@ -16,6 +16,8 @@ from convlet.text.trees import MAX_DEPTH, parse
 from convlet.training import Job, Options
 from convlet.training.rows import Rows
 
+pytestmark = pytest.mark.usefixtures("without_folds")
+
 READER = Reader(Alphabet.from_unicode(), ["a"], np.empty(0, np.uint64), None, Layout(trees=True))
 
 

@@ -20,6 +20,8 @@ from convlet.vectors.files import file_entries
 from convlet.vectors.skip_gram import NEGATIVES, learn_windows
 from convlet.vectors.sources import pieces_for, sources_of
 
+pytestmark = pytest.mark.usefixtures("without_folds")
+
 TOY = {"the": [0.5, -1.0], "déçu": [2.0, 0.25], "7": [-3.0, 1.5]}
 GLOVE = "".join(f"{word} {x} {y}\n" for word, (x, y) in TOY.items())
 
