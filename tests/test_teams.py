@@ -65,20 +65,8 @@ def worker(agent, rank):
 
 @linux_only
 def test_training_resumes_after_a_worker_dies(data):
-    words = (
-        "-m",
-        "convlet",
-        "train",
-        *data,
-        "-o",
-        "two",
-        "--dev",
-        "a.csv",
-        "--set",
-        "epochs=100",
-        "--set",
-        "stopping=best",
-    )
+    words = "-m", "convlet", "train", *data, "-o", "two", "--set", "epochs=100", "--set", "stopping=best"
+    words += "--dev", "a.csv"  # Otherwise the folds would take most of the time.
     command, messages = [*TWO, "--max-restarts", "1", *words, "--checkpoints", "kept"], ""
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=LOOPBACK) as agent:
         try:

@@ -22,7 +22,7 @@ from convlet.text.trees import is_treebank, read_trees
 from convlet.training import Checkpoint, Job
 from convlet.training.devices import in_torch, training_on
 from convlet.training.lessons import Lessons
-from convlet.training.schedule import Progress, progress_between
+from convlet.training.progress import Progress, progress_between
 
 if TYPE_CHECKING:
     from convlet.teaching.teachers import Classifier

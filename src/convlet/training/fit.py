@@ -35,9 +35,10 @@ from convlet.training.mention_rows import MentionRows
 from convlet.training.ngram_learner import NgramLearner
 from convlet.training.older_model import carry_weights, places_of, shares_with_older
 from convlet.training.options import Options
+from convlet.training.progress import Progress, progress_between
 from convlet.training.rows import Rows
 from convlet.training.run_calibration import calibrate_run
-from convlet.training.schedule import Progress, Schedule, progress_between
+from convlet.training.schedule import Schedule
 from convlet.training.splits import CALIBRATION_FOLDS, folds_of
 from convlet.training.team import Team
 from convlet.training.trainer import Course, Trainer, library_threads

@@ -7,11 +7,9 @@ from typing import Any
 import numpy as np
 
 from convlet.support.arrays import Arrays
-from convlet.training.checkpoint import Checkpoint
+from convlet.training.progress import Progress
 from convlet.training.team import Team
 from convlet.training.trainer import Trainer
-
-Progress = Callable[[float], None]  # Called with the share of the work that is done.
 
 _PATIENCE = 2
 _FINISHING_SHARE = 0.3
@@ -130,14 +128,3 @@ class Schedule:
         epochs, rate = min(wanted, self._recipe.epochs - self._passes), self._rate(self.epochs)
         for left in range(epochs, 0, -1):
             self._epoch(rows, rate * left / epochs, rate * (left - 1) / epochs)
-
-
-def progress_between(progress: Progress, checkpoint: Checkpoint | None, start: float, end: float) -> Progress:
-    """The progress of one stage of a run, which takes it from `start` to `end`, and checks for a request to stop."""
-
-    def report(done: float) -> None:
-        if checkpoint:
-            checkpoint.check()
-        progress(start + done * (end - start))
-
-    return report
