@@ -93,7 +93,7 @@ def off_topic(options):
         "of that, right",
         "off topic, answered",
     )
-    for name, relabel in ("intents", str), ("scenarios", lambda label: label.partition("_")[0]):
+    for name, relabel in ("scenarios", lambda label: label.partition("_")[0]), ("intents", str):
         rows = ([(text, relabel(label)) for text, label in own if label.startswith(SCENARIOS)] for own in (train, test))
         split, found = Split.of(*rows), []
         for seed in range(options.seed, options.seed + 5):

@@ -41,15 +41,12 @@ class Bench:
         for seed in range(self.options.seeds):
             model = self.model("banking77", seed)
             found = Assessment(model.model_, split.test_texts, [[label] for label in split.test_labels], 1).tally
-            own, other = (model.predict_proba(texts).max(axis=1) for texts in (split.test_texts, trec.test_texts))
-            (_, automated, precision), passing = found.automation(), model.predict(trec.test_texts, 0.95)
+            own, other = (model.score_samples(texts) for texts in (split.test_texts, trec.test_texts))
             area = roc_auc_score([1] * len(own) + [0] * len(other), [*own, *other])
-            runs.append((found.calibration_error(), automated, precision, area, np.not_equal(passing, None).mean()))
+            runs.append((found.calibration_error(), area))
         start_table("Confidence on Banking77", "", "`auto`")
-        names = "calibration error", "automated at `--precision 0.95`", "of that, right"
-        for name, values in zip(
-            (*names, "AUROC against TREC's questions", "of those, passing"), np.transpose(runs), strict=True
-        ):
+        names = "calibration error", "AUROC of `score_samples` against TREC's questions"
+        for name, values in zip(names, np.transpose(runs), strict=True):
             print_row(name, spread(values, 3))
 
     def reasons(self):

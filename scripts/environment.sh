@@ -2,6 +2,9 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
+# pip is told not to compile, since most of torch is never imported. Python has to keep what it does compile.
+unset PYTHONDONTWRITEBYTECODE
+
 make_environment() {
     [ -d .venv ] || "${PYTHON:-$(command -v "python$(< .python-version)" || echo python3)}" -m venv .venv
     export PATH="$PWD/.venv/bin:$PATH"

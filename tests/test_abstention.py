@@ -124,13 +124,6 @@ def test_off_topic_texts_are_declined_though_the_classes_are_easy():
     assert np.median(model.score_samples(new)) > model.score_samples([*OFF_TOPIC, ""]).max()
 
 
-def test_any_model_scores_each_row_whatever_its_batch(any_model):
-    texts = ["the film was good", "", "zxqv wkjh"]
-    scores = any_model.score_samples(texts)
-    assert scores.tolist() == pytest.approx([any_model.score_samples([text])[0] for text in texts], abs=1e-5)
-    assert (scores[0] > scores[1], any_model.score_samples([]).shape) == (True, (0,))
-
-
 def test_mean_vectors_equal_their_reference(ticket_model):
     model, texts = load(ticket_model).model_, [*tickets("test")[0], "my zxqv déçu 送餐"]
     [(_, buffers)] = read_in_chunks(model.reader, texts)
@@ -177,7 +170,7 @@ def test_a_compressed_model_claims_only_what_was_measured_on_it(convlet):
     assert (given.mean() > 0.3, np.mean(answers[given] == np.array(labels)[given]) > 0.84) == (True, True)
 
 
-MENTIONS = [f"<e1>Ada</e1> said {text} in <e2>Oslo</e2>" for text in reviews(80)[0]]
+MENTIONS = [f"<e1>guest{row}</e1> said {text} in <e2>Oslo</e2>" for row, text in enumerate(reviews(80)[0])]
 SMALL_FITS = {
     **{name: (TextClassifier(name), reviews(80)[0]) for name in NETWORKS},
     "pairs": (PairClassifier(), list(zip(reviews(80)[0], reviews(80, seed=1)[0], strict=True))),

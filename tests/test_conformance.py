@@ -55,6 +55,13 @@ def test_an_answer_ignores_its_batch_and_the_thread_count(any_model, text, monke
         assert (any_model.predict_proba(crowd)[1::2] == alone).all()
 
 
+def test_typicality_ignores_the_batch(any_model):
+    texts = ["the film was good", "", "zxqv wkjh"]
+    scores = any_model.score_samples(texts)
+    assert scores.tolist() == pytest.approx([any_model.score_samples([text])[0] for text in texts], abs=1e-5)
+    assert (scores[0] > scores[1], any_model.score_samples([]).shape) == (True, (0,))
+
+
 def test_kernels_match_the_torch_form(any_model):
     texts = ["the film was not good", "ok", "an unheardof 餐 wordform was awful", "not good , bad " * 20]
     module = any_model.to_torch()

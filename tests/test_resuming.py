@@ -12,6 +12,7 @@ from containers import put
 
 from convlet import DataError, PairClassifier, PairRegressor, SettingError, TextClassifier, load
 from convlet.training import Checkpoint, Job, Options
+from convlet.training.checkpoint import _write
 from convlet.training.trainer import Trainer
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -57,6 +58,22 @@ def test_a_run_resumed_at_any_step_ends_as_the_whole_one(tmp_path, monkeypatch, 
         assert (len(steps), resumed.header) == (total - min(stop, own), whole.header)
         assert all(np.array_equal(array, whole.arrays[name]) for name, array in resumed.arrays.items())
         next(tmp_path.iterdir()).unlink()
+
+
+def test_a_signal_during_the_save_after_a_lost_peer_still_leaves_a_checkpoint(tmp_path, monkeypatch):
+    def progress(done):
+        if done > 0.3:
+            raise ConnectionError
+
+    def interrupted_once(*arguments):
+        monkeypatch.setattr("convlet.training.checkpoint._write", _write)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("convlet.training.checkpoint._write", interrupted_once)
+    checkpoint = Checkpoint(tmp_path, print)
+    with pytest.raises(KeyboardInterrupt, match="resume from the checkpoint"):
+        checkpoint.supervise(lambda: job().run(progress, print, checkpoint))
+    assert len(list(tmp_path.iterdir())) == 1
 
 
 def test_another_job_or_a_damaged_file_starts_again(tmp_path):

@@ -77,7 +77,8 @@ def test_training_resumes_after_a_worker_dies(data):
         finally:
             agent.terminate()
     assert agent.returncode == 0, messages
-    assert int(re.search(r"Resuming from the checkpoint at (\d+)%", messages)[1]) >= 25
+    assert (resumed := re.search(r"Resuming from the checkpoint at (\d+)%", messages)), messages
+    assert int(resumed[1]) >= 25
     assert load("two").score(*reviews(300, seed=1)) > 0.95
     assert not list(Path("kept").iterdir())
 

@@ -107,12 +107,13 @@ class Checkpoint:
                 if time.monotonic() > due:
                     self._save()
                     due = time.monotonic() + _SECONDS_BETWEEN
+            # Another process of the team has died. torchrun's signal to stop may well come during this save.
+            if isinstance(outcome.exception(), ConnectionError):
+                self._say(self._save())
         except KeyboardInterrupt as interrupt:
             self._stopped = True
             interrupt.args = (self._save(),)
             raise
-        if isinstance(outcome.exception(), ConnectionError):  # Another process of the team has died.
-            self._say(self._save())
         return outcome.result()
 
     def discard(self) -> None:
