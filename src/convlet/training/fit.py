@@ -52,7 +52,8 @@ if TYPE_CHECKING:
     from convlet.training.job import Job
 
 _AFTER_FINISHING = 0.95  # The last epochs make a model that much surer than the held-out rows found right.
-_AFTER_FOLDS = 0.87  # Half as many rows again make its logits that much larger than those of the folds' models.
+_FOLD_EPOCHS = 0.85  # Of the real model's. The last ones add little, and the folds are most of a small fit's time.
+_AFTER_FOLDS = 0.84  # With more rows and epochs, its logits are that much larger than those of the folds' models.
 
 
 def fit(job: "Job", progress: Progress, say: Callable[[str], None], checkpoint: Checkpoint | None) -> Model:
@@ -193,7 +194,7 @@ class _Run:
         random = np.random.default_rng(options.seed)
         folds = folds_of(rows.groups, rows.targets, CALIBRATION_FOLDS, random)
         scored = rows.for_calibration(np.arange(len(folds)))
-        network = replace(self._network, recipe=replace(self._recipe, epochs=epochs))
+        network = replace(self._network, recipe=replace(self._recipe, epochs=round(_FOLD_EPOCHS * epochs)))
         term, scores = self._ngrams and self._ngrams.term, np.empty((2, len(scored), len(self._task.classes)), "f")
         for fold in range(CALIBRATION_FOLDS):
             is_trained = (rows.parents < 0) | (folds[rows.parents] != fold)

@@ -11,7 +11,7 @@ from convlet.tasks import Targets
 from convlet.text.duplicates import Duplicates
 from convlet.text.inputs import Kind
 
-CALIBRATION_FOLDS = 3  # Their models together take twice as long as the real one.
+CALIBRATION_FOLDS = 3  # Their models together take nearly twice as long as the real one.
 _DEFAULT_SHARE = 0.1
 # By default: fewer than the first say nothing about a model, and more than the second add nothing.
 _FEWEST, _MOST = 10, 5000
