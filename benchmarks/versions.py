@@ -11,7 +11,7 @@ import numpy as np
 from data_sets import OTHER_SETS, SENTENCE_SETS, load
 from report import arguments, print_row, start_table
 
-TIMED_SETS = "banking77", "mr", "waimai_10k", "thucnews", "r8"
+TIMED_SETS = "banking77", "mr", "waimai_10k", "thucnews"
 TIMED_SIZES = 300, 1000, 2900, 3100, None
 
 
@@ -53,11 +53,14 @@ def accuracy(run, options):
 def fit_time(run, options):
     sizes = (f"{size:,} rows" if size else "all rows" for size in TIMED_SIZES)
     start_table("The time of `fit` over the earlier one's, summed over the seeds", "Set", *sizes)
+    totals = np.zeros((len(TIMED_SIZES), 2))
     for name in TIMED_SETS:
         whole = load(name, options.data)
         run(whole.sample(TIMED_SIZES[0]), 1)  # Loads the kernels and the vectors.
         times = [run(whole.sample(size) if size else whole, options.seeds)[..., 1].sum(axis=0) for size in TIMED_SIZES]
         print_row(name, *(f"{now / before:.2f}" for before, now in times))
+        totals += times
+    print_row("**together**", *(f"{now / before:.2f}" for before, now in totals))
 
 
 def main():

@@ -80,11 +80,11 @@ def test_a_parent_is_given_where_only_that_is_sure(convlet):
 
 
 def test_of_several_labels_only_the_sure_ones_are_given():
-    texts, labels = doubtful(2900, 0)  # All of these are scored out of fold.
+    texts, labels = zip(*(row for row in zip(*doubtful(3000, 0), strict=True) if "likely" not in row[0]), strict=True)
     model = quick(maps=32).fit(
         texts, [[label, "film"][: 1 + ("film" in text)] for text, label in zip(texts, labels, strict=True)]
     )
-    sure, unsure, empty = model.predict(["the film was good surely", "the film was good maybe", ""], precision=0.9)
+    sure, unsure, empty = model.predict(["the film was good surely", "the film was good maybe", ""], precision=0.95)
     assert (sorted(sure), unsure, empty) == (["film", "pos"], ["film"], [])
 
 

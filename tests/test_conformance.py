@@ -72,6 +72,13 @@ def test_kernels_match_the_torch_form(any_model):
     np.testing.assert_allclose(scores, expected, atol=0.02, rtol=0.02)
 
 
+def test_its_phrases_cover_the_text(any_model):
+    texts = [f"honestly , my {thing} was {word}" for thing in ("trip", "meal") for word in ("superb", "awful")]
+    for text, explanation in zip(texts, any_model.explain(texts), strict=True):
+        assert " ".join(text[start:end] for start, end, _ in explanation) == text
+        assert all(np.isfinite(weight) and weight for _, _, weight in explanation)
+
+
 def test_the_deciding_word_outweighs_the_filler(any_model):
     text = "i think that the hotel was dreadful"
     weights = {text[start:end]: weight for start, end, weight in any_model.explain([text], phrases=False)[0]}

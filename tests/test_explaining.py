@@ -37,13 +37,6 @@ def test_the_exact_shares_and_the_biases_add_up_to_the_scores(name, monkeypatch)
     np.testing.assert_allclose(totals[[0, 2, 3]], model.scores(texts)[[0, 2, 3]], atol=0.06)
 
 
-def test_every_networks_phrases_cover_the_text(any_model):
-    texts = [f"honestly , my {thing} was {word}" for thing in ("trip", "meal") for word in ("superb", "awful")]
-    for text, explanation in zip(texts, any_model.explain(texts), strict=True):
-        assert " ".join(phrases(explanation)) == text
-        assert all(np.isfinite(weight) and weight for _, _, weight in explanation)
-
-
 @pytest.mark.parametrize("name", ["auto", "kim-non-static", "rcnn", "lstm"])
 def test_the_strongest_phrase_holds_the_word_that_decides(name):
     for word in "superb", "awful":
