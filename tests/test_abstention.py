@@ -157,7 +157,9 @@ def test_a_warm_start_on_some_classes_claims_no_precision_for_all(convlet, ticke
 def test_a_compressed_model_claims_only_what_was_measured_on_it(convlet):
     (texts, labels), whole = doubtful(1500, 3), hedging("auto")
     size = whole.model_.file_size() // 3
-    assert whole.compress(size * 3 // 4, dev=(texts, labels)).held_out_score_ < 0.6 < whole.held_out_score_
+    ruined = whole.compress(size * 3 // 4, dev=(texts, labels))
+    assert ruined.held_out_score_ < 0.6 < whole.held_out_score_
+    assert set(ruined.predict(texts, precision=0.85)) == {None}
     blind, measured = whole.compress(size), whole.compress(size, dev=(texts, labels))
     with pytest.warns(ConvletWarning, match="was compressed"):
         assert set(blind.predict(texts, precision=0.85)) == {None}

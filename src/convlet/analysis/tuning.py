@@ -113,7 +113,7 @@ class _Search:
             spent = time.monotonic() - started
             times.append(spent)
             # Set-up and the first step, which loads the kernels, say nothing of the rest.
-            rest = (spent - times[:2][-1]) * (1 - done) / done if done > 0.3 else 0
+            rest = (spent - times[min(1, len(times) - 1)]) * (1 - done) / done if done > 0.3 else 0
             reported[0], whole = done, spent + rest
             # A trial is of use only if there is time left to train on all rows with its settings.
             if started + spent > deadline or started + whole + self._final_seconds(whole) / _FINAL_MARGIN > self._end:

@@ -51,9 +51,9 @@ from convlet.vectors.wordnet import hypernyms_for
 if TYPE_CHECKING:
     from convlet.training.job import Job
 
-_AFTER_FINISHING = 0.95  # The last epochs make a model that much surer than the held-out rows found right.
-_FOLD_EPOCHS = 0.85  # Of the real model's. The last ones add little, and the folds are most of a small fit's time.
-_AFTER_FOLDS = 0.84  # With more rows and epochs, its logits are that much larger than those of the folds' models.
+# The temperature is fitted on models that have trained less than the final one, whose logits are larger.
+_LOGIT_SCALE_AFTER_FINISHING, _LOGIT_SCALE_AFTER_FOLDS = 0.95, 0.84
+_FOLD_EPOCH_FRACTION = 0.85  # The last epochs add little, and the folds are most of a small fit's time.
 
 
 def fit(job: "Job", progress: Progress, say: Callable[[str], None], checkpoint: Checkpoint | None) -> Model:
@@ -194,7 +194,7 @@ class _Run:
         random = np.random.default_rng(options.seed)
         folds = folds_of(rows.groups, rows.targets, CALIBRATION_FOLDS, random)
         scored = rows.for_calibration(np.arange(len(folds)))
-        network = replace(self._network, recipe=replace(self._recipe, epochs=round(_FOLD_EPOCHS * epochs)))
+        network = replace(self._network, recipe=replace(self._recipe, epochs=round(_FOLD_EPOCH_FRACTION * epochs)))
         term, scores = self._ngrams and self._ngrams.term, np.empty((2, len(scored), len(self._task.classes)), "f")
         for fold in range(CALIBRATION_FOLDS):
             is_trained = (rows.parents < 0) | (folds[rows.parents] != fold)
@@ -248,7 +248,7 @@ class _Run:
             schedule.finish(np.concatenate([rows, late, late]))
             self._fit_ngrams(self._rows.own)
             rows = np.flatnonzero(self._rows.own)
-            self._temper(_AFTER_FINISHING)
+            self._temper(_LOGIT_SCALE_AFTER_FINISHING)
         else:
             schedule.probe(rows, lambda: np.array(self._after_epoch(schedule)["losses"]), may_stop)
             schedule.finish(rows)
@@ -256,7 +256,7 @@ class _Run:
         if self._cross_validates:
             folded = partial(self._out_of_fold, schedule.epochs, stage(own_share, 1))
             self._adopt(self._options.team.from_leader(folded))
-            self._temper(_AFTER_FOLDS)
+            self._temper(_LOGIT_SCALE_AFTER_FOLDS)
         earlier = self._options.older.header["training"].get("rows", 0) if self._options.older else 0
         made_up = self._rows.lessons + self._rows.reversed
         self._record |= {"rows": earlier + len(rows) - made_up, "epochs": schedule.epochs}

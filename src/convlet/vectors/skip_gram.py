@@ -17,7 +17,7 @@ _NOISE_WORDS, _CHUNK_TOKENS = 2**22, 10_000
 def learn_windows(
     ids: np.ndarray,
     texts: np.ndarray,
-    reaches: np.ndarray,
+    window_sizes: np.ndarray,
     noise: np.ndarray,
     cursor: int,
     rate: float,
@@ -25,14 +25,14 @@ def learn_windows(
     contexts: np.ndarray,
     update: np.ndarray,
 ) -> None:
-    """Take one gradient step for each pair of tokens of one text that are within the second one's reach.
+    """Take one gradient step for each centre token and each token of the same text in its window.
 
-    `ids`, `texts` and `reaches` have the shape (tokens,), and `vectors` and `contexts` (words, dimensions). The
-    negative samples are read from `noise` in turn, after `cursor`. `update` is a buffer of shape (dimensions,).
+    `ids`, `texts` and `window_sizes` have the shape (tokens,), and `vectors` and `contexts` (words, dimensions).
+    The negative samples are read from `noise` in turn, after `cursor`. `update` is a buffer of shape (dimensions,).
     """
     drawn = cursor
     for centre in range(len(ids)):
-        for other in range(max(centre - reaches[centre], 0), min(centre + reaches[centre] + 1, len(ids))):
+        for other in range(max(centre - window_sizes[centre], 0), min(centre + window_sizes[centre] + 1, len(ids))):
             if other == centre or texts[other] != texts[centre]:
                 continue
             vector = vectors[ids[other]]
@@ -55,17 +55,17 @@ def skip_gram_vectors(
     ids: np.ndarray, offsets: np.ndarray, dimensions: int, window: int, epochs: int, seed: int, threads: int
 ) -> np.ndarray:
     """Learn vectors of shape (words, dimensions). The threads share them without locks, as in word2vec."""
-    random, shares = np.random.default_rng(seed), np.bincount(ids) / len(ids)
-    kept_shares = np.sqrt(_SUBSAMPLING / shares) + _SUBSAMPLING / shares
-    noise_shares = shares**_NOISE_POWER / np.sum(shares**_NOISE_POWER)
-    noise = random.choice(len(shares), _NOISE_WORDS, p=noise_shares).astype(ids.dtype)
-    vectors = (2 * random.random((len(shares), dimensions), np.float32) - 1) / dimensions
+    random, frequencies = np.random.default_rng(seed), np.bincount(ids) / len(ids)
+    keep_probabilities = np.sqrt(_SUBSAMPLING / frequencies) + _SUBSAMPLING / frequencies
+    noise_distribution = frequencies**_NOISE_POWER / np.sum(frequencies**_NOISE_POWER)
+    noise = random.choice(len(frequencies), _NOISE_WORDS, p=noise_distribution).astype(ids.dtype)
+    vectors = (2 * random.random((len(frequencies), dimensions), np.float32) - 1) / dimensions
     contexts, chunks = np.zeros_like(vectors), math.ceil(len(ids) / _CHUNK_TOKENS)
 
     def learn(step: int) -> None:
         own, start = np.random.default_rng([seed, step]), step % chunks * _CHUNK_TOKENS
         chunk = ids[start : start + _CHUNK_TOKENS]
-        tokens = start + np.flatnonzero(own.random(len(chunk)) < kept_shares[chunk])
+        tokens = start + np.flatnonzero(own.random(len(chunk)) < keep_probabilities[chunk])
         windows = ids[tokens], offsets.searchsorted(tokens, "right"), own.integers(1, window + 1, len(tokens))
         rate, update = _LEARNING_RATE * (1 - step / (epochs * chunks)), np.empty(dimensions, np.float32)
         learn_windows(*windows, noise, int(own.integers(len(noise))), rate, vectors, contexts, update)

@@ -30,6 +30,9 @@ class Replayer:
             if width not in self._graphs:
                 self._graphs[width] = graph = torch.cuda.CUDAGraph()
                 # To free anyone's old graph during a capture is a CUDA error.
-                with collector_paused(), torch.cuda.graph(graph, None, self._stream, "thread_local"):
+                with (
+                    collector_paused(),
+                    torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local"),
+                ):
                     step(width)
             self._graphs[width].replay()  # A capture runs nothing.
