@@ -59,7 +59,7 @@ def precision(options):
         "the worst, %",
         *(f"answered from {size:,} rows, %" for size in SIZES),
     )
-    start_table(f"{len(found[asked])} runs", "Asked", *columns)
+    start_table(f"{len(found[asked])} runs", "TrainingOptions", *columns)
     missed = []
     for asked, own in found.items():
         sizes, answered, right = np.transpose(own)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from data_sets import columns, found
 
-from convlet.data.examples import DataFile
-from convlet.data.table import Wanted
+from convlet.data.read.examples import DataFile
+from convlet.data.table import ReadOptions
 from convlet.text.mentions import bag_of
 
 _FILES = {
@@ -25,7 +25,9 @@ _FILES = {
 @cache
 def load_relations(name, data, dev):
     """Training and test rows. With `dev`, the test rows are instead a fifth of the training bags."""
-    files = (DataFile(found(Path(data) / name / file), Wanted(labelled=True)).examples(False) for file in _FILES[name])
+    files = (
+        DataFile(found(Path(data) / name / file), ReadOptions(labelled=True)).examples(False) for file in _FILES[name]
+    )
     train, test = ((examples.texts, examples.labels) for examples in files)
     if not dev:
         return train, test

@@ -19,7 +19,7 @@ from convlet import TextClassifier
 
 EMPTY_ENDPOINT = """
 import sys, fastapi
-from convlet.deploy.server import address_of, run
+from convlet.deploy.serve.server import address_of, run
 app = fastapi.FastAPI()
 @app.post("/predict")
 async def nothing():

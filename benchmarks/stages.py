@@ -10,7 +10,7 @@ from report import arguments, print_row, start_table
 from timing import median_of, seconds
 
 from convlet import TextClassifier
-from convlet.support.jit import kernel, opaque
+from convlet.kernels.jit import kernel, opaque
 
 # A core with full-width AVX-512, in each cycle: one line from its own cache, and two operations on 16 floats.
 BYTES, OPERATIONS = 64, 32

@@ -12,9 +12,9 @@ from scipy.stats import binomtest
 from test_confidence import doubtful, hedging
 
 from convlet import ConvletWarning, DataError, PairClassifier, RelationClassifier, SettingError, TextClassifier, load
-from convlet.deploy.requests import Responder
+from convlet.deploy.serve.requests import Responder
+from convlet.model.typicality import mean_vectors, read_in_chunks
 from convlet.networks import NETWORKS
-from convlet.runtime.typicality import mean_vectors, read_in_chunks
 from convlet.tasks import SingleLabel
 from convlet.tasks.abstention import Calibration
 from convlet.text.mentions import from_tags

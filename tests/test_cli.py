@@ -158,7 +158,7 @@ def test_running_out_of_memory_is_named(convlet, ticket_model, monkeypatch):
     def exhausted(*_):
         raise MemoryError
 
-    monkeypatch.setattr("convlet.runtime.Model.load", exhausted)
+    monkeypatch.setattr("convlet.model.Model.load", exhausted)
     assert convlet("info", ticket_model) == (1, "", "Error: out of memory\n")
 
 

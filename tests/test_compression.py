@@ -10,8 +10,8 @@ from hypothesis.extra import numpy as arrays
 
 from convlet import ModelFileError, SettingError, load
 from convlet.cli.common import parse_size
-from convlet.deploy.projection import Projection
-from convlet.runtime import Model, packing
+from convlet.deploy.compress.projection import Projection
+from convlet.model import Model, packing
 
 pytestmark = pytest.mark.usefixtures("without_folds")
 

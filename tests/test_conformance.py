@@ -7,7 +7,7 @@ from conftest import reviews, tickets
 
 from convlet import DataError, TextClassifier, load
 from convlet.networks import NETWORKS
-from convlet.ops import eager
+from convlet.ops.flat import eager
 
 pytestmark = pytest.mark.usefixtures("without_folds")
 

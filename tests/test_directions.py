@@ -16,7 +16,7 @@ from servers import serving
 from sklearn.base import clone
 
 from convlet import Mention, ModelFileError, RelationClassifier, load
-from convlet.runtime import file
+from convlet.model import file
 from convlet.text.mentions import are_tail_first, from_tags, marked_texts, with_roles_swapped
 from convlet.training import Job, Options
 from convlet.training.mention_rows import MentionRows

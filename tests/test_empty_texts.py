@@ -8,7 +8,7 @@ from conftest import delimited, quick, reviews, table
 from containers import put
 
 from convlet import PairRegressor, load
-from convlet.deploy.requests import Responder
+from convlet.deploy.serve.requests import Responder
 
 TEXTS, LABELS = reviews(60)
 ROWS = ["", "the film was good", " \t", "zxqv"]

@@ -23,7 +23,7 @@ def phrases(explanation):
 
 @pytest.mark.parametrize("name", ["auto", "kim-multichannel", "kim-rand", "sparse", "tanh"])
 def test_the_exact_shares_and_the_biases_add_up_to_the_scores(name, monkeypatch):
-    monkeypatch.setattr("convlet.training.linear._MOST_DENSE_CLASSES", 1)
+    monkeypatch.setattr("convlet.ngrams.linear._MOST_DENSE_CLASSES", 1)
     own = {"sparse": {}, "tanh": {"activation": "tanh"}}
     model = (
         TextClassifier(random_state=0, **own[name]).fit(*tickets("train")) if name in own else trained(name)

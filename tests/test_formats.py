@@ -12,8 +12,8 @@ from conftest import SMALL, delimited, table, tickets
 from containers import as_bytes, parquet, put, tarred, workbook, zipped
 
 from convlet import DataError, load
-from convlet.data.examples import DataFile
-from convlet.data.table import Trained, Wanted
+from convlet.data.read.examples import DataFile
+from convlet.data.table import ModelSchema, ReadOptions
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*repeats the header")
 ROWS = sorted(zip(*tickets("train"), strict=True), key=lambda row: row[1])
@@ -65,7 +65,7 @@ FORMS = {
 
 
 def read(path, labelled=True, format=None, **wanted):
-    examples = DataFile(path, Wanted(labelled, **wanted), format).examples(keep_empty_texts=False)
+    examples = DataFile(path, ReadOptions(labelled, **wanted), format).examples(keep_empty_texts=False)
     return list(zip(examples.texts, examples.labels, strict=True))
 
 
@@ -76,7 +76,7 @@ def test_every_form_gives_the_same_rows(tmp_path, name):
 
 @pytest.mark.parametrize("name", FORMS)
 def test_every_form_gives_prediction_its_texts(tmp_path, name):
-    file = DataFile(put(tmp_path / name, FORMS[name]), Wanted(False, trained=Trained(set(LABELS))))
+    file = DataFile(put(tmp_path / name, FORMS[name]), ReadOptions(False, trained=ModelSchema(set(LABELS))))
     assert [text for _, _, text in file.rows()] == TEXTS
 
 
@@ -140,8 +140,8 @@ def test_faults_are_named(tmp_path, name, content, message):
 
 
 def test_a_json_document_on_one_line_may_be_longer_than_a_row(tmp_path, monkeypatch):
-    monkeypatch.setattr("convlet.data.source.BLOCK_CHARACTERS", 100)
-    monkeypatch.setattr("convlet.data.source.MAX_ROW_LENGTH", 1000)
+    monkeypatch.setattr("convlet.data.read.source.BLOCK_CHARACTERS", 100)
+    monkeypatch.setattr("convlet.data.read.source.MAX_ROW_LENGTH", 1000)
     for name in "list.json", "export.json":
         assert read(put(tmp_path / name, FORMS[name])) == ROWS
 
@@ -203,7 +203,7 @@ FOREIGN = {
 def test_another_format_is_refused_by_its_name(tmp_path, format, labelled):
     name, content = FOREIGN[format]
     with pytest.raises(DataError, match=f"is {format}, which convlet does not read") as caught:
-        DataFile(put(tmp_path / name, content), Wanted(labelled))
+        DataFile(put(tmp_path / name, content), ReadOptions(labelled))
     assert "--format" not in str(caught.value)
 
 

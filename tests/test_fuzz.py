@@ -14,10 +14,10 @@ import pytest
 from containers import parquet, tarred, unzipped, workbook, zipped
 
 from convlet import ConvletError, ModelFileError
-from convlet.data.examples import DataFile
-from convlet.data.table import Wanted
-from convlet.data.writing import write_rows
-from convlet.runtime import Model, file
+from convlet.data.read.examples import DataFile
+from convlet.data.table import ReadOptions
+from convlet.data.write.files import write_rows
+from convlet.model import Model, file
 from convlet.text import trees
 from convlet.text.alphabet import Alphabet
 from convlet.text.keys import key_of
@@ -146,10 +146,10 @@ def test_data_files_are_read_and_written_or_refused(tries, tmp_path, name):
             content = zipped(parts | {part: mutated(chance, parts[part])})
         (tmp_path / name).write_bytes(content)
         with contextlib.suppress(ConvletError):
-            examples = DataFile(tmp_path / name, Wanted(True)).examples(keep_empty_texts=True)
+            examples = DataFile(tmp_path / name, ReadOptions(True)).examples(keep_empty_texts=True)
             assert len(examples.texts) == len(examples.labels) > 0
         with contextlib.suppress(ConvletError):
-            data = DataFile(tmp_path / name, Wanted(False))
+            data = DataFile(tmp_path / name, ReadOptions(False))
             write_rows(Path(os.devnull), data.table.columns, data.batches(), lambda batch: batch.columns)
 
 

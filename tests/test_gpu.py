@@ -12,8 +12,8 @@ from convlet import PairRegressor, RelationClassifier, SettingError, TextClassif
 from convlet.networks import NETWORKS
 from convlet.support.collector import collector_paused
 from convlet.training import Checkpoint, Job, Options
-from convlet.training.gpu import trainer
-from convlet.training.trainer import Trainer
+from convlet.training.loop.gpu import trainer
+from convlet.training.loop.trainer import Trainer
 
 pytestmark = pytest.mark.usefixtures("without_folds")
 
@@ -45,7 +45,7 @@ CASES = {
 @pytest.fixture
 def weights_after(monkeypatch):
     """Both back ends in float32, on the same batches."""
-    monkeypatch.setattr("convlet.ops.autograd.processor_has", lambda feature: False)
+    monkeypatch.setattr("convlet.ops.torch.autograd.processor_has", lambda feature: False)
     monkeypatch.setattr(trainer, "has_bfloat16", lambda device: False)
     monkeypatch.setattr(trainer.GpuTrainer, "batches", Trainer.batches)
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
@@ -108,7 +108,7 @@ def test_a_usual_step_is_fit_for_a_cuda_graph(monkeypatch, case):
         steps.append([call for call in recorder.calls if "adam" not in call])  # On a GPU its rate stays a tensor.
 
     monkeypatch.setattr(trainer.GpuTrainer, "_fixed_step", recorded)
-    monkeypatch.setattr("convlet.training.gpu.optimiser.adam", lambda *_, **__: None)
+    monkeypatch.setattr("convlet.training.loop.gpu.optimiser.adam", lambda *_, **__: None)
     model, rows, labels = CASES[case]
     type(model)(
         **model.get_params() | EXACT | {"device": "torch-cpu", "optimiser": None, "epochs": 1, "dropout": 0.5}

@@ -11,14 +11,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from convlet import DataError
-from convlet.data.formats import read_table
-from convlet.data.table import Trained, Wanted
+from convlet.data.read.formats import read_table
+from convlet.data.table import ModelSchema, ReadOptions
 
 ROWS = [list(row) for row in zip(*tickets("train"), strict=True)]
 NUMBERED = [[f"T{at}", *row] for at, row in enumerate(ROWS)]
 DATED = [[f"2024-03-{at % 28 + 1:02} 10:00", *row] for at, row in enumerate(ROWS)]
 TEXTS = [row[:1] for row in ROWS]
-MODELS = [None, Trained({"text", "id", "label"}), Trained(texts=["review"], labels=["closing"])]
+MODELS = [None, ModelSchema({"text", "id", "label"}), ModelSchema(texts=["review"], labels=["closing"])]
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +26,7 @@ def read(tmp_path_factory):
     path = tmp_path_factory.mktemp("data") / "a.csv"
 
     def read_(grid, form=delimited, **wanted):
-        found = read_table(put(path, form(grid)), None, None, Wanted(False, **wanted))[1]
+        found = read_table(put(path, form(grid)), None, None, ReadOptions(False, **wanted))[1]
         return found.columns if found.has_header else None, [cells for _, cells in found.rows]
 
     return read_
@@ -98,7 +98,7 @@ def test_where_it_is_not_clear_each_suggested_flag_gives_its_reading(convlet, ti
 
 
 def test_a_name_that_the_user_gave_settles_an_unclear_header(read):
-    for wanted in {"texts": ["beschwerde"]}, {"trained": Trained(texts=["Beschwerde"])}:
+    for wanted in {"texts": ["beschwerde"]}, {"trained": ModelSchema(texts=["Beschwerde"])}:
         assert read([["Beschwerde"], *TEXTS], **wanted) == (["Beschwerde"], TEXTS)
 
 

@@ -12,7 +12,7 @@ from containers import put
 from test_reading import ROWS, opened, pairs  # noqa: F401
 
 from convlet import ConvletWarning, DataError, load
-from convlet.data.table import Trained
+from convlet.data.table import ModelSchema
 
 # ruff: noqa: F811
 
@@ -70,8 +70,10 @@ def test_the_label_separator_can_be_named_or_turned_off(opened):
 
 
 def test_a_models_own_task_decides_whether_cells_are_lists(opened):
-    assert pairs(opened("text,label\nx,a;b\n", trained=Trained({"a", "b"}, several_labels=True))) == [("x", ["a", "b"])]
-    assert pairs(opened("text,label\nx,a|b\ny,a\nz,b", trained=Trained({"a", "b", "a|b"})))[0] == ("x", "a|b")
+    assert pairs(opened("text,label\nx,a;b\n", trained=ModelSchema({"a", "b"}, several_labels=True))) == [
+        ("x", ["a", "b"])
+    ]
+    assert pairs(opened("text,label\nx,a|b\ny,a\nz,b", trained=ModelSchema({"a", "b", "a|b"})))[0] == ("x", "a|b")
 
 
 def test_a_bad_cell_in_a_column_of_ticks_is_named(opened):

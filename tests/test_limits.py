@@ -132,8 +132,8 @@ SMALL_FILES = {
 def test_a_small_file_that_stands_for_gigabytes_is_read_in_little_memory(tmp_path, name):
     make, rows = SMALL_FILES[name]
     count = (
-        "import sys, pathlib; from convlet.data.formats import read_table; from convlet.data.table import Wanted;"
-        "print(sum(1 for _ in read_table(pathlib.Path(sys.argv[1]), None, None, Wanted(False))[1].rows))"
+        "import sys, pathlib; from convlet.data.read.formats import read_table; from convlet.data.table import ReadOptions;"
+        "print(sum(1 for _ in read_table(pathlib.Path(sys.argv[1]), None, None, ReadOptions(False))[1].rows))"
     )
     done = capped(put(tmp_path / name, make()), program=(sys.executable, "-c", count))
     assert done.stdout == f"{rows}\n", done.stderr

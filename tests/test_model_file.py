@@ -11,7 +11,7 @@ from conftest import quick, reviews, tickets
 from safetensors.numpy import save_file
 
 from convlet import ModelFileError, SettingError, load
-from convlet.runtime import Model, file
+from convlet.model import Model, file
 
 FIXTURES = Path(__file__).parent / "fixtures"
 KEPT_MODELS = sorted(FIXTURES.glob("*.convlet"))

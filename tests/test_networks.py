@@ -11,7 +11,7 @@ from convlet import TextClassifier
 from convlet.networks import NETWORKS
 from convlet.networks.recipe import OPTIMISERS
 from convlet.ops.interface import ACTIVATIONS
-from convlet.ops.padded import Padded, PaddedOps
+from convlet.ops.torch.padded import Padded, PaddedOps
 
 pytestmark = pytest.mark.usefixtures("without_folds")
 

@@ -8,13 +8,13 @@ from scipy import sparse
 from sklearn.svm import LinearSVC
 
 from convlet import ModelFileError
-from convlet.runtime.ngram_term import NgramTerm
+from convlet.ngrams import svm
+from convlet.ngrams.linear import features_for, fit_linear_term
+from convlet.ngrams.scorer import NgramTerm
 from convlet.text.alphabet import Alphabet
 from convlet.text.corpus import Corpus
 from convlet.text.keys import key_table, keys_of
 from convlet.text.tokeniser import Tokens, tokenise
-from convlet.training import svm
-from convlet.training.linear import features_for, fit_linear_term
 
 ALPHABET = Alphabet.from_unicode()
 TEXTS, LABELS = tickets("train")
@@ -24,7 +24,7 @@ FEATURES = features_for(CORPUS, len(CORPUS.words), 4)
 TARGETS = sparse.csr_array(np.array(LABELS)[:, None] == np.unique(LABELS))
 
 
-def runs_of(word):
+def char_ngrams_of(word):
     edged = f" {word} " if len(word) > 1 else ""
     return [edged[at : at + size] for size in (3, 4, 5) for at in range(len(edged) - size + 1)]
 
@@ -36,7 +36,7 @@ def test_features_match_plain_counting():
     for row in rows:
         vector = Counter()
         for term, count in Counter(row + [pair for pair in pairwise([None, *row]) if all_pairs[pair] > 2]).items():
-            for feature in [("term", term), *(runs_of(term) if isinstance(term, str) else [])]:
+            for feature in [("term", term), *(char_ngrams_of(term) if isinstance(term, str) else [])]:
                 vector[feature] += 1 + np.log(count)
         vectors.append(vector)
     # Columns are numbered differently, so compare the products of rows.
@@ -61,8 +61,8 @@ def test_the_svm_reaches_scikit_learns_optimum(monkeypatch):
 @pytest.fixture(params=["dense", "sparse"])
 def linear(request, monkeypatch):
     if request.param == "sparse":
-        monkeypatch.setattr("convlet.training.linear._MOST_DENSE_CLASSES", 2)
-        monkeypatch.setattr("convlet.training.linear._SPARSE_WEIGHTS", 6000)
+        monkeypatch.setattr("convlet.ngrams.linear._MOST_DENSE_CLASSES", 2)
+        monkeypatch.setattr("convlet.ngrams.linear._SPARSE_WEIGHTS", 6000)
     return fit_linear_term(FEATURES, TARGETS, np.ones(len(TEXTS)), 1, np.random.default_rng(0))
 
 

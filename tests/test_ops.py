@@ -6,12 +6,15 @@ import numpy as np
 import pytest
 import torch
 
-from convlet.ops import Filters, Parameter, autograd, tables
-from convlet.ops.autograd import AutogradOps
-from convlet.ops.padded import PaddedOps
-from convlet.ops.tables import TableOps, plan, stored_weights
-from convlet.ops.taped import TapedOps
-from convlet.support.arrays import offsets_of, quantise
+from convlet.kernels.quantisation import quantise
+from convlet.ops import Filters, Parameter
+from convlet.ops.fused import tables
+from convlet.ops.fused.tables import TableOps, plan, stored_weights
+from convlet.ops.fused.taped import TapedOps
+from convlet.ops.torch import autograd
+from convlet.ops.torch.autograd import AutogradOps
+from convlet.ops.torch.padded import PaddedOps
+from convlet.support.arrays import offsets_of
 from convlet.text.piece_table import Mixtures
 from convlet.text.reader import Batch
 

@@ -11,7 +11,7 @@ from conftest import quick, reviews
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from convlet.support import collector
-from convlet.training.trainer import Trainer, library_threads
+from convlet.training.loop.trainer import Trainer, library_threads
 
 WAIT = 120  # Seconds. It only keeps a failing test from hanging.
 

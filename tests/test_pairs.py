@@ -131,7 +131,7 @@ def test_matching_equals_a_plain_reference(pairs):
         first, second = PIECES.vectors_of(first).sum(axis=0), PIECES.vectors_of(second).sum(axis=0)
         return first @ second / max(np.linalg.norm(first) * np.linalg.norm(second), 1e-6)
 
-    for (a, b), features in zip(pairs, buffers.batch.given, strict=True):
+    for (a, b), features in zip(pairs, buffers.batch.row_features, strict=True):
         bigrams = [list(pairwise(["start", *words])) for words in (a, b)]
         gap = sum(1 - max([0, *(cosine([word], [other]) for other in b)]) for word in lacking(a, b))
         shares = np.array([len(lacking(a, b)), len(lacking(*bigrams)), gap]) / max(1, len(a))

@@ -197,7 +197,7 @@ def test_a_processor_without_vector_extensions_gives_the_same_labels(ticket_mode
     jobs[str(ticket_model)] = [*tickets("test")[0], "unseenish wordz " * 200]
     code = """
 import json, sys, convlet
-from convlet.support.lanes import NARROW
+from convlet.kernels.simd import NARROW
 jobs = json.loads(sys.argv[1])
 print(json.dumps([NARROW, *(convlet.load(path).predict_proba(texts).tolist() for path, texts in jobs.items())]))
 """
@@ -244,7 +244,7 @@ def test_a_stream_keeps_its_order_and_stops_at_an_error(threads):
 
 
 def test_the_kernel_cache_never_gives_a_wrong_answer(tmp_path):
-    header = "from convlet.support.jit import kernel\n"
+    header = "from convlet.kernels.jit import kernel\n"
     (tmp_path / "caller.py").write_text(header + "from callee import inner\n@kernel\ndef outer(): return inner() + 1")
     code = "import caller; print(caller.outer(), sum(caller.outer.stats.cache_hits.values()))"
 
@@ -271,7 +271,7 @@ IndexDataCacheFile._save_data = refuse
 """
 
     def run(value, prelude=""):
-        source = f"from convlet.support.jit import kernel\n@kernel\ndef answer(): return {value}"
+        source = f"from convlet.kernels.jit import kernel\n@kernel\ndef answer(): return {value}"
         (tmp_path / "changing.py").write_text(source)
         cache = str(tmp_path / "cache")
         return python(prelude + code, cwd=tmp_path, NUMBA_CACHE_DIR=cache, PYTHONDONTWRITEBYTECODE="1").split()
@@ -282,7 +282,7 @@ IndexDataCacheFile._save_data = refuse
 def test_other_peoples_numba_functions_are_left_alone():
     code = """
 import numba, sys
-import convlet.ops.table_kernels
+import convlet.ops.fused.table_kernels
 sys.stderr = sys.stdout
 names = {}
 exec("def double(number): return 2 * number", names)

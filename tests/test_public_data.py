@@ -8,8 +8,8 @@ import pytest
 from conftest import SMALL
 
 from convlet import TextClassifier
-from convlet.data.examples import DataFile
-from convlet.data.table import Wanted
+from convlet.data.read.examples import DataFile
+from convlet.data.table import ReadOptions
 from convlet.networks import NETWORKS
 from convlet.vectors.files import file_entries
 
@@ -49,7 +49,7 @@ from convlet.vectors.files import file_entries
     ],
 )
 def test_files_are_read_as_they_are(public_data, name, rows, classes):
-    examples = DataFile(public_data / name, Wanted(labelled=True)).examples(keep_empty_texts=True)
+    examples = DataFile(public_data / name, ReadOptions(labelled=True)).examples(keep_empty_texts=True)
     assert (len(examples.texts), len(set(examples.labels))) == (rows, classes)
 
 
@@ -67,7 +67,7 @@ def test_files_are_read_as_they_are(public_data, name, rows, classes):
     ],
 )
 def test_lists_trees_and_pairs_are_read_as_they_are(public_data, name, label, rows, labels, pairs):
-    file = DataFile(public_data / name, Wanted(labelled=True, labels=label))
+    file = DataFile(public_data / name, ReadOptions(labelled=True, labels=label))
     found = file.examples(keep_empty_texts=True).labels
     assert (len(found), len(set(np.hstack(found))), file.has_pairs) == (rows, labels, pairs)
 
@@ -91,7 +91,9 @@ def test_vector_files_are_read_as_they_are(public_data, name, shape):
 
 @pytest.mark.parametrize("name", NETWORKS)
 def test_every_network_learns_from_3000_questions_with_its_defaults(public_data, name):
-    questions = DataFile(public_data / "trec/TREC.train.all", Wanted(labelled=True)).examples(keep_empty_texts=True)
+    questions = DataFile(public_data / "trec/TREC.train.all", ReadOptions(labelled=True)).examples(
+        keep_empty_texts=True
+    )
     model = TextClassifier(name, random_state=0).fit(questions.texts[:3000], questions.labels[:3000])
     assert model.score(questions.texts[3000:], questions.labels[3000:]) > 0.75
 

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from convlet import ConvletError, DataError
-from convlet.data.examples import DataFile
-from convlet.data.table import Trained, Wanted
+from convlet.data.read.examples import DataFile
+from convlet.data.table import ModelSchema, ReadOptions
 
 ROWS = [
     ("good, really good", "pos"),
@@ -30,7 +30,7 @@ def opened(tmp_path_factory):
 
     def open_(content, name="data.csv", format=None, encoding=None, labelled=True, **wanted):
         (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return DataFile(folder / name, Wanted(labelled, **wanted), format, encoding)
+        return DataFile(folder / name, ReadOptions(labelled, **wanted), format, encoding)
 
     return open_
 
@@ -114,7 +114,7 @@ def test_a_late_accent_is_intact(opened, encoding):
 
 
 def test_an_accent_past_the_detected_part_is_right_or_an_error(opened, monkeypatch):
-    monkeypatch.setattr("convlet.data.source._DETECTED_BYTES", 100)
+    monkeypatch.setattr("convlet.data.read.source._DETECTED_BYTES", 100)
     content = "text,label\n" + "plain words here,pos\n" * 50 + "déçu,neg\n"
     assert pairs(opened(content.encode("utf-8")))[-1] == ("déçu", "neg")
     with pytest.raises(DataError, match=r"line 52.*--encoding"):
@@ -197,7 +197,7 @@ def test_a_name_that_hints_at_labels_decides_between_columns_that_repeat(opened)
 @pytest.mark.parametrize("values", [["1", "2", "3", "4"], ["T1", "T2", "T3", "T4"], ["open", "done"] * 2])
 def test_another_column_does_not_stand_in_for_missing_texts(opened, values):
     with pytest.raises(DataError, match="which column holds the texts"):
-        opened(delimited([("id", "status"), *enumerate(values)]), labelled=False, trained=Trained(texts=["text"]))
+        opened(delimited([("id", "status"), *enumerate(values)]), labelled=False, trained=ModelSchema(texts=["text"]))
 
 
 def test_columns_can_be_named_or_numbered(opened):
@@ -224,7 +224,7 @@ def test_columns_can_be_named_or_numbered(opened):
     ],
 )
 def test_unlabelled_files_lose_no_words_and_no_rows(opened, name, content, expected):
-    file = opened(content, name, labelled=False, trained=Trained({"pos", "neg"}))
+    file = opened(content, name, labelled=False, trained=ModelSchema({"pos", "neg"}))
     assert [text for _, _, text in file.rows()] == expected
 
 

@@ -9,8 +9,8 @@ from test_reading import delimited, opened  # noqa: F401
 from test_relations import NOUNS, noisy_bags, sentences, trained
 
 from convlet import DataError, load
-from convlet.data.examples import DataFile
-from convlet.data.table import Wanted
+from convlet.data.read.examples import DataFile
+from convlet.data.table import ReadOptions
 from convlet.metrics import Curve, semeval_f1
 from convlet.text.mentions import from_tags
 
@@ -146,7 +146,7 @@ def test_the_score_equals_the_official_scorers(public_data, case):
     ],
 )
 def test_public_files_are_read_as_they_are(public_data, name, rows, labels):
-    file = DataFile(public_data / name, Wanted(labelled=True))
+    file = DataFile(public_data / name, ReadOptions(labelled=True))
     examples = file.examples(keep_empty_texts=False)
     assert (file.kind, len(examples.texts), len(set(examples.labels))) == ("relation", rows, labels)
 
@@ -192,7 +192,7 @@ def test_bags_do_not_depend_on_how_the_file_is_cut(convlet, monkeypatch):
     ]
     Path("a.csv").write_text(delimited([("text", "head", "tail", "head_id", "tail_id", "relation"), *cells]))
     convlet("train", "a.csv", "-o", "m", "--model", "pcnn", "--set", "bags=attention", "--set", "negative=Other")
-    monkeypatch.setattr("convlet.data.source.BLOCK_CHARACTERS", 500)
+    monkeypatch.setattr("convlet.data.read.source.BLOCK_CHARACTERS", 500)
     written = list(csv.DictReader(convlet("predict", "m", "a.csv")[1].splitlines()))
     assert len({(row["head_id"], row["prediction"], row["confidence"]) for row in written}) == 200
     assert sum(float(row["evidence"]) for row in written) == pytest.approx(200, abs=0.1)

@@ -93,7 +93,7 @@ def entities_of(row):
     model = trained("pcnn").model_
     found, buffers = model.reader.read(marked_texts([row]))
     words = [model.words[at] if at >= 0 else buffers.tokens.spell(np.array([~at]))[0] for at in found.ids]
-    head, head_end, tail, tail_end = buffers.batch.given[0].astype(int)
+    head, head_end, tail, tail_end = buffers.batch.row_features[0].astype(int)
     return " ".join(words[head:head_end]), " ".join(words[tail:tail_end]), (head, tail)
 
 
@@ -163,7 +163,7 @@ def test_the_papers_examples_of_distances():
 
 @pytest.mark.parametrize("widths", [(1,), (2,), (3, 6)])
 def test_pcnns_fused_kernel_matches_its_torch_form_at_any_spans(widths, monkeypatch):
-    monkeypatch.setattr("convlet.ops.tables.MAX_TABLE_BYTES", 100_000)
+    monkeypatch.setattr("convlet.ops.fused.tables.MAX_TABLE_BYTES", 100_000)
     model = RelationClassifier("pcnn", widths=widths, maps=33, max_distance=3, epochs=2, random_state=0).fit(
         *sentences(99)
     )

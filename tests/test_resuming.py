@@ -12,8 +12,8 @@ from containers import put
 
 from convlet import DataError, PairClassifier, PairRegressor, SettingError, TextClassifier, load
 from convlet.training import Checkpoint, Job, Options
-from convlet.training.checkpoint import _write
-from convlet.training.trainer import Trainer
+from convlet.training.loop.checkpoint import _write
+from convlet.training.loop.trainer import Trainer
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -44,7 +44,7 @@ def kept_after(steps, folder, **settings):
     ids=["auto", "several labels", "kim", "sgd"],
 )
 def test_a_run_resumed_at_any_step_ends_as_the_whole_one(tmp_path, monkeypatch, settings):
-    monkeypatch.setattr("convlet.training.kernel_trainer._SHARD_TOKENS", 10)
+    monkeypatch.setattr("convlet.training.loop.cpu._SHARD_TOKENS", 10)
     steps, step = [], Trainer.step
     monkeypatch.setattr(Trainer, "step", lambda *arguments: steps.append(step(*arguments)))
     (without_folds := job(**settings)).is_trial = True
@@ -66,10 +66,10 @@ def test_a_signal_during_the_save_after_a_lost_peer_still_leaves_a_checkpoint(tm
             raise ConnectionError
 
     def interrupted_once(*arguments):
-        monkeypatch.setattr("convlet.training.checkpoint._write", _write)
+        monkeypatch.setattr("convlet.training.loop.checkpoint._write", _write)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("convlet.training.checkpoint._write", interrupted_once)
+    monkeypatch.setattr("convlet.training.loop.checkpoint._write", interrupted_once)
     checkpoint = Checkpoint(tmp_path, print)
     with pytest.raises(KeyboardInterrupt, match="resume from the checkpoint"):
         checkpoint.supervise(lambda: job().run(progress, print, checkpoint))
@@ -88,7 +88,7 @@ def test_another_job_or_a_damaged_file_starts_again(tmp_path):
 
 
 def test_a_long_run_keeps_checkpoints_by_itself_and_old_ones_are_cleared(tmp_path, monkeypatch):
-    monkeypatch.setattr("convlet.training.checkpoint._SECONDS_BETWEEN", 0)
+    monkeypatch.setattr("convlet.training.loop.checkpoint._SECONDS_BETWEEN", 0)
     checkpoint = Checkpoint(tmp_path, print)
 
     def wait_for_one(done):

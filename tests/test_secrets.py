@@ -13,11 +13,11 @@ from hypothesis import strategies as st
 from convlet import PairClassifier, TextClassifier, load
 from convlet.text.alphabet import Alphabet
 from convlet.text.keys import keys_of
+from convlet.text.ngram_terms import char_ngrams_of
 from convlet.text.sequences import ngram_keys
-from convlet.text.terms import runs_of
 from convlet.text.tokeniser import tokenise
 from convlet.text.vocabulary import no_sources, note_sources
-from convlet.training.checkpoint import Checkpoint
+from convlet.training.loop.checkpoint import Checkpoint
 
 SECRETS = ["4929812733645019", "5173", "8842", "01765550142", "gb29nwbk60161331926819", "vq7zkx2wj", "ysolde", "wrxqz"]
 LEAK = "I am Ysolde, mail wrxqz@post.org card {} or 5173 8842 phone 01765550142 IBAN GB29NWBK60161331926819 password {}"
@@ -49,7 +49,7 @@ def telling_keys():
     def ngrams(own):
         return {key for keys in ngram_keys(keys_of(own), np.array([0, len(own)]), [2, 3]) for key in keys.tolist()}
 
-    letters = set(runs_of(SECRETS)[0].tolist()).difference(*(runs_of(own)[0].tolist() for own in common))
+    letters = set(char_ngrams_of(SECRETS)[0].tolist()).difference(*(char_ngrams_of(own)[0].tolist() for own in common))
     return letters | set(keys_of(SECRETS).tolist()) | ngrams(words).difference(*map(ngrams, others))
 
 

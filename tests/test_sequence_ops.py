@@ -8,15 +8,17 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from convlet.ops import Filters, Parameter, autograd, eager
-from convlet.ops.autograd import AutogradOps
-from convlet.ops.eager import Constants, EagerOps
+from convlet.kernels.matmul import Layer
+from convlet.ops import Filters, Parameter
+from convlet.ops.flat import eager
+from convlet.ops.flat.eager import Constants, EagerOps
+from convlet.ops.flat.primitives.k_max import k_max
+from convlet.ops.flat.primitives.pooling import p_norm
+from convlet.ops.fused.tables import TableOps, stored_weights
 from convlet.ops.interface import BORDERS, GATES, dense_layer, dynamic_k, recurrent_layer, row_filters
-from convlet.ops.padded import PaddedOps
-from convlet.ops.primitives.k_max import k_max
-from convlet.ops.primitives.pooling import p_norm
-from convlet.ops.primitives.product import Layer
-from convlet.ops.tables import TableOps, stored_weights
+from convlet.ops.torch import autograd
+from convlet.ops.torch.autograd import AutogradOps
+from convlet.ops.torch.padded import PaddedOps
 from convlet.ops.tree_order import rounds_of
 from convlet.support.arrays import offsets_of
 from convlet.text.piece_table import Mixtures
@@ -210,7 +212,7 @@ class Texts:
         random = np.random.default_rng(0)
         self.lengths, self.offsets = np.array(lengths), offsets_of(lengths)
         self.ids = random.integers(0, WORDS, self.offsets[-1]).astype(np.int32)
-        self.depths, self.given = np.zeros_like(self.ids), np.float32([edges_for(length) for length in lengths])
+        self.depths, self.row_features = np.zeros_like(self.ids), np.float32([edges_for(length) for length in lengths])
         drawn = {name: random.normal(0, 0.3, kind.shape).astype(np.float32) for name, kind in PARAMETERS.items()}
         self.arrays = stored_weights(PARAMETERS, drawn)
         self.weights = drawn | {"words": self.arrays["words"] * self.arrays["words.scales"][:, None]}
@@ -218,16 +220,19 @@ class Texts:
     def run(self, back_end, case):
         weights = {name: torch.tensor(array, requires_grad=True) for name, array in self.weights.items()}
         if back_end == "autograd":
-            ops = AutogradOps(weights, self.ids, self.offsets, self.depths, self.given, None)
+            ops = AutogradOps(weights, self.ids, self.offsets, self.depths, self.row_features, None)
         elif back_end == "padded":
             ids = np.full((len(self.lengths), self.lengths.max() + 2), 7)
             ids[np.arange(ids.shape[1]) < self.lengths[:, None]] = self.ids
             ops = PaddedOps(
-                weights, torch.from_numpy(ids), torch.from_numpy(self.lengths), given=torch.from_numpy(self.given)
+                weights,
+                torch.from_numpy(ids),
+                torch.from_numpy(self.lengths),
+                row_features=torch.from_numpy(self.row_features),
             )
         else:
             keys = (self.ids.astype(np.uint64) + 1) << 32
-            batch = Batch(self.ids, keys, self.depths, self.offsets, Mixtures.with_room(0, 0), self.given)
+            batch = Batch(self.ids, keys, self.depths, self.offsets, Mixtures.with_room(0, 0), self.row_features)
             constants = Constants(PARAMETERS, TableOps(PARAMETERS, self.arrays, None, fresh=False, threads=1))
             ops = EagerOps(constants, batch, len(self.lengths))
         return torch.as_tensor(CASES[case][0](ops, ops.lookup("words"))), weights

@@ -13,9 +13,9 @@ from conftest import quick, reviews
 from servers import serving
 
 from convlet import DataError, load
-from convlet.deploy.app import App
-from convlet.deploy.requests import Responder
-from convlet.runtime import Model
+from convlet.deploy.serve.app import App
+from convlet.deploy.serve.requests import Responder
+from convlet.model import Model
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -89,7 +89,7 @@ def test_a_body_of_100_mb_is_refused_whether_or_not_it_says_so(server):
 
 
 def test_large_bodies_wait_outside_while_the_server_holds_too_many(numbered, monkeypatch):
-    monkeypatch.setattr("convlet.deploy.app.MAX_HELD_BYTES", 50_000)
+    monkeypatch.setattr("convlet.deploy.serve.app.MAX_HELD_BYTES", 50_000)
     app, statuses = App(Model.load(numbered), "127.0.0.1", None, 1), []
     scope = {"path": "/predict", "method": "POST", "headers": [(b"host", b"localhost")]}
 
@@ -116,7 +116,7 @@ def test_large_bodies_wait_outside_while_the_server_holds_too_many(numbered, mon
 def test_clients_that_stall_are_cut_off_and_give_their_room_back(numbered, monkeypatch):
     code = """
 from convlet.cli import run
-from convlet.deploy import app
+from convlet.deploy.serve import app
 app.MAX_BODY_SECONDS, app.MAX_HELD_BYTES = 2, 50_000
 run()
 """
@@ -132,7 +132,7 @@ run()
 
 
 def test_a_trickle_of_bytes_does_not_extend_the_time_limit(numbered, monkeypatch):
-    monkeypatch.setattr("convlet.deploy.app.MAX_BODY_SECONDS", 0.05)
+    monkeypatch.setattr("convlet.deploy.serve.app.MAX_BODY_SECONDS", 0.05)
     app, sent = App(Model.load(numbered), "127.0.0.1", None, 1), []
     scope = {"path": "/predict", "method": "POST", "headers": [(b"host", b"localhost")]}
 

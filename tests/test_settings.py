@@ -7,9 +7,9 @@ import pytest
 
 from convlet import SettingError
 from convlet.cli.jobs import parse_setting
+from convlet.model import Model
 from convlet.networks import NETWORKS, RELATION_NETWORKS, recipe_for, settings_of
 from convlet.networks.recipe import checked_settings
-from convlet.runtime import Model
 from convlet.support.messages import as_typed
 from convlet.training import Options
 

@@ -12,9 +12,9 @@ from conftest import table, tickets
 from containers import put, unzipped, workbook, zipped
 
 from convlet import DataError
-from convlet.data.examples import DataFile
-from convlet.data.spreadsheets.number_formats import displayed
-from convlet.data.table import Wanted, spelled
+from convlet.data.read.examples import DataFile
+from convlet.data.read.spreadsheets.number_formats import displayed
+from convlet.data.table import ReadOptions, spelled
 
 FIXTURES = Path(__file__).parent / "fixtures"
 GRID = [("text", "label"), *zip(*tickets("test"), strict=True)]
@@ -66,7 +66,7 @@ def formatted(cases, **options):
 
 
 def cells_of(path):
-    return [list(map(spelled, cells)) for _, cells, _ in DataFile(path, Wanted(False)).rows()]
+    return [list(map(spelled, cells)) for _, cells, _ in DataFile(path, ReadOptions(False)).rows()]
 
 
 @pytest.mark.parametrize("suffix", ["xlsx", "xls", "ods"])
@@ -91,8 +91,8 @@ def test_predict_copies_what_is_shown_and_a_workbook_keeps_its_numbers(convlet, 
 
 def test_an_error_is_no_label_and_a_format_is_part_of_one(tmp_path):
     path = put(tmp_path / "a.xlsx", formatted(SHOWN[:4]))
-    assert DataFile(path, Wanted(True, labels=["team"])).examples(False).labels == ["delivery", "delivery", "True"]
-    assert DataFile(path, Wanted(True, labels=["id"])).examples(False).labels[0] == "00007"
+    assert DataFile(path, ReadOptions(True, labels=["team"])).examples(False).labels == ["delivery", "delivery", "True"]
+    assert DataFile(path, ReadOptions(True, labels=["id"])).examples(False).labels[0] == "00007"
 
 
 def test_dates_may_count_from_1904(tmp_path):
@@ -145,5 +145,5 @@ def test_a_stray_space_far_down_is_one_empty_text(convlet, ticket_model):
 
 
 def test_a_sheet_longer_than_a_page_keeps_its_order(tmp_path, monkeypatch):
-    monkeypatch.setattr("convlet.data.spreadsheets.sheet._PAGE_CELLS", 5)
+    monkeypatch.setattr("convlet.data.read.spreadsheets.sheet._PAGE_CELLS", 5)
     assert cells_of(put(tmp_path / "a.xlsx", workbook(A=GRID))) == list(map(list, GRID[1:]))

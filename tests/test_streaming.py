@@ -102,7 +102,7 @@ def test_evaluating_in_parts_gives_the_figures_of_the_whole(convlet, monkeypatch
     model.save("m")
     put(Path("a.csv"), delimited([("text", "label"), *zip(texts, labels, strict=True)]))
     whole = convlet("evaluate", "m", "a.csv", "--json", "--report", "a.html")
-    monkeypatch.setattr("convlet.data.source.BLOCK_CHARACTERS", 20)
+    monkeypatch.setattr("convlet.data.read.source.BLOCK_CHARACTERS", 20)
     parts = convlet("evaluate", "m", "a.csv", "--json")
     assert whole[2].startswith(parts[2])
     figures, other = (json.loads(out) for _, out, _ in (parts, whole))
@@ -135,10 +135,10 @@ def test_scores_in_parts_agree_with_the_whole(monkeypatch):
 @pytest.mark.parametrize("command", [("predict", "-o", "out.csv"), ("embed", "-o", "out.npy"), ("evaluate",)])
 def test_memory_is_flat_when_each_row_has_a_new_word(convlet, monkeypatch, command):
     quick().fit(*reviews(100)).save("m")
-    monkeypatch.setattr("convlet.data.source.BLOCK_CHARACTERS", 2**13)
-    monkeypatch.setattr("convlet.data.source._DETECTED_BYTES", 2**13)
+    monkeypatch.setattr("convlet.data.read.source.BLOCK_CHARACTERS", 2**13)
+    monkeypatch.setattr("convlet.data.read.source._DETECTED_BYTES", 2**13)
     model, peaks = load("m").model_, []
-    monkeypatch.setattr("convlet.runtime.Model.load", lambda *_: model)
+    monkeypatch.setattr("convlet.model.Model.load", lambda *_: model)
     for rows in 5000, 5000, 50_000:
         put(Path("a.csv"), "text,label\n" + "".join(f"a good w{row},pos\n" for row in range(rows)))
         tracemalloc.start()

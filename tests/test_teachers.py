@@ -16,12 +16,12 @@ from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer import modules
 
 from convlet import PairRegressor, SettingError, TextClassifier, load
+from convlet.distillation.copies import altered_copies
+from convlet.distillation.labels import matched_outputs
+from convlet.distillation.source import Source
+from convlet.distillation.teachers import Classifier, Encoder, Labelled, SentenceEncoder, teacher_for
 from convlet.errors import ConvletWarning
 from convlet.tasks import Regression, SingleLabel
-from convlet.teaching.copies import altered_copies
-from convlet.teaching.labels import matched_outputs
-from convlet.teaching.source import Source
-from convlet.teaching.teachers import Classifier, Encoder, Labelled, SentenceEncoder, teacher_for
 
 WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "##s", *GOOD, *BAD, *THINGS, "the", "was"]
 
@@ -98,7 +98,7 @@ def test_each_kind_teaches_words_that_no_labelled_row_has(convlet, kind, monkeyp
         "1",
         *SMALL,
     )
-    monkeypatch.setattr("convlet.teaching.teachers._LEARNING_RATE", 1e-3)
+    monkeypatch.setattr("convlet.distillation.teachers._LEARNING_RATE", 1e-3)
     status, _, messages = convlet(*command, "-o", "m")
     assert status == 0, messages
     assert kind in messages
@@ -185,7 +185,7 @@ def outputs_of(teacher, texts=TEXTS):
 
 @pytest.fixture
 def float32(monkeypatch):
-    monkeypatch.setattr("convlet.teaching.pretrained.has_bfloat16", lambda device: False)
+    monkeypatch.setattr("convlet.distillation.pretrained.has_bfloat16", lambda device: False)
 
 
 @pytest.fixture
@@ -416,7 +416,7 @@ def test_a_name_on_the_hub_keeps_its_slash_on_windows(tmp_path, offline_cache, m
             return text if self.is_absolute() else str(PureWindowsPath(text))
 
     name = offline_cache(make_teacher(tmp_path / "t", "classifier"))
-    monkeypatch.setattr("convlet.teaching.source.Path", BackslashedPath)
+    monkeypatch.setattr("convlet.distillation.source.Path", BackslashedPath)
     assert teacher_of(name).transformer.source.name == "org/model"
 
 

@@ -9,16 +9,18 @@ from conftest import quick, reviews, tickets
 from scipy import sparse
 
 from convlet import ConvletError, DataError, SettingError, TextClassifier, TrainingError
+from convlet.kernels.quantisation import quantise
 from convlet.networks import NETWORKS
 from convlet.ops import Parameter
-from convlet.support.arrays import first_equals, quantise
+from convlet.support.arrays import first_occurrences
 from convlet.tasks import encode_labels
 from convlet.text.alphabet import Alphabet
 from convlet.text.corpus import Corpus
-from convlet.training import kernel_trainer, trainer
+from convlet.training.loop import cpu as kernel_trainer
+from convlet.training.loop import trainer
+from convlet.training.loop.optimisers import RowOptimiser
+from convlet.training.loop.shards import Sharder
 from convlet.training.losses import Loss
-from convlet.training.optimisers import RowOptimiser
-from convlet.training.shards import Sharder
 from convlet.training.splits import held_out_rows
 from convlet.training.thresholds import best_thresholds
 
@@ -97,7 +99,7 @@ def test_shards_hold_every_row_once_with_its_own_words():
 
 def test_sharding_does_not_change_what_is_learnt(monkeypatch):
     monkeypatch.setattr(kernel_trainer, "_SHARD_TOKENS", 1)
-    monkeypatch.setattr("convlet.ops.autograd.processor_has", lambda feature: False)
+    monkeypatch.setattr("convlet.ops.torch.autograd.processor_has", lambda feature: False)
     monkeypatch.setattr("convlet.training.options.thread_count", int)
     # 101 rows leave a last batch of one, and so some empty shards.
     models = [quick(model="kim-rand", dropout=0, epochs=2, validation_fraction=0, n_jobs=threads) for threads in (1, 3)]
@@ -106,7 +108,9 @@ def test_sharding_does_not_change_what_is_learnt(monkeypatch):
 
 
 def held_out(texts, labels, share=None):
-    return held_out_rows(first_equals(texts), encode_labels(labels, len(labels))[1], share, np.random.default_rng(0))
+    return held_out_rows(
+        first_occurrences(texts), encode_labels(labels, len(labels))[1], share, np.random.default_rng(0)
+    )
 
 
 def test_held_out_rows_come_from_every_class_of_a_sorted_file():

@@ -15,7 +15,7 @@ from convlet.analysis.search_space import Space
 from convlet.analysis.studies import open_study
 from convlet.networks import NETWORKS, RELATION_NETWORKS
 from convlet.training import Job, Options
-from convlet.training.trainer import Trainer
+from convlet.training.loop.trainer import Trainer
 
 TEXTS, LABELS = reviews(400)
 

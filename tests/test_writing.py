@@ -15,12 +15,12 @@ from hypothesis import strategies as st
 
 from convlet import load
 from convlet.data import cells
-from convlet.data.examples import DataFile
-from convlet.data.formats import read_table
-from convlet.data.spreadsheets.number_formats import general
-from convlet.data.table import Wanted, typed
-from convlet.data.text_writers import DelimitedWriter
-from convlet.data.writing import write_rows
+from convlet.data.read.examples import DataFile
+from convlet.data.read.formats import read_table
+from convlet.data.read.spreadsheets.number_formats import general
+from convlet.data.table import ReadOptions, typed
+from convlet.data.write.files import write_rows
+from convlet.data.write.text_formats import DelimitedWriter
 
 AWKWARD = [
     "=1+1",
@@ -54,7 +54,7 @@ READERS = {
 
 @pytest.mark.parametrize("name", READERS)
 def test_every_row_and_cell_comes_back(convlet, ticket_model, monkeypatch, name):
-    monkeypatch.setattr("convlet.data.source.BLOCK_CHARACTERS", 2000)
+    monkeypatch.setattr("convlet.data.read.source.BLOCK_CHARACTERS", 2000)
     grid = [["=id", "text", "Prediction"], *([f"{at:03}", text, "x"] for at, text in enumerate(AWKWARD * 9))]
     put(Path("a.csv"), delimited(grid))
     assert convlet("predict", ticket_model, "a.csv", "-o", name, "--raw-cells")[0] == 0
@@ -168,12 +168,12 @@ def test_only_what_could_call_a_formula_is_guarded_and_reading_undoes_it(tmp_pat
     write_rows(tmp_path / "a.csv", ["id", "text"], [FORMULAS + HARMLESS], lambda own: [own, own])
     written = [row[1] for row in table((tmp_path / "a.csv").read_bytes().decode())[1:]]
     assert written == [f"'{cell}" for cell in FORMULAS] + HARMLESS
-    assert [text for _, _, text in DataFile(tmp_path / "a.csv", Wanted(False)).rows()] == FORMULAS + HARMLESS
+    assert [text for _, _, text in DataFile(tmp_path / "a.csv", ReadOptions(False)).rows()] == FORMULAS + HARMLESS
 
 
 def test_an_apostrophe_is_the_users_own_in_a_file_that_has_bare_formulas(tmp_path):
     path = put(tmp_path / "a.csv", "id,text\n1,'=x\n2,@ann thanks\n")
-    assert [text for _, _, text in DataFile(path, Wanted(False)).rows()] == ["'=x", "@ann thanks"]
+    assert [text for _, _, text in DataFile(path, ReadOptions(False)).rows()] == ["'=x", "@ann thanks"]
 
 
 def test_an_audited_file_trains_the_same_classes(convlet):
@@ -213,7 +213,7 @@ def read_back(path, names, rows):
     """As `predict` writes them: with the columns that it adds."""
     names, rows = [*names, "prediction", "confidence"], [[*row, "a", "0.5"] for row in rows]
     write_rows(path, names, [rows], lambda own: list(zip(*own, strict=True)))
-    found = read_table(path, None, None, Wanted(False))[1]
+    found = read_table(path, None, None, ReadOptions(False))[1]
     assert (found.columns, [list(map(typed, cells)) for _, cells in found.rows]) == (names, rows)
 
 
@@ -235,4 +235,10 @@ def test_a_tsv_cell_may_look_like_rows(tmp_path, text):
 @pytest.mark.parametrize("name", READERS)
 def test_rows_that_are_wholly_empty_come_back(convlet, ticket_model, name):
     convlet("predict", ticket_model, put(Path("a.txt"), "\nmy parcel\n\nmy bill\n\n"), "-o", name)
-    assert [text for _, _, text in DataFile(Path(name), Wanted(False)).rows()] == ["", "my parcel", "", "my bill", ""]
+    assert [text for _, _, text in DataFile(Path(name), ReadOptions(False)).rows()] == [
+        "",
+        "my parcel",
+        "",
+        "my bill",
+        "",
+    ]

@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 from convlet.data.arrow import texts_of
-from convlet.data.writing import free_names
+from convlet.data.write.files import free_names
 from convlet.errors import ConvletWarning, SettingError
-from convlet.runtime import Model
-from convlet.runtime.answers import Answerer
+from convlet.model import Model
+from convlet.model.answers import Answerer
 from convlet.support.extras import needed
 from convlet.tasks import MultiLabel, Regression, SingleLabel
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from convlet import metrics
 from convlet.analysis.tally import Tally, predicted_lists
-from convlet.runtime import Model
+from convlet.model import Model
 from convlet.tasks import MultiLabel, Regression
 from convlet.tasks.abstention import decisions
 

@@ -7,7 +7,7 @@ from numbers import Real
 from typing import Any
 
 from convlet.errors import SettingError
-from convlet.runtime import Model
+from convlet.model import Model
 
 _TIMED_ROWS = 200
 

@@ -10,7 +10,7 @@ import numpy as np
 from convlet.analysis.assessment import Assessment
 from convlet.analysis.charts import Chart, Series
 from convlet.analysis.pages import render, write_page
-from convlet.data.spoilers import as_read
+from convlet.data.checks import as_read
 from convlet.explaining import Explanation, explain
 from convlet.metrics.headline import shown
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from convlet import metrics
 from convlet.errors import DataError
-from convlet.runtime import Model
-from convlet.runtime.answers import Answerer
+from convlet.model import Model
+from convlet.model.answers import Answerer
 from convlet.support.messages import first_few
 from convlet.support.threads import stream_in_threads
 from convlet.tasks import MultiLabel, Regression

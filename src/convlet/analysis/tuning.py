@@ -15,7 +15,7 @@ from convlet.analysis.search_space import Space
 from convlet.analysis.studies import open_study
 from convlet.errors import DataError, SettingError, TrainingError
 from convlet.metrics.headline import shown
-from convlet.runtime import Model
+from convlet.model import Model
 from convlet.support.cache import digest_of
 from convlet.support.extras import needed
 from convlet.support.messages import as_typed, counted, duration

@@ -7,8 +7,8 @@ import numpy as np
 
 from convlet.data.cells import Cells
 from convlet.explaining import explain
-from convlet.runtime import Model
-from convlet.runtime.answers import Answerer
+from convlet.model import Model
+from convlet.model.answers import Answerer
 from convlet.tasks import SingleLabel
 
 _STEPS = 10_000  # Confidences have four decimals.

@@ -1,11 +1,11 @@
 """`convlet audit`."""
 
 from convlet.analysis import audit as auditing
-from convlet.cli.common import DataPath, Output, Reading
-from convlet.cli.jobs import Asked
+from convlet.cli.common import DataPath, Output, ReadingOptions
+from convlet.cli.jobs import TrainingOptions
 from convlet.cli.outputs import check_output
 from convlet.cli.progress import progress_bar
-from convlet.data.writing import check_table_name, free_names, write_rows
+from convlet.data.write.files import check_table_name, free_names, write_rows
 from convlet.errors import SettingError
 from convlet.support.messages import counted, say
 
@@ -17,8 +17,8 @@ def audit(
     output: Output,
     folds: int = 5,
     raw_cells: bool = False,
-    asked: Asked = Asked(),
-    reading: Reading = Reading(),
+    asked: TrainingOptions = TrainingOptions(),
+    reading: ReadingOptions = ReadingOptions(),
 ) -> None:
     """Find the labels that are likely to be wrong. Every row is written, the most suspect first.
 

@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from cyclopts import Parameter, validators
 
-from convlet.data.examples import DataFile, Examples
-from convlet.data.formats import Format
-from convlet.data.header import NO_HEADER
-from convlet.data.table import Split, Trained, Wanted, spelled
+from convlet.data.read.examples import DataFile, Examples
+from convlet.data.read.formats import Format
+from convlet.data.read.header import NO_HEADER
+from convlet.data.table import ModelSchema, ReadOptions, Split, spelled
 from convlet.errors import SettingError
 from convlet.metrics.headline import shown
 from convlet.support.messages import counted, say
 from convlet.tasks import MultiLabel, Regression, Task
 
 if TYPE_CHECKING:
-    from convlet.runtime import Model
+    from convlet.model import Model
 
 ModelPath = Annotated[Path, Parameter(help="A model file that `convlet train` wrote.")]
 _DATA, _OUTPUT = Parameter(allow_leading_hyphen=True), Parameter(name=["--output", "-o"])
@@ -36,7 +36,7 @@ AsJson = Annotated[bool, Parameter(name="--json", help="Print one JSON object.")
 
 @Parameter(name="*", group="Reading DATA (an ordinary file needs none of these)")
 @dataclass(kw_only=True, frozen=True)
-class Reading:
+class ReadingOptions:
     """How to read a data file.
 
     Parameters
@@ -73,7 +73,12 @@ class Reading:
         return int(self.header) if self.header.isdecimal() else NO_HEADER
 
     def open(
-        self, path: Path, labelled: bool, trained: Trained | None = None, entities: bool = True, split: Split = "train"
+        self,
+        path: Path,
+        labelled: bool,
+        trained: ModelSchema | None = None,
+        entities: bool = True,
+        split: Split = "train",
     ) -> DataFile:
         if len(self.text) > 2:
             raise SettingError(f"--text is given {len(self.text)} times. Name one column, or the two of a pair.")
@@ -84,7 +89,9 @@ class Reading:
                 else "reads one text. Give --text once"
             )
             raise SettingError(f"The model {fault}.")
-        wanted = Wanted(labelled, self.text, self.label, self.label_separator, trained, entities, split, self.sheet)
+        wanted = ReadOptions(
+            labelled, self.text, self.label, self.label_separator, trained, entities, split, self.sheet
+        )
         data = DataFile(path, replace(wanted, header=self._header_number()), self.format, self.encoding)
         say(data.describe())
         return data
@@ -92,7 +99,7 @@ class Reading:
 
 @Parameter(name="*")
 @dataclass(kw_only=True, frozen=True)
-class Sureness:
+class AbstentionOptions:
     """When to give a label.
 
     Parameters
@@ -111,14 +118,14 @@ class Sureness:
     parents: str | None = None
 
 
-def trained_on(task: Task, kind: str, record: dict[str, Any]) -> Trained:
+def trained_on(task: Task, kind: str, record: dict[str, Any]) -> ModelSchema:
     """What helps to read another file for a model."""
     classes = {} if isinstance(task, Regression) else spellings(task.classes.tolist())
     columns = record.get("text_columns", ()), record.get("label_columns", ())
-    return Trained(classes, kind, isinstance(task, MultiLabel), *columns, record.get("label_separator"))
+    return ModelSchema(classes, kind, isinstance(task, MultiLabel), *columns, record.get("label_separator"))
 
 
-def open_for(model: "Model", reading: Reading, path: Path, labelled: bool) -> DataFile:
+def open_for(model: "Model", reading: ReadingOptions, path: Path, labelled: bool) -> DataFile:
     return reading.open(
         path, labelled, trained_on(model.task, model.inputs.kind, model.header["training"]), split="test"
     )

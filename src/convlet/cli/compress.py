@@ -6,16 +6,16 @@ from convlet.cli.common import (
     ModelPath,
     OptionalDataPath,
     Output,
-    Reading,
+    ReadingOptions,
     Threads,
     labelled_parts,
     open_for,
     parse_size,
 )
 from convlet.cli.outputs import check_output
-from convlet.deploy.compression import compressed, estimated_loss
+from convlet.deploy.compress.search import compressed, estimated_loss
 from convlet.metrics.headline import shown
-from convlet.runtime import Model
+from convlet.model import Model
 from convlet.support.messages import say
 from convlet.tasks import Regression
 
@@ -28,7 +28,7 @@ def compress(
     output: Output,
     size: str,
     threads: Threads = None,
-    reading: Reading = Reading(),
+    reading: ReadingOptions = ReadingOptions(),
 ) -> None:
     """Make a model smaller, and say what that costs.
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from convlet.cli.common import DataPath, ModelPath, Output, Reading, Threads, open_for
+from convlet.cli.common import DataPath, ModelPath, Output, ReadingOptions, Threads, open_for
 from convlet.cli.outputs import check_output
-from convlet.data.writing import write_matrix
+from convlet.data.write.files import write_matrix
 from convlet.errors import SettingError
-from convlet.runtime import Model
+from convlet.model import Model
 from convlet.support.messages import counted, say
 from convlet.support.threads import thread_count
 
@@ -21,7 +21,7 @@ def embed(
     *,
     output: Output,
     threads: Threads = None,
-    reading: Reading = Reading(),
+    reading: ReadingOptions = ReadingOptions(),
 ) -> None:
     """Write a sentence vector for each row, in order, as a NumPy matrix.
 

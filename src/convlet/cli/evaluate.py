@@ -10,12 +10,12 @@ import numpy as np
 from convlet.analysis.assessment import Assessment
 from convlet.analysis.tally import Tally
 from convlet.cli.common import (
+    AbstentionOptions,
     AsJson,
     DataPath,
     Labelled,
     ModelPath,
-    Reading,
-    Sureness,
+    ReadingOptions,
     Threads,
     labelled_parts,
     open_for,
@@ -23,9 +23,9 @@ from convlet.cli.common import (
 )
 from convlet.cli.outputs import check_output
 from convlet.data.table import spelled
-from convlet.data.writing import write_rows
+from convlet.data.write.files import write_rows
 from convlet.errors import SettingError
-from convlet.runtime import Model
+from convlet.model import Model
 from convlet.support.messages import counted, first_few, printable, say
 from convlet.support.threads import thread_count
 from convlet.tasks import MultiLabel, Regression
@@ -42,9 +42,9 @@ def evaluate(
     report: Path | None = None,
     train: Path | None = None,
     curve: Path | None = None,
-    sureness: Sureness = Sureness(),
+    sureness: AbstentionOptions = AbstentionOptions(),
     threads: Threads = None,
-    reading: Reading = Reading(),
+    reading: ReadingOptions = ReadingOptions(),
 ) -> None:
     """Score a model on labelled texts that it was not trained on.
 

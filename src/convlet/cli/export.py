@@ -2,8 +2,8 @@
 
 from convlet.cli.common import ModelPath, Output
 from convlet.cli.outputs import check_output
-from convlet.deploy import onnx_export
-from convlet.runtime import Model
+from convlet.deploy.onnx import export as onnx_export
+from convlet.model import Model
 from convlet.support.messages import say
 
 

@@ -3,10 +3,19 @@
 import json
 from dataclasses import asdict
 
-from convlet.cli.common import AsJson, Count, ModelPath, OptionalDataPath, Reading, Threads, held_out_score, open_for
+from convlet.cli.common import (
+    AsJson,
+    Count,
+    ModelPath,
+    OptionalDataPath,
+    ReadingOptions,
+    Threads,
+    held_out_score,
+    open_for,
+)
 from convlet.explaining.overview import filters_of, typical_phrases
+from convlet.model import Model
 from convlet.networks import settings_of
-from convlet.runtime import Model
 from convlet.support.messages import as_typed, first_few, printable
 from convlet.tasks import Regression
 
@@ -20,7 +29,7 @@ def info(
     filters: Count = 20,
     as_json: AsJson = False,
     threads: Threads = None,
-    reading: Reading = Reading(),
+    reading: ReadingOptions = ReadingOptions(),
 ) -> None:
     """Show what a model file holds: its task, labels, settings and held-out score.
 

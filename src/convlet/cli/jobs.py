@@ -11,22 +11,22 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from convlet.cli.common import Reading, held_out_score, read_examples, spellings, trained_on, warn
-from convlet.data import spoilers
-from convlet.data.examples import DataFile, Examples
-from convlet.data.facts import label_by_facts, read_facts
-from convlet.data.label_cells import SEPARATORS, score, split
-from convlet.data.labels import separator_option
-from convlet.data.table import Trained, spelled
+from convlet.cli.common import ReadingOptions, held_out_score, read_examples, spellings, trained_on, warn
+from convlet.data import checks
+from convlet.data.read.examples import DataFile, Examples
+from convlet.data.read.facts import label_by_facts, read_facts
+from convlet.data.read.label_cells import SEPARATORS, score, split
+from convlet.data.read.labels import separator_option
+from convlet.data.table import ModelSchema, spelled
 from convlet.errors import DataError, SettingError
+from convlet.model import Model
 from convlet.networks import NETWORKS, RELATION_NETWORKS
 from convlet.networks.recipe import checked_settings
-from convlet.runtime import Model
 from convlet.support.messages import counted, first_few, say
 from convlet.tasks import MultiLabel, Regression, SingleLabel
 from convlet.tasks.label_structure import parse_written
 from convlet.training import Job, Options
-from convlet.training.team import Team
+from convlet.training.loop.distributed import Team
 from convlet.vectors.sources import files_of
 
 _EXAMPLES = {
@@ -41,7 +41,7 @@ _NOT_IN_RECIPE = "validation_fraction", "class_weight", "negative"
 
 @Parameter(name="*")
 @dataclass(kw_only=True, frozen=True)
-class Asked:
+class TrainingOptions:
     """What to train.
 
     Parameters
@@ -84,15 +84,15 @@ class Asked:
     def files(self) -> list[Path | None]:
         return [self.dev, self.facts, *files_of(checked_settings(self._chosen()[0]).get("vectors", "random"))]
 
-    def open(self, data: Path, reading: Reading, older: Model | None = None) -> DataFile:
+    def open(self, data: Path, reading: ReadingOptions, older: Model | None = None) -> DataFile:
         trained = trained_on(older.task, older.inputs.kind, older.header["training"]) if older else None
-        return reading.open(data, not self.facts, Trained() if self.facts else trained, entities=self.task is None)
+        return reading.open(data, not self.facts, ModelSchema() if self.facts else trained, entities=self.task is None)
 
-    def job(self, data: Path, reading: Reading, older: Model | None = None, team: Team | None = None) -> Job:
+    def job(self, data: Path, reading: ReadingOptions, older: Model | None = None, team: Team | None = None) -> Job:
         return self.job_of(self.open(data, reading, older), reading, older, team)[0]
 
     def job_of(
-        self, file: DataFile, reading: Reading, older: Model | None = None, team: Team | None = None
+        self, file: DataFile, reading: ReadingOptions, older: Model | None = None, team: Team | None = None
     ) -> tuple[Job, Sequence[int]]:
         """The job, and its rows' lines. It says what it understood, and warns of what would spoil the model."""
         chosen, (fraction, class_weight, negative) = self._chosen()
@@ -107,19 +107,19 @@ class Asked:
         regress = isinstance(older.task, Regression) if older else _regresses(self.task, file, examples)
         if older and not regress:
             examples.labels = _like(older.task.classes.tolist(), examples.labels)
-        counts = Counter[Any]() if regress else spoilers.class_counts(examples.labels)
+        counts = Counter[Any]() if regress else checks.class_counts(examples.labels)
         if not (regress or self.facts):
             if not (self.task or older):
-                spoilers.refuse_scores(file, counts)
-            warn(spoilers.label_faults(file, examples, counts))
-            warn(() if options.settings.get("bags") else spoilers.conflicts(file, examples))
+                checks.refuse_scores(file, counts)
+            warn(checks.label_faults(file, examples, counts))
+            warn(() if options.settings.get("bags") else checks.conflicts(file, examples))
         labels = file.scores(examples) if regress else examples.labels
         try:
             job = Job(options, examples.texts, labels, None, class_weight, regress, negative)
         except DataError as error:
             raise DataError(f"{file.name}: {error}") from None
         _describe(job, examples, counts)
-        for note in spoilers.unused_columns(file):
+        for note in checks.unused_columns(file):
             say(note)
         job.record |= {
             "text_columns": file.column_names(file.text_columns),
@@ -129,12 +129,12 @@ class Asked:
         if self.dev:
             dev_file = reading.open(self.dev, True, trained_on(job.task, kind, job.record), split="dev")
             held = read_examples(dev_file, keep_empty_texts=True)
-            warn(spoilers.leaks(dev_file, held, file, examples))
+            warn(checks.leaks(dev_file, held, file, examples))
             job.hold_out(*((held.texts, dev_file.scores(held)) if regress else _of_known_classes(job, dev_file, held)))
         return job, examples.lines
 
 
-def _labelled_by(facts: Path, file: DataFile, reading: Reading, seed: int) -> Examples:
+def _labelled_by(facts: Path, file: DataFile, reading: ReadingOptions, seed: int) -> Examples:
     found = label_by_facts(read_facts(facts, reading.encoding), [text for _, _, text in file.rows()], random_state=seed)
     say(f"The facts label {counted(len({mention.bag for mention in found[0]}), 'bag')}, counting the negative ones.")
     return Examples(*found, lines=[], skipped=[])

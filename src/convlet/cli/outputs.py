@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import IO
 
 from convlet.errors import SettingError
-from convlet.runtime.file import is_model
+from convlet.model.file import is_model
 from convlet.support.files import check_writable
 
 

@@ -9,24 +9,24 @@ from typing import Any
 from convlet import explaining
 from convlet.cli.answers import Answers
 from convlet.cli.common import (
+    AbstentionOptions,
     ModelPath,
     OptionalDataPath,
     OptionalOutput,
-    Reading,
-    Sureness,
+    ReadingOptions,
     Threads,
     open_for,
     report_ambiguous,
 )
 from convlet.cli.outputs import check_output
-from convlet.data.entities import has_blank_tags
-from convlet.data.examples import Batch
-from convlet.data.standard_input import arriving_lines
+from convlet.data.read.entities import has_blank_tags
+from convlet.data.read.examples import RowBatch
+from convlet.data.read.standard_input import arriving_lines
 from convlet.data.table import Columns, spelled
-from convlet.data.writing import free_names, write_rows
+from convlet.data.write.files import free_names, write_rows
 from convlet.errors import DataError
-from convlet.runtime import Model
-from convlet.runtime.answers import Answerer
+from convlet.model import Model
+from convlet.model.answers import Answerer
 from convlet.support.messages import counted, printable, say
 from convlet.support.threads import thread_count
 
@@ -39,11 +39,11 @@ def predict(
     output: OptionalOutput = None,
     top: int = 1,
     explain: bool = False,
-    sureness: Sureness = Sureness(),
+    sureness: AbstentionOptions = AbstentionOptions(),
     raw_cells: bool = False,
     semeval: bool = False,
     threads: Threads = None,
-    reading: Reading = Reading(),
+    reading: ReadingOptions = ReadingOptions(),
 ) -> None:
     """Label texts: each input row comes out with its prediction and confidence.
 
@@ -88,13 +88,13 @@ def predict(
     own_threads, shared = (threads, 1) if len(first) > 1 else (1, threads)
     answer, written = Answers(loaded, answerer, explain, shared), 0
 
-    def numbered() -> Iterator[tuple[int, Batch]]:
+    def numbered() -> Iterator[tuple[int, RowBatch]]:
         nonlocal written
         for batch in chain(first, batches):
             written += len(batch.texts)
             yield written - len(batch.texts) + 1, batch
 
-    def columns_of(part: tuple[int, Batch]) -> Columns:
+    def columns_of(part: tuple[int, RowBatch]) -> Columns:
         start, (cells, texts) = part
         if semeval:
             return [range(start, start + len(texts)) if id_column is None else cells[id_column], answer(texts)[0]]
@@ -120,7 +120,7 @@ def predict(
         say(f"Wrote {counted(written, 'row')} to {output}.")
 
 
-def _show(model: Model, answerer: Answerer, batches: Iterator[Batch], threads: int) -> None:
+def _show(model: Model, answerer: Answerer, batches: Iterator[RowBatch], threads: int) -> None:
     from rich.console import Console
     from rich.text import Text
 
@@ -138,24 +138,24 @@ def _show(model: Model, answerer: Answerer, batches: Iterator[Batch], threads: i
             console.print(Text.assemble((name, "bold"), f" {spelled(confidence)}  ", sides))
 
 
-def _as_one(batches: list[Batch]) -> Iterator[Batch]:
+def _as_one(batches: list[RowBatch]) -> Iterator[RowBatch]:
     if batches:
         columns, texts = zip(*batches, strict=True)
-        yield Batch([list(chain(*parts)) for parts in zip(*columns, strict=True)], list(chain(*texts)))
+        yield RowBatch([list(chain(*parts)) for parts in zip(*columns, strict=True)], list(chain(*texts)))
 
 
-def _typed_rows(model: Model, encoding: str | None) -> Iterator[Batch]:
+def _typed_rows(model: Model, encoding: str | None) -> Iterator[RowBatch]:
     """From standard input. A pair's texts have a tab between them."""
     for lines in arriving_lines(encoding):
         if model.inputs.kind != "pair":
             texts: list[Any] = lines
             if model.inputs.kind == "relation":
                 texts = [line if line.strip() and not has_blank_tags(line) else None for line in lines]
-            yield Batch([lines], texts)
+            yield RowBatch([lines], texts)
             continue
         pairs = [line.split("\t") if line.strip() else ["", ""] for line in lines]
         if wrong := next((pair for pair in pairs if len(pair) != 2), None):
             raise DataError(
                 f"The model compares two texts, but a line starts {wrong[0][:40]!r}. Put one tab between them."
             )
-        yield Batch(list(zip(*pairs, strict=True)), pairs)
+        yield RowBatch(list(zip(*pairs, strict=True)), pairs)

@@ -4,10 +4,10 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from convlet.cli.common import ModelPath, Sureness, Threads
-from convlet.deploy.server import address_of, run
+from convlet.cli.common import AbstentionOptions, ModelPath, Threads
+from convlet.deploy.serve.server import address_of, run
 from convlet.errors import SettingError
-from convlet.runtime import Model
+from convlet.model import Model
 from convlet.support.extras import needed
 from convlet.support.messages import say
 from convlet.support.threads import thread_count
@@ -20,7 +20,7 @@ def serve(
     port: int = 8000,
     host: str = "127.0.0.1",
     token: Annotated[str | None, Parameter(env_var="CONVLET_TOKEN")] = None,
-    sureness: Sureness = Sureness(),
+    sureness: AbstentionOptions = AbstentionOptions(),
     threads: Threads = None,
 ) -> None:
     """Answer POST /predict over HTTP, with a page for trying the model.
@@ -37,7 +37,7 @@ def serve(
     """
     for module in "fastapi", "granian", "prometheus_client", "uvloop":
         needed(module, "serve", "Serving")
-    from convlet.deploy.app import App
+    from convlet.deploy.serve.app import App
 
     address, port, is_loopback = address_of(host, port)
     if not (is_loopback or token):

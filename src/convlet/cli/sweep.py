@@ -8,8 +8,8 @@ from cyclopts import Parameter
 
 from convlet.analysis.pages import write_page
 from convlet.analysis.sweep import FACTORS, Sweep
-from convlet.cli.common import DataPath, Reading
-from convlet.cli.jobs import Asked
+from convlet.cli.common import DataPath, ReadingOptions
+from convlet.cli.jobs import TrainingOptions
 from convlet.cli.outputs import check_output
 from convlet.cli.progress import progress_bar
 from convlet.support.messages import say
@@ -24,8 +24,8 @@ def sweep(
     report: Path,
     seeds: int = 3,
     only: Annotated[tuple[Factor, ...], Parameter(show_default=False, consume_multiple=True)] = (),
-    asked: Asked = Asked(),
-    reading: Reading = Reading(),
+    asked: TrainingOptions = TrainingOptions(),
+    reading: ReadingOptions = ReadingOptions(),
 ) -> None:
     """Plot what each setting does on your data, and how much of that is noise. The model is kim-non-static by default.
 

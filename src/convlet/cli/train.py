@@ -8,17 +8,17 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from convlet.cli.common import DataPath, Output, Reading, trained_on
-from convlet.cli.jobs import Asked, save
+from convlet.cli.common import DataPath, Output, ReadingOptions, trained_on
+from convlet.cli.jobs import TrainingOptions, save
 from convlet.cli.outputs import check_output
 from convlet.cli.progress import progress_bar
+from convlet.distillation import distil
 from convlet.errors import SettingError
-from convlet.runtime import Model
+from convlet.model import Model
 from convlet.support.cache import cache_folder
 from convlet.support.messages import say
-from convlet.teaching import distil
 from convlet.training import Checkpoint
-from convlet.training.team import joined
+from convlet.training.loop.distributed import joined
 
 
 def train(
@@ -26,13 +26,13 @@ def train(
     /,
     *,
     output: Output,
-    asked: Asked = Asked(),
+    asked: TrainingOptions = TrainingOptions(),
     older: Annotated[Path | None, Parameter(name="--from")] = None,
     teacher: str | None = None,
     unlabelled: Path | None = None,
     copies: int | None = None,
     checkpoints: Path | None = None,
-    reading: Reading = Reading(),
+    reading: ReadingOptions = ReadingOptions(),
 ) -> None:
     """Train a model on a file of labelled texts. Under `torchrun`, its processes train one model together.
 

@@ -7,8 +7,8 @@ from cyclopts import Parameter
 
 from convlet.analysis import tuning
 from convlet.analysis.bounds import Bounds
-from convlet.cli.common import DataPath, Output, Reading, parse_size
-from convlet.cli.jobs import Asked, save
+from convlet.cli.common import DataPath, Output, ReadingOptions, parse_size
+from convlet.cli.jobs import TrainingOptions, save
 from convlet.cli.outputs import check_output
 from convlet.support.messages import say
 
@@ -24,8 +24,8 @@ def tune(
     max_size: str | None = None,
     max_latency: float | None = None,
     storage: Annotated[str | None, Parameter(env_var="CONVLET_STORAGE")] = None,
-    asked: Asked = Asked(),
-    reading: Reading = Reading(),
+    asked: TrainingOptions = TrainingOptions(),
+    reading: ReadingOptions = ReadingOptions(),
 ) -> None:
     """Search for better settings, and train a model with them. Settings that you give stay fixed.
 

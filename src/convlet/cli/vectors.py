@@ -7,11 +7,11 @@ from typing import Annotated, Literal
 
 from cyclopts import App, Parameter, validators
 
-from convlet.cli.common import AsJson, Count, DataPath, Output, Reading, Threads
+from convlet.cli.common import AsJson, Count, DataPath, Output, ReadingOptions, Threads
 from convlet.cli.outputs import check_output
-from convlet.data.table import Trained
+from convlet.data.table import ModelSchema
+from convlet.model import Model, file
 from convlet.networks.recipe import checked_settings
-from convlet.runtime import Model, file
 from convlet.support.messages import counted, printable, say
 from convlet.support.threads import thread_count
 from convlet.vectors.files import write_vectors
@@ -36,7 +36,7 @@ def train(
     tokens: Literal["words", "characters", "spaces"] = "words",
     seed: Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**32))] = 0,
     threads: Threads = None,
-    reading: Reading = Reading(),
+    reading: ReadingOptions = ReadingOptions(),
 ) -> None:
     """Learn word vectors from your own texts, for `convlet train --vectors`.
 
@@ -65,7 +65,9 @@ def train(
 
     checked_settings({"dimensions": dimensions})
     check_output(output, data)
-    rows = reading.open(data, labelled=False, trained=Trained(kind="pair" if len(reading.text) == 2 else "text")).rows()
+    rows = reading.open(
+        data, labelled=False, trained=ModelSchema(kind="pair" if len(reading.text) == 2 else "text")
+    ).rows()
     texts = [text for _, _, row in rows for text in ([row] if isinstance(row, str) else row)]
     learner = Learner(texts, tokens, min_count, dimensions, window, seed)
     say(f"Learning vectors of {counted(len(learner.words), 'word')} from {counted(len(texts), 'text')}.")

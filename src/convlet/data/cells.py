@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from convlet.data.table import Block, is_header, spelled
+from convlet.kernels.jit import kernel
 from convlet.support.arrays import offsets_of
-from convlet.support.jit import kernel
 from convlet.text.strings import Joined
 
 NO_BYTE = 0xFF  # UTF-8 never has it.

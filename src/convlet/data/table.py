@@ -75,7 +75,7 @@ def is_header(cells: list[Any], header: list[str]) -> bool:
 
 
 @dataclass(frozen=True)
-class Trained:
+class ModelSchema:
     """What a model was trained on.
 
     Attributes:
@@ -93,7 +93,7 @@ class Trained:
 
 
 @dataclass(frozen=True)
-class Wanted:
+class ReadOptions:
     """What the caller needs from a file, and knows about it.
 
     Attributes:
@@ -110,7 +110,7 @@ class Wanted:
     texts: Sequence[str] = ()
     labels: Sequence[str] = ()
     separator: str | None = None
-    trained: Trained | None = None
+    trained: ModelSchema | None = None
     entities: bool = True
     split: Split = "train"
     sheet: str | None = None

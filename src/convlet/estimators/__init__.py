@@ -1,6 +1,6 @@
 """The scikit-learn estimators."""
 
-from convlet.data.facts import label_by_facts
+from convlet.data.read.facts import label_by_facts
 from convlet.estimators.loading import load
 from convlet.estimators.pairs import PairClassifier, PairRegressor
 from convlet.estimators.relations import RelationClassifier

@@ -16,8 +16,8 @@ from sklearn.utils import check_random_state
 
 from convlet.errors import ConvletError, SettingError
 from convlet.explaining import Explanations, explain
+from convlet.model import Model
 from convlet.networks.recipe import SETTINGS
-from convlet.runtime import Model
 from convlet.text.inputs import Kind, rows_of
 
 if TYPE_CHECKING:
@@ -121,7 +121,7 @@ class Estimator(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
         rows, for the `teacher` to label. `checkpoints` is a folder in which the run keeps its state, so that the same
         call resumes after a stop. That needs a `random_state`.
         """
-        from convlet.teaching import distil
+        from convlet.distillation import distil
         from convlet.training import Checkpoint
 
         if self.teacher is None and (unlabelled is not None or self.copies is not None):
@@ -213,7 +213,7 @@ class Estimator(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
     def compress(self, size: float, dev: tuple[Any, Any] | None = None) -> Self:
         """A copy whose file takes at most `size` bytes. It can keep a `precision` only if it is calibrated again, on
         the (rows, labels) of `dev`, which the model was not trained on."""
-        from convlet.deploy.compression import compressed
+        from convlet.deploy.compress.search import compressed
 
         model = self._fitted()
         labelled = None if dev is None else (rows := self._rows(dev[0]), model.task.lists_of(dev[1], len(rows)))
@@ -221,7 +221,7 @@ class Estimator(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
 
     def export(self, path: str | PathLike[str]) -> None:
         """Write the model as ONNX, with its labels and its tokeniser's tables."""
-        from convlet.deploy.onnx_export import export
+        from convlet.deploy.onnx.export import export
 
         export(self._fitted(), Path(path).expanduser())
 

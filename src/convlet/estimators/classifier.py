@@ -11,8 +11,8 @@ from sklearn.base import ClassifierMixin
 from convlet.errors import ConvletWarning
 from convlet.estimators.base import Estimator
 from convlet.explaining.overview import Filter, filters_of, typical_phrases
-from convlet.runtime import Model
-from convlet.runtime.answers import Answerer
+from convlet.model import Model
+from convlet.model.answers import Answerer
 from convlet.tasks import MultiLabel
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from convlet.estimators.pairs import PairClassifier, PairRegressor
 from convlet.estimators.relations import RelationClassifier
 from convlet.estimators.text_classifier import TextClassifier
-from convlet.runtime import Model
+from convlet.model import Model
 from convlet.tasks import Regression
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from convlet.estimators.classifier import Classifier
-from convlet.runtime.triples import Triple, triples_in
+from convlet.model.triples import Triple, triples_in
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from convlet.kernels.jit import kernel
+from convlet.kernels.rows import row_products
+from convlet.kernels.simd import WIDE
+from convlet.model import Model
 from convlet.networks.kim import KimNonStatic
-from convlet.ops.autograd_kernels import conv_max
 from convlet.ops.dense import activated
-from convlet.runtime import Model
-from convlet.support.arrays import row_products
-from convlet.support.jit import kernel
-from convlet.support.lanes import WIDE
+from convlet.ops.fused.training_kernels import conv_max
 from convlet.text.keys import number_distinct
 
 

@@ -7,7 +7,7 @@ from itertools import islice, pairwise
 import numpy as np
 
 from convlet.explaining.phrases import Weighed
-from convlet.runtime import Model
+from convlet.model import Model
 from convlet.support.arrays import cut_by_cost, offsets_of
 from convlet.text.mentions import EDGES
 from convlet.text.strings import lengths_of

@@ -8,7 +8,7 @@ import numpy as np
 from convlet.errors import SettingError
 from convlet.explaining.exact import Trace, is_exact
 from convlet.explaining.reasons import CHUNK_CHARACTERS, MAX_EXACT_LENGTH, explain
-from convlet.runtime import Model
+from convlet.model import Model
 from convlet.support.arrays import cut_by_cost
 from convlet.tasks import Regression
 from convlet.text.strings import lengths_of

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convlet.support.arrays import offsets_of, runs_from
-from convlet.support.jit import kernel
+from convlet.kernels.jit import kernel
+from convlet.support.arrays import offsets_of, ragged_ranges
 from convlet.text.strings import lengths_of
 
 _PHRASE_WORDS = 4
@@ -27,7 +27,7 @@ class Weighed(NamedTuple):
         """`places` says where each of the parts' texts is to go."""
         spans, weights = (np.concatenate([part[field] for part in parts]) for field in range(2))
         sizes, order = np.concatenate([np.diff(part.offsets) for part in parts]), places.argsort()
-        chosen, offsets = runs_from(offsets_of(sizes)[order], sizes[order])
+        chosen, offsets = ragged_ranges(offsets_of(sizes)[order], sizes[order])
         return Weighed(spans[chosen], weights[chosen].astype(np.float64), offsets)
 
     @property

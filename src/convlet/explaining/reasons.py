@@ -12,7 +12,7 @@ from convlet.explaining.exact import Trace, is_exact
 from convlet.explaining.explanation import Explanation, Explanations, Span
 from convlet.explaining.occlusion import MAX_SPANS, occluded
 from convlet.explaining.phrases import Weighed, as_phrases
-from convlet.runtime import Model
+from convlet.model import Model
 from convlet.support.arrays import cut_by_cost
 from convlet.support.collector import collector_paused
 from convlet.support.messages import first_few

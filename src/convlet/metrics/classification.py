@@ -37,14 +37,14 @@ class Outcomes:
 
     def __init__(self) -> None:
         self._rows = self._right = 0
-        self.wanted, self._given, self._hits = Counter[Hashable](), Counter[Hashable](), Counter[Hashable]()
+        self.wanted, self._row_features, self._hits = Counter[Hashable](), Counter[Hashable](), Counter[Hashable]()
 
     def add(self, outcomes: Mapping[tuple[Labels, Labels], int]) -> None:
         """How many rows have each pair of true and predicted labels."""
         for (true, predicted), rows in outcomes.items():
             truth, answer = set(true), set(predicted)
             self._rows, self._right = self._rows + rows, self._right + rows * (truth == answer)
-            for counter, labels in (self.wanted, truth), (self._given, answer), (self._hits, truth & answer):
+            for counter, labels in (self.wanted, truth), (self._row_features, answer), (self._hits, truth & answer):
                 for label in labels:
                     counter[label] += rows
 
@@ -53,7 +53,7 @@ class Outcomes:
 
         A label that was only predicted has no recall, and an F1 of 0 however rarely that happened.
         """
-        wanted, given, hits = self.wanted, self._given, self._hits
+        wanted, given, hits = self.wanted, self._row_features, self._hits
         classes = [
             ClassScore(
                 label,

@@ -6,7 +6,7 @@ from convlet.ops.interface import Ops, Sequence, Vector
 
 
 class Auto(KimNonStatic):
-    output_pace = 3
+    output_rate_multiplier = 3
 
     @classmethod
     def defaults(cls, rows: int) -> Recipe:

@@ -13,7 +13,7 @@ class Bow(Encoder):
     """A linear classifier on word counts. As in fastText, its matrix is a product of two, to bound its size."""
 
     # The words start at zero, so that a rare one adds no noise, and the output layer therefore cannot.
-    output_spread = 0.1
+    output_init_range = 0.1
 
     @classmethod
     def defaults(cls, rows: int) -> Recipe:
@@ -26,7 +26,7 @@ class Bow(Encoder):
         return self.recipe.dimensions
 
     def encoder_parameters(self) -> dict[str, Parameter]:
-        return {"words": self.word_vectors(spread=0.001)}
+        return {"words": self.word_vectors(init_range=0.001)}
 
     def encode(self, ops: Ops[Sequence, Vector]) -> Vector:
         return ops.pool(self.read(ops), "sum")
@@ -63,7 +63,7 @@ class Nbow(Bow):
         return adaptive_recipe(rows, vectors="random", dimensions=48, learning_rate=0.005)
 
     def encoder_parameters(self) -> dict[str, Parameter]:
-        return {"words": self.word_vectors(spread=0.05)}
+        return {"words": self.word_vectors(init_range=0.05)}
 
     def encode(self, ops: Ops[Sequence, Vector]) -> Vector:
         return ops.activate(super().encode(ops), self.recipe.activation)

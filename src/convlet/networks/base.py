@@ -19,8 +19,8 @@ class Network(ABC):
     words: int
     outputs: int
 
-    output_pace: ClassVar[float] = 1.0
-    output_spread: ClassVar[float] = 0.0
+    output_rate_multiplier: ClassVar[float] = 1.0
+    output_init_range: ClassVar[float] = 0.0
 
     @property
     @abstractmethod
@@ -48,7 +48,9 @@ class Network(ABC):
         shape, cap = (self.outputs, self.size), self.recipe.max_norm
         return {
             **self.encoder_parameters(),
-            "output.weight": Parameter(shape, self.output_spread, pace=self.output_pace, max_norm=cap),
+            "output.weight": Parameter(
+                shape, self.output_init_range, rate_multiplier=self.output_rate_multiplier, max_norm=cap
+            ),
             "output.bias": Parameter((self.outputs,)),
         }
 
@@ -81,11 +83,18 @@ class Encoder(Network):
         """How many dimensions to keep of pretrained vectors, if the user has not said."""
         return available
 
-    def word_vectors(self, frozen: bool = False, spread: float = 0.25) -> Parameter:
+    def word_vectors(self, frozen: bool = False, init_range: float = 0.25) -> Parameter:
         # 0.25 is Kim's choice, to match the variance of word2vec.
         shape, pretrained = (self.words, self.recipe.dimensions), self.recipe.vectors != "random"
-        pace = self.recipe.word_rate
-        return Parameter(shape, spread, per_word=True, pretrained=pretrained, frozen=frozen or not pace, pace=pace)
+        rate_multiplier = self.recipe.word_rate
+        return Parameter(
+            shape,
+            init_range,
+            per_word=True,
+            pretrained=pretrained,
+            frozen=frozen or not rate_multiplier,
+            rate_multiplier=rate_multiplier,
+        )
 
     def read(self, ops: Ops[Sequence, Vector], *channels: str) -> Sequence:
         """Each token's word vector, after dropout."""

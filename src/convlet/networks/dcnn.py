@@ -36,13 +36,13 @@ class Dcnn(Encoder):
                 f"dimensions is {rows}, but each of the {len(self.recipe.widths)} layers folds the rows in half. "
                 f"Use a multiple of {step}, such as {rows - rows % step + step}, or fewer widths."
             )
-        parameters, maps = {"words": self.word_vectors(spread=0.02)}, (1, *self.for_each_width("maps"))
+        parameters, maps = {"words": self.word_vectors(init_range=0.02)}, (1, *self.for_each_width("maps"))
         for layer, width in enumerate(self.recipe.widths, 1):
             [(name, filters)] = row_filters(f"conv{layer}", rows, width, maps[layer - 1], maps[layer]).items()
             rows //= 2
             # Pretrained vectors are far longer than new ones, and would saturate tanh from the start.
-            spread = filters.spread * (0.1 if layer == 1 and parameters["words"].pretrained else 1)
-            parameters[name] = replace(filters, spread=spread, penalty=_PENALTIES[:layer][-1])
+            init_range = filters.init_range * (0.1 if layer == 1 and parameters["words"].pretrained else 1)
+            parameters[name] = replace(filters, init_range=init_range, penalty=_PENALTIES[:layer][-1])
             parameters[f"conv{layer}.bias"] = Parameter((maps[layer] * rows,))
         return parameters
 

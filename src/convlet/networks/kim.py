@@ -46,7 +46,7 @@ class KimNonStatic(Encoder):
     def encoder_parameters(self) -> dict[str, Parameter]:
         return {
             **{name: self.word_vectors(frozen) for name, frozen in self.frozen_by_channel.items()},
-            **self.filters.parameters("conv", self.recipe.dimensions, spread=0.01),
+            **self.filters.parameters("conv", self.recipe.dimensions, init_range=0.01),
         }
 
     def convolve(self, ops: Ops[Sequence, Vector], words: Sequence) -> Vector:

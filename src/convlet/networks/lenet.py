@@ -24,7 +24,9 @@ class LeNet(Encoder):
     def encoder_parameters(self) -> dict[str, Parameter]:
         parameters, inputs = {"words": self.word_vectors()}, self.recipe.dimensions
         for layer, filters in enumerate(self.filters, 1):
-            parameters |= filters.parameters(f"conv{layer}", inputs, spread=(3 / (inputs * filters.widths[0])) ** 0.5)
+            parameters |= filters.parameters(
+                f"conv{layer}", inputs, init_range=(3 / (inputs * filters.widths[0])) ** 0.5
+            )
             inputs = filters.maps
         return parameters | self.hidden_layers(inputs * self.recipe.k)
 

@@ -30,7 +30,7 @@ class Pair(Network):
     def compare(self, ops: Ops[Sequence, Vector], sentences: Vector) -> Vector:
         first, second, only_first, only_second = ops.deal(sentences, TEXTS_PER_PAIR)
         vectors = ops.dropout(ops.concat(ops.compare(first, second), only_first, only_second), self.recipe.dropout)
-        return ops.activate(ops.add(ops.linear(vectors, "vectors"), ops.linear(ops.given(), "matches")), "relu")
+        return ops.activate(ops.add(ops.linear(vectors, "vectors"), ops.linear(ops.row_features(), "matches")), "relu")
 
     def encode(self, ops: Ops[Sequence, Vector]) -> Vector:
         return self.compare(ops, self.encoder.encode(ops))

@@ -56,6 +56,6 @@ class Rnn(_Recurrent):
         parameters = super().encoder_parameters()
         for layer, units in enumerate(as_sizes(self.recipe.hidden), 1):
             parameters[f"rnn{layer}.weight"] = replace(
-                parameters[f"rnn{layer}.weight"], spread=0.01, centre=np.eye(units)
+                parameters[f"rnn{layer}.weight"], init_range=0.01, centre=np.eye(units)
             )
         return parameters

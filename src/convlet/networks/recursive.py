@@ -34,9 +34,9 @@ class Recursive(Encoder):
         # As in the authors' code, a parent starts near the sum of its children. From noise it learns next to nothing.
         shape, sum_of_children = (self.size, 2 * self.size), np.tile(np.eye(self.size), 2)
         return {
-            "words": self.word_vectors(spread=0.01),
-            "compose.weight": Parameter(shape, spread=0.01, centre=sum_of_children, pace=0.03),
-            "compose.bias": Parameter((self.size,), pace=0.03),
+            "words": self.word_vectors(init_range=0.01),
+            "compose.weight": Parameter(shape, init_range=0.01, centre=sum_of_children, rate_multiplier=0.03),
+            "compose.bias": Parameter((self.size,), rate_multiplier=0.03),
         }
 
     def compose(self, ops: Ops[Sequence, Vector], children: Vector) -> Vector:
@@ -56,7 +56,7 @@ class Rntn(Recursive):
     def encoder_parameters(self) -> dict[str, Parameter]:
         if self.size > _MOST_TENSOR_DIMENSIONS:
             raise SettingError(f"dimensions is {self.size}, but 'rntn' takes from 1 to {_MOST_TENSOR_DIMENSIONS}.")
-        tensor = Parameter((self.size * 2 * self.size, 2 * self.size), spread=0.01, pace=0.01)
+        tensor = Parameter((self.size * 2 * self.size, 2 * self.size), init_range=0.01, rate_multiplier=0.01)
         return super().encoder_parameters() | {"tensor.weight": tensor}
 
     def compose(self, ops: Ops[Sequence, Vector], children: Vector) -> Vector:

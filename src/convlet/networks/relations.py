@@ -27,9 +27,9 @@ class RelationEncoder(Encoder):
 
     def convolution_parameters(self, positions: bool = True) -> dict[str, Parameter]:
         shape = 2 * self.recipe.max_distance + 1, self.recipe.position_dimensions
-        tables = {name: Parameter(shape, spread=0.5) for name in ("from_head", "from_tail") if positions}
+        tables = {name: Parameter(shape, init_range=0.5) for name in ("from_head", "from_tail") if positions}
         inputs = self.recipe.dimensions + len(tables) * shape[1]
-        return tables | self.filters.parameters("conv", inputs, spread=(inputs * max(self.recipe.widths)) ** -0.5)
+        return tables | self.filters.parameters("conv", inputs, init_range=(inputs * max(self.recipe.widths)) ** -0.5)
 
     def convolve(self, ops: Ops[Sequence, Vector], words: Sequence, positions: bool = True) -> list[Sequence]:
         places = (ops.distances("from_head", 0), ops.distances("from_tail", 1)) if positions else ()

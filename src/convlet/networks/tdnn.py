@@ -12,7 +12,7 @@ class Tdnn(Encoder):
     """Waibel et al. 1989, in its simplest form for sentences."""
 
     own_settings = "widths", "convolution", "activation", *POOLING_SETTINGS
-    output_spread = 0.1
+    output_init_range = 0.1
 
     @classmethod
     def defaults(cls, rows: int) -> Recipe:
@@ -24,7 +24,7 @@ class Tdnn(Encoder):
         return self.recipe.dimensions * values_per_map(self.recipe)
 
     def encoder_parameters(self) -> dict[str, Parameter]:
-        parameters, rows = {"words": self.word_vectors(spread=0.02)}, self.recipe.dimensions
+        parameters, rows = {"words": self.word_vectors(init_range=0.02)}, self.recipe.dimensions
         for layer, width in enumerate(self.recipe.widths, 1):
             parameters |= row_filters(f"conv{layer}", rows, width) | {f"conv{layer}.bias": Parameter((rows,))}
         return parameters

@@ -47,7 +47,7 @@ class Zeng(RelationEncoder):
                 "features has PF without WF, but positions act only through the words. Add WF or drop PF."
             )
         if "L5" in features:
-            parameters["hypernyms"] = Parameter((KINDS, _HYPERNYM_DIMENSIONS), spread=0.05)
+            parameters["hypernyms"] = Parameter((KINDS, _HYPERNYM_DIMENSIONS), init_range=0.05)
         if "WF" in features:
             parameters |= self.convolution_parameters("PF" in features)
             parameters |= dense_layer("hidden", self.filters.count, self.single("hidden"))

@@ -28,8 +28,8 @@ def activated(library: Any, x: Any, kind: str) -> Any:
 class DenseOps(ABC):
     """`library` is `numpy` or `torch`."""
 
-    def __init__(self, library: Any, weights: Mapping[str, Any], given: Any) -> None:
-        self._library, self._weights, self._given = library, weights, given
+    def __init__(self, library: Any, weights: Mapping[str, Any], row_features: Any) -> None:
+        self._library, self._weights, self._row_features = library, weights, row_features
 
     @abstractmethod
     def _product(self, rows: Any, name: str, first: int = 0, biased: bool = True) -> Any:
@@ -54,14 +54,14 @@ class DenseOps(ABC):
     def deal(self, vectors: Any, count: int) -> list[Any]:
         return [vectors[place::count] for place in range(count)]
 
-    def given(self) -> Any:
-        return self._given
+    def row_features(self) -> Any:
+        return self._row_features
 
-    def _given_numbers(self, columns: slice) -> Any:
-        return self._library.asarray(self._given[:, columns], dtype=self._library.int64)
+    def _integer_features(self, columns: slice) -> Any:
+        return self._library.asarray(self._row_features[:, columns], dtype=self._library.int64)
 
     def hypernyms(self, name: str) -> Any:
-        numbers = self._given_numbers(slice(4, None))
+        numbers = self._integer_features(slice(4, None))
         return (
             self._weights[name][numbers.reshape(-1, 2, PER_NOUN)]
             .sum(axis=2)

@@ -25,29 +25,29 @@ class Parameter:
     """An array of weights.
 
     Attributes:
-        spread: the weights start uniform in plus or minus this, unless they are pretrained.
-        centre: what they are spread round.
+        init_range: the weights start uniform in plus or minus this, unless they are pretrained.
+        centre: what they are init_range round.
         per_word: row i is the vector of word i.
-        pace: multiplies the learning rate.
+        rate_multiplier: multiplies the learning rate.
         penalty: multiplies the recipe's `l2`.
         max_norm: after each step, longer rows shrink back to this length.
     """
 
     shape: tuple[int, ...]
-    spread: float = 0.0
+    init_range: float = 0.0
     centre: float | np.ndarray = 0.0
     per_word: bool = False
     pretrained: bool = False
     frozen: bool = False
-    pace: float = 1.0
+    rate_multiplier: float = 1.0
     penalty: float = 1.0
     max_norm: float = 0.0
 
 
 def dense_layer(name: str, inputs: int, outputs: int) -> dict[str, Parameter]:
     """Weights that start as Glorot and Bengio (2010) advise."""
-    spread = (6 / (inputs + outputs)) ** 0.5
-    return {f"{name}.weight": Parameter((outputs, inputs), spread), f"{name}.bias": Parameter((outputs,))}
+    init_range = (6 / (inputs + outputs)) ** 0.5
+    return {f"{name}.weight": Parameter((outputs, inputs), init_range), f"{name}.bias": Parameter((outputs,))}
 
 
 def row_filters(name: str, rows: int, width: int, maps_in: int = 1, maps_out: int = 1) -> dict[str, Parameter]:
@@ -57,13 +57,13 @@ def row_filters(name: str, rows: int, width: int, maps_in: int = 1, maps_out: in
 
 def recurrent_layer(name: str, cell: str, inputs: int, units: int) -> dict[str, Parameter]:
     """The weights of `scan`, with the gates in PyTorch's order. An LSTM starts with its forget gate open."""
-    gates, spread = GATES[cell] * units, units**-0.5
+    gates, init_range = GATES[cell] * units, units**-0.5
     # Without gates, weights that act at every token soon make the state chaotic, so they start small and move slowly.
     restraint = 0.1 if cell == "rnn" else 1.0
     return {
-        f"{name}.input.weight": Parameter((gates, inputs), spread),
+        f"{name}.input.weight": Parameter((gates, inputs), init_range),
         f"{name}.input.bias": Parameter((gates,), centre=np.repeat([0, 1, 0, 0], units) if cell == "lstm" else 0),
-        f"{name}.weight": Parameter((gates, units), spread * restraint**0.5, pace=restraint),
+        f"{name}.weight": Parameter((gates, units), init_range * restraint**0.5, rate_multiplier=restraint),
         f"{name}.bias": Parameter((gates,), frozen=cell != "gru"),  # Only the GRU's reset gate tells the two apart.
         f"{name}.start": Parameter((units,), frozen=True),
     }
@@ -121,9 +121,9 @@ class Filters:
             ]
         )
 
-    def parameters(self, name: str, dimensions: int, spread: float) -> dict[str, Parameter]:
+    def parameters(self, name: str, dimensions: int, init_range: float) -> dict[str, Parameter]:
         return {
-            f"{name}.weight": Parameter((sum(self.widths) * self.maps, dimensions), spread),
+            f"{name}.weight": Parameter((sum(self.widths) * self.maps, dimensions), init_range),
             f"{name}.bias": Parameter((self.count,)),
         }
 
@@ -213,5 +213,5 @@ class Ops(FusedOps[Sequence, Vector], Protocol):
     def hypernyms(self, name: str) -> Vector:
         """For the head and then the tail, the sum of a table's rows for its hypernyms."""
 
-    def given(self) -> Vector:
+    def row_features(self) -> Vector:
         """The numbers that came with each row."""

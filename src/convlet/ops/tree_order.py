@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from convlet.support.jit import kernel
+from convlet.kernels.jit import kernel
 
 _MOST_AT_ONCE = 4096  # Bounds the memory that a long text takes.
 

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from convlet.errors import ModelFileError
-from convlet.support.jit import float_kernel, kernel
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -22,7 +21,7 @@ def offsets_of(lengths: np.ndarray) -> np.ndarray:
     return offsets
 
 
-def runs_from(starts: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def ragged_ranges(starts: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`lengths[i]` whole numbers from each `starts[i]`, end to end, and their offsets."""
     offsets = offsets_of(lengths)
     return (starts - offsets[:-1]).repeat(lengths) + np.arange(offsets[-1]), offsets
@@ -30,7 +29,7 @@ def runs_from(starts: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.n
 
 def select_ragged(values: np.ndarray, offsets: np.ndarray, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The values and offsets of the chosen items, in the order given."""
-    places, chosen = runs_from(offsets[items], offsets[items + 1] - offsets[items])
+    places, chosen = ragged_ranges(offsets[items], offsets[items + 1] - offsets[items])
     return values[places], chosen
 
 
@@ -46,7 +45,7 @@ def commonest(counts: np.ndarray, most: int) -> np.ndarray:
     return order[counts[order] > 0]
 
 
-def first_equals(items: Iterable[Hashable]) -> np.ndarray:
+def first_occurrences(items: Iterable[Hashable]) -> np.ndarray:
     """For each item, the place of the first that equals it. Only their 64-bit hashes are held."""
     hashes = items if isinstance(items, np.ndarray) else np.fromiter(map(hash, items), np.int64)
     _, firsts, numbers = np.unique(hashes, return_index=True, return_inverse=True)
@@ -76,53 +75,6 @@ def table_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
 def as_table(*parts: np.ndarray) -> np.ndarray:
     """A copy of the parts, one under another, in `table_empty`'s memory."""
     return np.concatenate(parts, out=table_empty((sum(map(len, parts)), *parts[0].shape[1:]), parts[0].dtype))
-
-
-@float_kernel
-def add_scaled(total: np.ndarray, row: np.ndarray, factor: np.float32) -> None:
-    for index in range(len(total)):
-        total[index] += factor * np.float32(row[index])
-
-
-@float_kernel
-def _row_products(left: np.ndarray, lefts: np.ndarray, right: np.ndarray, rights: np.ndarray, out: np.ndarray) -> None:
-    for index in range(len(out)):
-        first, second, total = left[lefts[index]], right[rights[index]], np.float32(0)
-        for axis in range(len(second)):
-            total += np.float32(first[axis]) * second[axis]
-        out[index] = total
-
-
-def row_products(left: np.ndarray, lefts: np.ndarray, right: np.ndarray, rights: np.ndarray) -> np.ndarray:
-    """`left[lefts[i]] @ right[rights[i]]` for each i, without copying the rows."""
-    _row_products(left, lefts, right, rights, out := np.empty(len(lefts), np.float32))
-    return out
-
-
-@kernel
-def to_int8(value: np.float32) -> np.int8:
-    return np.int8(np.int32(np.rint(min(max(value, np.float32(-127)), np.float32(127)))))
-
-
-@kernel
-def _quantise(matrix: np.ndarray, values: np.ndarray, scales: np.ndarray) -> None:
-    for index in range(len(matrix)):
-        row, out, bits, peak = matrix[index], values[index], matrix[index].view(np.int32), np.int32(0)
-        # Without their signs, floats sort as their bits do. That vectorises, and keeps a NaN.
-        for axis in range(len(row)):
-            peak = max(peak, np.int32(bits[axis] & 0x7FFFFFFF))
-        scales.view(np.int32)[index] = peak
-        scales[index] /= np.float32(127)
-        gain = np.float32(1) / max(scales[index], np.float32(1e-30))
-        for axis in range(len(row)):
-            out[axis] = to_int8(row[axis] * gain)
-
-
-def quantise(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return int8 values and one float32 scale per row, whose product is close to `matrix`."""
-    values, scales = np.empty(matrix.shape, np.int8), np.empty(len(matrix), np.float32)
-    _quantise(np.ascontiguousarray(matrix, np.float32), values, scales)
-    return values, scales
 
 
 def pack_strings(strings: Iterable[str]) -> np.ndarray:

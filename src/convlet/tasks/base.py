@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from convlet.errors import DataError
-from convlet.support.arrays import offsets_of, runs_from
+from convlet.support.arrays import offsets_of, ragged_ranges
 
 
 class Targets(NamedTuple):
@@ -32,7 +32,7 @@ class Targets(NamedTuple):
         return Targets(np.append(self.places, other.places), offsets, amounts)
 
     def select(self, rows: np.ndarray) -> "Targets":
-        chosen, offsets = runs_from(self.offsets[rows], np.diff(self.offsets)[rows])
+        chosen, offsets = ragged_ranges(self.offsets[rows], np.diff(self.offsets)[rows])
         return Targets(self.places[chosen], offsets, None if self.amounts is None else self.amounts[chosen])
 
     def lists(self, classes: np.ndarray) -> list[list[Any]]:

@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from convlet.support.lanes import INT32, Lanes, call, each_reduced, repeated
+from convlet.kernels.simd import INT32, SimdVector, call, horizontal_reductions, repeated
 
 SLOTS = 8  # One cache line.
 POSITIONS = 2**26 - 1
@@ -26,7 +26,7 @@ def compared(typing: Any, address: Any, key: Any) -> Any:
         high_bits = builder.and_(repeated(builder, arguments[1], SLOTS), _LINE([~POSITIONS] * (SLOTS - 1) + [0]))
         return builder.xor(builder.load(builder.inttoptr(arguments[0], _LINE.as_pointer()), align=8), high_bits)
 
-    return Lanes(SLOTS, 64)(address, types.uint64), generate
+    return SimdVector(SLOTS, 64)(address, types.uint64), generate
 
 
 def _answers(builder: Any, buckets: Any) -> Any:
@@ -34,7 +34,7 @@ def _answers(builder: Any, buckets: Any) -> Any:
         return call(builder, f"llvm.umin.v{first.type.count}i64", first.type, first, second)
 
     kind = ir.VectorType(INT32, buckets.type.count)
-    least, further = builder.trunc(each_reduced(builder, buckets, smaller), kind), kind([FURTHER] * kind.count)
+    least, further = builder.trunc(horizontal_reductions(builder, buckets, smaller), kind), kind([FURTHER] * kind.count)
     # The two highest values of the low bits are the negative answers.
     return builder.add(builder.and_(builder.sub(least, further), kind([POSITIONS] * kind.count)), further)
 

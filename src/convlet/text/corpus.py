@@ -29,7 +29,7 @@ def _parts(ids: np.ndarray) -> list[np.ndarray]:
 
 @dataclass(frozen=True)
 class Corpus:
-    """Row i has `per_row` texts in turn, and the numbers `given[i]`. Ids past the words are those of `ngrams`.
+    """Row i has `per_row` texts in turn, and the numbers `row_features[i]`. Ids past the words are those of `ngrams`.
 
     With `bags`, row i is instead the texts `bags[i]:bags[i + 1]`, and each text has its own numbers.
 
@@ -43,7 +43,7 @@ class Corpus:
     offsets: np.ndarray
     ngrams: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint64))
     depths: np.ndarray | None = None
-    given: np.ndarray | None = None
+    row_features: np.ndarray | None = None
     per_row: int = 1
     bags: np.ndarray | None = None
     sources: np.ndarray | None = None
@@ -127,18 +127,18 @@ class Corpus:
             commonest = self.commonest_ngrams(longer, most)
             ngrams = np.append(ngrams, commonest[~np.isin(commonest, ngrams)])[:most]
         reader, step = Reader(alphabet, words, ngrams, pieces, layout, hypernyms), layout.inputs_per_row
-        ids, depths, lengths, given = Spool(np.int32), Spool(np.int32), [], []
+        ids, depths, lengths, row_features = Spool(np.int32), Spool(np.int32), [], []
         for part in cut_by_cost(lengths_of(texts).reshape(-1, step).sum(axis=1) + 1, _CHUNK_CHARACTERS // 10):
             found, buffers = reader.read(texts[part.start * step : part.stop * step])
             ids.add(found.ids)
             depths.add(found.depths[: None if layout.trees else 0])
             lengths.append(np.diff(found.offsets))
-            given.append(buffers.batch.given)
+            row_features.append(buffers.batch.row_features)
         arranged = Corpus(words, ids.finish(), offsets_of(np.concatenate(lengths)), ngrams, depths.finish())
         return replace(
             arranged,
             depths=arranged.depths if layout.trees else None,
-            given=np.concatenate(given) if layout.numbers_per_row else None,
+            row_features=np.concatenate(row_features) if layout.features_per_row else None,
             per_row=layout.texts_per_row,
             kept=self.kept,
         )

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convlet.support.arrays import first_equals
-from convlet.support.jit import kernel
+from convlet.kernels.jit import kernel
+from convlet.support.arrays import first_occurrences
 from convlet.text.alphabet import Alphabet
 from convlet.text.corpus import Corpus
 from convlet.text.keys import EMPTY_KEY, pair_key
@@ -165,5 +165,5 @@ def find_duplicates(texts: Sequence[str]) -> Duplicates:
     uses, signatures = corpus.counts(), np.empty((2, len(texts)), np.uint64)
     has_digit = np.fromiter((_DIGIT.search(word) is not None for word in corpus.words), bool, len(corpus.words))
     _sign(corpus.ids, corpus.offsets, has_digit & (uses <= _MOST_USES_OF_A_CODE), uses == 1, signatures)
-    equal, templates = map(first_equals, signatures)
+    equal, templates = map(first_occurrences, signatures)
     return Duplicates(equal, templates, _near_groups(corpus, templates))

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from convlet.kernels.jit import kernel, opaque, prefetch
 from convlet.support.arrays import require, table_empty
-from convlet.support.jit import kernel, opaque, prefetch
 from convlet.text.buckets import ABSENT, FURTHER, POSITIONS, SLOTS, answer, compared, write_answers
 from convlet.text.strings import code_points, lengths_of
 

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convlet.support.arrays import add_scaled, runs_from
-from convlet.support.jit import float_kernel, kernel
+from convlet.kernels.jit import float_kernel, kernel
+from convlet.kernels.rows import add_scaled
+from convlet.support.arrays import ragged_ranges
 from convlet.text.keys import number_distinct
 from convlet.text.sequences import Sequences, ngram_keys
 
@@ -112,6 +113,6 @@ def match(texts: Sequences, words: np.ndarray, facts: WordFacts) -> tuple[Sequen
     places = np.concatenate([np.arange(len(words)), np.flatnonzero(unmatched)])
     sizes = np.concatenate([lengths, missing.astype(np.int64)])
     order = np.arange(len(sizes)).reshape(2, pairs, 2).transpose(1, 0, 2).ravel()
-    chosen, offsets = runs_from((sizes.cumsum() - sizes)[order], sizes[order])
+    chosen, offsets = ragged_ranges((sizes.cumsum() - sizes)[order], sizes[order])
     places = places[chosen]
     return Sequences(texts.ids[places], texts.keys[places], texts.depths[places], offsets), features

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from convlet.errors import DataError
-from convlet.support.jit import kernel
+from convlet.kernels.jit import kernel
 from convlet.text.alphabet import Alphabet
 from convlet.text.strings import as_list, check_texts
 from convlet.text.tokeniser import tokenise
@@ -184,16 +184,16 @@ def last_words(texts: Sequence[str], alphabet: Alphabet) -> list[str]:
 
 @kernel
 def find_entities(
-    codes: np.ndarray, lengths: np.ndarray, spans: np.ndarray, offsets: np.ndarray, given: np.ndarray
+    codes: np.ndarray, lengths: np.ndarray, spans: np.ndarray, offsets: np.ndarray, positions: np.ndarray
 ) -> None:
     """For each text, how many tokens come before each of its `EDGES`. As tokens, they stay outside the entity."""
     origin = 0
     for text in range(len(offsets) - 1):
         token = offsets[text]
-        given[text][:4] = 0
+        positions[text][:4] = 0
         for position, code in enumerate(codes[origin : origin + lengths[text]]):
             if 1 <= code <= 4:
                 while token < offsets[text + 1] and spans[token, 0] < position + code % 2:
                     token += 1
-                given[text, code - 1] = token - offsets[text]
+                positions[text, code - 1] = token - offsets[text]
         origin += lengths[text]

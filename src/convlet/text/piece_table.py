@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from convlet.kernels.jit import Step, bind, either, kernel, opaque, prefetch_row
+from convlet.kernels.simd import WIDE, first_of, horizontal_sums, load, multiply_add, zeros
 from convlet.support.arrays import Arrays, as_table, checked, require, unpack_strings
-from convlet.support.jit import Step, bind, either, kernel, opaque, prefetch_row
-from convlet.support.lanes import WIDE, each_added_up, first_of, load, multiply_add, zeros
 from convlet.text.keys import EMPTY_KEY, extend_key, find, find_each, key_of, key_table, keys_of
 from convlet.text.tokeniser import MAX_LETTERS
 
@@ -158,7 +158,7 @@ def _mix(
                     load(vectors, (opaque(piece), lane), WIDE), strengths[piece] * scales[piece], total
                 )
             squares = multiply_add(total, total, squares)
-        length = np.sqrt(first_of(each_added_up((squares,))) + np.float32(1e-12)) / norm
+        length = np.sqrt(first_of(horizontal_sums((squares,))) + np.float32(1e-12)) / norm
         for place in range(first, last):
             weights[place] = strengths[pieces[place]] * np.sqrt(min(length, 1.0)) / length
 

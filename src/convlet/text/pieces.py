@@ -5,8 +5,9 @@ from itertools import count, takewhile
 
 import numpy as np
 
-from convlet.support.arrays import Arrays, add_scaled, offsets_of
-from convlet.support.jit import Step, bind, kernel
+from convlet.kernels.jit import Step, bind, kernel
+from convlet.kernels.rows import add_scaled
+from convlet.support.arrays import Arrays, offsets_of
 from convlet.text.piece_table import Mixtures, PieceTable
 from convlet.text.strings import code_points, lengths_of
 

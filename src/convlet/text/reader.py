@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convlet.support.arrays import quantise
+from convlet.kernels.quantisation import quantise
 from convlet.text.alphabet import Alphabet
 from convlet.text.hypernyms import PER_NOUN, Hypernyms
 from convlet.text.keys import key_table, keys_of, number_distinct
@@ -39,20 +39,20 @@ class Layout(NamedTuple):
         return TEXTS_PER_PAIR if self.pairs else 1
 
     @property
-    def numbers_per_row(self) -> int:
+    def features_per_row(self) -> int:
         """A pair's match features, or a mention's edges in tokens and then its two entities' hypernyms."""
         return self.pairs * MATCH_FEATURES + self.entities * len(EDGES) + self.hypernyms * 2 * PER_NOUN
 
 
 class Batch(NamedTuple):
-    """Room for some rows: the fields of `Sequences`, the `Mixtures` of unseen words, and each row's given numbers."""
+    """Room for some rows: the fields of `Sequences`, the `Mixtures` of unseen words, and each row's features."""
 
     ids: np.ndarray
     keys: np.ndarray
     depths: np.ndarray
     offsets: np.ndarray
     mixtures: Mixtures
-    given: np.ndarray
+    row_features: np.ndarray
 
 
 class Reader:
@@ -98,8 +98,8 @@ class Buffers:
             room = characters * layout.inputs_per_row * max(1, len(layout.ngram_sizes))
             ids, keys = np.empty(room, np.int32), np.empty(room, np.uint64)
             offsets = np.zeros(rows * layout.texts_per_row + 1, np.int64)
-        given = np.empty((rows, layout.numbers_per_row), np.float32)
-        self.batch = Batch(ids, keys, np.zeros(len(ids), np.int32), offsets, mixtures, given)
+        row_features = np.empty((rows, layout.features_per_row), np.float32)
+        self.batch = Batch(ids, keys, np.zeros(len(ids), np.int32), offsets, mixtures, row_features)
 
     def read(self, texts: Sequence[str], lengths: np.ndarray | None = None) -> int:
         """Return how many of the texts are empty."""
@@ -118,15 +118,15 @@ class Buffers:
         if layout.trees:
             fill_depths(tokens.codes, tokens.lengths, tokens.spans, offsets, texts.depths)
         if layout.entities:
-            find_entities(tokens.codes, tokens.lengths, tokens.spans, offsets, self.batch.given)
+            find_entities(tokens.codes, tokens.lengths, tokens.spans, offsets, self.batch.row_features)
         if self._reader.hypernyms and count:
             # An English noun phrase ends in its noun.
-            lasts = offsets[:-1, None] + self.batch.given[:count, 1:4:2].astype(np.int64)
-            nouns = np.append(np.uint64(0), texts.keys)[lasts] * (self.batch.given[:count, 1:4:2] > 0)
-            self.batch.given[:count, len(EDGES) :] = self._reader.hypernyms.of(nouns).reshape(count, -1)
+            lasts = offsets[:-1, None] + self.batch.row_features[:count, 1:4:2].astype(np.int64)
+            nouns = np.append(np.uint64(0), texts.keys)[lasts] * (self.batch.row_features[:count, 1:4:2] > 0)
+            self.batch.row_features[:count, len(EDGES) :] = self._reader.hypernyms.of(nouns).reshape(count, -1)
         if layout.pairs:
             firsts, words = number_distinct(texts.keys)
-            texts, self.batch.given[: count // 2] = match(texts, words, self._facts(texts.ids[firsts]))
+            texts, self.batch.row_features[: count // 2] = match(texts, words, self._facts(texts.ids[firsts]))
         if layout.ngram_sizes:
             texts = known_ngrams(texts, layout.ngram_sizes, self._reader.table)
         for room, values in zip(self.batch[: len(texts)], texts, strict=True):

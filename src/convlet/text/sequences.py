@@ -7,7 +7,7 @@ import numpy as np
 
 from convlet.support.arrays import offsets_of
 from convlet.text.keys import find_all
-from convlet.text.terms import lengthen
+from convlet.text.ngram_terms import extend_ngrams
 
 
 class Sequences(NamedTuple):
@@ -26,7 +26,7 @@ def ngram_keys(keys: np.ndarray, offsets: np.ndarray, sizes: Collection[int]) ->
     for size in range(1, max(sizes) + 1):
         if size > 1:
             shorter, current = current, np.empty_like(keys)
-            lengthen(shorter, keys, offsets, current)
+            extend_ngrams(shorter, keys, offsets, current)
         if size in sizes:
             yield current
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from convlet.kernels.jit import bind, either, kernel, opaque
 from convlet.support.arrays import select_ragged
-from convlet.support.jit import bind, either, kernel, opaque
 from convlet.text.alphabet import (
     CODE_BITS,
     COMPOSES,

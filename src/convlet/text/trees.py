@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from convlet.errors import DataError
-from convlet.support.jit import kernel
+from convlet.kernels.jit import kernel
 
 MAX_DEPTH = 500
 _OPEN, _CLOSE = "\x1c", "\x1d"

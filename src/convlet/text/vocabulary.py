@@ -7,8 +7,8 @@ from itertools import count
 
 import numpy as np
 
+from convlet.kernels.jit import kernel
 from convlet.support.arrays import commonest
-from convlet.support.jit import kernel
 
 FORGOTTEN = " "  # Stands for every word that was too rare to keep. No token is a space.
 LEAST_SOURCES = 3  # What fewer different texts use may be a secret.
@@ -44,15 +44,15 @@ class WordCounter:
 
     def __init__(self, most: int, known: Sequence[str]) -> None:
         self._most, self._numbers = max(most, 2 * len(known)), defaultdict[str, int](count().__next__)
-        self._counts, self._given = np.zeros(0, np.int64), 0
+        self._counts, self._row_features = np.zeros(0, np.int64), 0
         self.add(known, len(known) // np.arange(1, len(known) + 1))  # Zipf's law.
 
     def add(self, words: Sequence[str], counts: np.ndarray) -> np.ndarray:
         """The numbers of some distinct words."""
         numbers = np.fromiter(map(self._numbers.__getitem__, words), np.int32, len(words))
-        self._given = max(self._given, int(numbers.max(initial=-1)) + 1)
-        if self._given > len(self._counts):
-            self._counts = np.pad(self._counts, (0, self._given))
+        self._row_features = max(self._row_features, int(numbers.max(initial=-1)) + 1)
+        if self._row_features > len(self._counts):
+            self._counts = np.pad(self._counts, (0, self._row_features))
         self._counts[numbers] += counts
         if len(self._numbers) > self._most:
             kept = zip(*self._commonest(self._most // 2), strict=True)
@@ -67,6 +67,6 @@ class WordCounter:
     def ranked(self) -> tuple[list[str], np.ndarray]:
         """The words from the commonest, and the place among them of each number that was given."""
         words, numbers = self._commonest(self._most)
-        ranks = np.full(self._given, len(words), np.int32)
+        ranks = np.full(self._row_features, len(words), np.int32)
         ranks[numbers] = np.arange(len(words))
-        return words + [FORGOTTEN] * (len(words) < self._given), ranks
+        return words + [FORGOTTEN] * (len(words) < self._row_features), ranks

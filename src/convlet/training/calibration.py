@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from convlet.runtime.typicality import (
+from convlet.model.typicality import (
     Scale,
     Typicality,
     log_confidences,

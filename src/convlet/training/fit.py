@@ -10,10 +10,10 @@ import numpy as np
 
 import convlet
 from convlet.errors import DataError
+from convlet.model import Model
+from convlet.model.typicality import Typicality
 from convlet.networks import Network, build, network_named
-from convlet.ops.tables import stored_weights
-from convlet.runtime import Model
-from convlet.runtime.typicality import Typicality
+from convlet.ops.fused.tables import stored_weights
 from convlet.support.arrays import pack_strings
 from convlet.support.cache import digest_of
 from convlet.tasks import MultiLabel, Regression, SingleLabel
@@ -24,12 +24,15 @@ from convlet.text.mentions import EDGES, last_words
 from convlet.text.pieces import Pieces
 from convlet.text.reader import Layout, Reader
 from convlet.training import privacy
-from convlet.training.bags import Selector
 from convlet.training.blend import NETWORK_ALONE, Blend, usual_blend
 from convlet.training.calibration import Validation
-from convlet.training.checkpoint import Checkpoint
 from convlet.training.devices import training_on
-from convlet.training.kernel_trainer import KernelTrainer
+from convlet.training.loop.bag_selector import Selector
+from convlet.training.loop.checkpoint import Checkpoint
+from convlet.training.loop.cpu import KernelTrainer
+from convlet.training.loop.distributed import Team
+from convlet.training.loop.schedule import Schedule
+from convlet.training.loop.trainer import Course, Trainer, library_threads
 from convlet.training.losses import Loss
 from convlet.training.mention_rows import MentionRows
 from convlet.training.ngram_learner import NgramLearner
@@ -38,10 +41,7 @@ from convlet.training.options import Options
 from convlet.training.progress import Progress, progress_between
 from convlet.training.rows import Rows
 from convlet.training.run_calibration import calibrate_run
-from convlet.training.schedule import Schedule
 from convlet.training.splits import CALIBRATION_FOLDS, folds_of
-from convlet.training.team import Team
-from convlet.training.trainer import Course, Trainer, library_threads
 from convlet.training.verdict import verdict_on
 from convlet.vectors.coverage import coverage_of
 from convlet.vectors.reduction import at_length, reduced
@@ -70,7 +70,7 @@ def fit(job: "Job", progress: Progress, say: Callable[[str], None], checkpoint: 
 def _trainer_for(course: Course, weights: dict[str, np.ndarray], options: Options) -> Trainer:
     if options.device == "cpu":
         return KernelTrainer(course, weights, options)
-    from convlet.training.gpu import GpuTrainer
+    from convlet.training.loop.gpu import GpuTrainer
 
     return GpuTrainer(course, weights, options)
 
@@ -223,7 +223,7 @@ class _Run:
         rows, corpus = self._rows, self._corpus
         facts = self._record, self._options.model, asdict(self._recipe), self._negative
         inputs = corpus.ids, corpus.offsets, corpus.depths, corpus.bags, pack_strings(corpus.words)
-        given = corpus.given if self._network.layout.entities else None  # A pair's follow from its texts.
+        given = corpus.row_features if self._network.layout.entities else None  # A pair's follow from its texts.
         targets = rows.soft.data, rows.soft.indices, rows.soft.indptr, rows.weights, rows.first, rows.own
         return digest_of(facts, (*inputs, given, *targets))
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from convlet.errors import DataError, SettingError
 from convlet.metrics.headline import Headline, headline
+from convlet.model import Model
 from convlet.networks.recipe import checked_settings
-from convlet.runtime import Model
 from convlet.support.cache import digest_of
 from convlet.support.messages import first_few
 from convlet.tasks import Regression, SingleLabel, Task, encode_labels
@@ -21,8 +21,8 @@ from convlet.text.inputs import Inputs, rows_of
 from convlet.text.mentions import bags_of
 from convlet.text.stored import StoredTexts, stored
 from convlet.text.trees import is_treebank, without_brackets
-from convlet.training.checkpoint import Checkpoint
 from convlet.training.lessons import Lessons
+from convlet.training.loop.checkpoint import Checkpoint
 from convlet.training.older_model import encode_with_older, places_of
 from convlet.training.options import Options
 from convlet.training.rehearsal import rehearsal

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import sparse
 
-from convlet.runtime import Model
+from convlet.model import Model
 from convlet.tasks import Targets, Task
 from convlet.tasks.directions import NO_CLASS, Directions, opposites_of
 from convlet.tasks.relations import direction_of

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from convlet.ngrams.linear import LinearTerm, carried_term, features_for, fit_linear_term
 from convlet.text.corpus import Corpus
-from convlet.training.linear import LinearTerm, carried_term, features_for, fit_linear_term
 from convlet.training.options import Options
 from convlet.training.rows import Rows
 

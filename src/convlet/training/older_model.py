@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from convlet.errors import DataError, SettingError
+from convlet.model import Model
 from convlet.networks import Network, settings_of
 from convlet.networks.recipe import TRAINING_SETTINGS
-from convlet.runtime import Model
 from convlet.support.arrays import Arrays
 from convlet.tasks import MultiLabel, Regression, SingleLabel, Targets, Task, encode_labels
 from convlet.tasks.label_structure import LABEL_LISTS

@@ -7,14 +7,14 @@ from numbers import Integral, Real
 from typing import Any
 
 from convlet.errors import SettingError, TrainingError
+from convlet.model import Model
 from convlet.networks import build, recipe_for, settings_of
 from convlet.networks.recipe import Recipe, checked_settings
-from convlet.runtime import Model
 from convlet.support.threads import thread_count
 from convlet.text.inputs import Kind
 from convlet.training.devices import checked_device
+from convlet.training.loop.distributed import Team
 from convlet.training.older_model import inherited_settings
-from convlet.training.team import Team
 from convlet.vectors.sources import files_of, sources_of
 from convlet.vectors.wordnet import wordnet_folder
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from convlet.training.checkpoint import Checkpoint
+from convlet.training.loop.checkpoint import Checkpoint
 
 Progress = Callable[[float], None]  # Called with the share of the work that is done.
 

@@ -8,7 +8,7 @@ from itertools import islice
 
 import numpy as np
 
-from convlet.runtime import Model
+from convlet.model import Model
 from convlet.text.tokeniser import tokenise
 from convlet.training.lessons import Lessons
 from convlet.training.older_model import output_layer

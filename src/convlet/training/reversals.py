@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from convlet.support.arrays import first_equals
+from convlet.support.arrays import first_occurrences
 from convlet.text.mentions import words_between
 
 _STRAY_SHARE = 0.05  # An order that is rarer than this among the rows of one wording is taken for a mistake.
@@ -15,7 +15,7 @@ class Wordings:
     rows give of a relation that holds both ways, or that has an inverse among the labels."""
 
     def __init__(self, texts: Sequence[str], tail_first: np.ndarray) -> None:
-        self._wordings, self._orders = first_equals(map(words_between, texts)), tail_first.astype(int)
+        self._wordings, self._orders = first_occurrences(map(words_between, texts)), tail_first.astype(int)
 
     def seen_reversed(self) -> np.ndarray:
         """A mask of the texts whose wording also has the other order, with any label."""

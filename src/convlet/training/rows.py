@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from convlet.networks import build
-from convlet.support.arrays import first_equals
+from convlet.support.arrays import first_occurrences
 from convlet.tasks import SingleLabel, Targets
 from convlet.tasks.bags import number_bags
 from convlet.text.duplicates import find_duplicates
@@ -60,7 +60,7 @@ class Rows:
         self.bags: np.ndarray | None = None
         if recipe.bags:
             held = held[self._gather_bags([job.bags[row] for row in used.tolist()])]
-        self.held, self.first, self.groups = np.flatnonzero(held), ~held, first_equals(self.groups)
+        self.held, self.first, self.groups = np.flatnonzero(held), ~held, first_occurrences(self.groups)
         self.matrix = self._matrix(self.targets)
         self.shares = self.matrix.T @ (self.weights * self.own).astype(np.float64) / self.weights[self.own].sum()
         sentences, self.parents = len(self.own), np.arange(len(self.own))

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from convlet.runtime.typicality import Typicality
+from convlet.model.typicality import Typicality
 from convlet.tasks.abstention import Calibration
 from convlet.text.reader import Reader
 from convlet.training.calibration import Validation, calibrate, centroids_and_similarities

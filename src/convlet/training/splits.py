@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from convlet.support.arrays import first_equals
+from convlet.support.arrays import first_occurrences
 from convlet.tasks import Targets
 from convlet.text.duplicates import Duplicates
 from convlet.text.inputs import Kind
@@ -23,7 +23,7 @@ def _joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """The groups of rows that are linked by either of two groupings."""
     rows = np.tile(np.arange(len(first)), 2)
     links = sparse.coo_array((np.ones(len(rows), bool), (rows, np.append(first, second))), (len(first), len(first)))
-    return first_equals(connected_components(links, directed=False)[1])
+    return first_occurrences(connected_components(links, directed=False)[1])
 
 
 def row_groups(duplicates: Duplicates, kind: Kind, bags: Sequence[Hashable]) -> np.ndarray:
@@ -35,9 +35,9 @@ def row_groups(duplicates: Duplicates, kind: Kind, bags: Sequence[Hashable]) -> 
     if kind == "pair":
         sides = (np.sort(level.reshape(-1, 2), axis=1) for level in levels)
         levels = [own[:, 0] * len(duplicates.near) + own[:, 1] for own in sides]
-    levels = list(map(first_equals, levels))
+    levels = list(map(first_occurrences, levels))
     if kind == "relation":
-        by_bag = first_equals(bags)
+        by_bag = first_occurrences(bags)
         levels = [*(_joined(level, by_bag) for level in levels), by_bag]
     groups = levels[0]
     for stricter in levels[1:]:

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from convlet.ops.padded import PaddedOps
-from convlet.runtime import Model
+from convlet.model import Model
+from convlet.ops.torch.padded import PaddedOps
 from convlet.training.torch_directions import Redirection
 
 
@@ -32,7 +32,7 @@ class TorchModule(nn.Module):
     def encode(self, texts: Any) -> tuple[Tensor, ...]:
         """Padded ids, each text's length, and the vectors of the ids past the vocabulary.
 
-        For trees, pairs and mentions there follow each token's depth in its tree and each row's given numbers, and
+        For trees, pairs and mentions there follow each token's depth in its tree and each row's features, and
         for mentions whether the tail came first. A mention's logits are its own, and not its bag's.
         """
         texts, tail_first = self._orientation.for_network(self._inputs.texts_of(texts))
@@ -44,7 +44,11 @@ class TorchModule(nn.Module):
         vectors = np.zeros((len(unseen), self._network.recipe.dimensions), np.float32)
         if self._reader.pieces:
             vectors = buffers.unseen_vectors(unseen)
-        more = (depths, buffers.batch.given) if self._reader.layout.trees or self._reader.layout.numbers_per_row else ()
+        more = (
+            (depths, buffers.batch.row_features)
+            if self._reader.layout.trees or self._reader.layout.features_per_row
+            else ()
+        )
         orders = (tail_first,) if self.redirection else ()
         return tuple(map(torch.from_numpy, (ids, lengths, vectors, *more, *orders)))
 
@@ -54,12 +58,12 @@ class TorchModule(nn.Module):
         lengths: Tensor,
         unseen: Tensor,
         depths: Tensor | None = None,
-        given: Tensor | None = None,
+        row_features: Tensor | None = None,
         tail_first: Tensor | None = None,
     ) -> Tensor:
         weights = {}
         for name, parameter in self._parameters_by_name.items():
             values = self.weights[name.replace(".", "_")]
             weights[name] = torch.cat([values, unseen]) if parameter.per_word else values
-        scores = self._network.forward(PaddedOps(weights, ids, lengths, depths, given, self.training))
+        scores = self._network.forward(PaddedOps(weights, ids, lengths, depths, row_features, self.training))
         return self.redirection(scores, tail_first) if self.redirection and tail_first is not None else scores

@@ -7,7 +7,7 @@ from operator import itemgetter
 import numpy as np
 
 from convlet.errors import DataError, SettingError
-from convlet.runtime import Model
+from convlet.model import Model
 from convlet.text.tokeniser import tokenise
 from convlet.vectors.sources import sources_of
 from convlet.vectors.table import in_chunks

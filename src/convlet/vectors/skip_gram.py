@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from convlet.support.arrays import add_scaled
-from convlet.support.jit import float_kernel
+from convlet.kernels.jit import float_kernel
+from convlet.kernels.rows import add_scaled
 from convlet.support.threads import map_in_threads
 
 NEGATIVES = 5

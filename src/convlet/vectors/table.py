@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from convlet.errors import DataError
-from convlet.support.arrays import pack_strings, quantise
+from convlet.kernels.quantisation import quantise
+from convlet.support.arrays import pack_strings
 from convlet.text.alphabet import Alphabet
 from convlet.text.piece_table import WORD_START, PieceTable
 from convlet.text.pieces import Pieces

@@ -1,0 +1,1 @@
+"""Reading users' files as labelled or unlabelled rows."""

@@ -1,0 +1,56 @@
+"""Formats that convlet does not read. They are refused by name, or their lines would be taken for texts and labels."""
+
+import re
+
+from convlet.data.read.source import Source
+from convlet.errors import DataError
+
+_BY_START = {
+    b"%PDF-": "a PDF",
+    b"SQLite format 3": "an SQLite database",
+    b"{\\rtf": "an RTF document",
+    b"ARROW1": "a Feather or Arrow file",
+    b"$FL2": "an SPSS file",
+    b"<stata_dta>": "a Stata file",
+    b"\x93NUMPY": "a NumPy array",
+    b"\x80\x04\x95": "a Python pickle",
+    b"\x80\x05\x95": "a Python pickle",
+    b"7z\xbc\xaf": "a 7-Zip archive",
+    b"Rar!\x1a": "a RAR archive",
+}
+_BY_SUFFIX = {
+    **dict.fromkeys((".yml", ".yaml"), "YAML"),
+    **dict.fromkeys((".html", ".htm"), "HTML"),
+    **dict.fromkeys((".conll", ".conllu"), "CoNLL"),
+    **dict.fromkeys((".eml", ".mbox"), "a mail file"),
+    **dict.fromkeys((".srt", ".vtt"), "a file of subtitles"),
+    **{f".{name.lower()}": name for name in ("ARFF", "XML", "SQL", "TOML", "INI")},
+}
+_BY_LINES = {
+    "Rasa's YAML": r"\A(?:(?:#|---|version: ).*\n)*nlu:\s*\n",
+    "Weka's ARFF": r"\A(?:%.*\n)*@(?i:relation)\s.*\n(?:%.*\n)*@(?i:attribute)\s",
+    "HTML": r"\A\s*<(?i:!doctype html|html|table)[\s>]",
+    "XML": r"\A\s*(?:<\?xml\s|<[\w:-]+(?: [^<>\n]*)?>\s*\n\s*<\w)",
+    "YAML": r"\A(?:(?:#|---|[\w-]+: ).*\n)*(?:[\w-]+:\s*\n(?: *- | +[\w-]+:)|- [\w-]+: .*\n +[\w-]+:)",
+    "SQL": r"\A(?:(?:--|/\*|SET |DROP |BEGIN|PRAGMA |USE ).*\n)*(?:CREATE TABLE .*\(|INSERT INTO .*VALUES)",
+    "Rasa's Markdown": r"\A(?:<!--.*\n)*## intent:",
+    "a Markdown table": r"\A(?:.*\n){0,3}\|.*\|\s*\n\|(?: *:?-+:? *\|)+\s*\n",
+}
+_LOOKED_AT_LINES, _LOOKED_AT_CHARACTERS = 50, 500
+
+
+def refusal(name: str, format: str) -> DataError:
+    return DataError(f"{name} is {format}, which convlet does not read. Save its rows as CSV, xlsx, Parquet or JSON.")
+
+
+def refuse_foreign_bytes(name: str, start: bytes) -> None:
+    if format := next((format for mark, format in _BY_START.items() if start.startswith(mark)), None):
+        raise refusal(name, format)
+
+
+def refuse_foreign_text(source: Source) -> None:
+    lines = source.first_lines[:_LOOKED_AT_LINES]
+    start = "".join(line[:_LOOKED_AT_CHARACTERS].rstrip("\r\n") + "\n" for line in lines)
+    by_lines = (format for format, pattern in _BY_LINES.items() if re.search(pattern, start))
+    if format := next(by_lines, None) or _BY_SUFFIX.get(source.suffix):
+        raise refusal(source.name, format)

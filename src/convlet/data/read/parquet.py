@@ -1,0 +1,91 @@
+"""Parquet files."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from convlet.data.read.source import Source
+from convlet.data.table import Block, Table, check_width
+from convlet.errors import DataError
+
+MAX_GROUP_BYTES, MAX_ROW_BYTES = 2**32, 100_000_000
+_MOST_BLOCK_ROWS = 4096
+_BATCH_BYTES = 2**23  # If each of its rows were as large as a row may be.
+
+
+def _values(column: Any) -> list[Any]:
+    try:
+        return column.to_pylist()
+    except (ValueError, OverflowError):  # Python has no nanoseconds, and no year after 9999.
+        return column.cast("string").to_pylist()
+
+
+def _longest_entry(array: Any) -> int:
+    """The bytes of the longest value in the array's dictionaries, at any depth."""
+    if hasattr(array, "dictionary"):
+        sizes = array.dictionary.cast("large_binary").buffers()[1] if len(array.dictionary) else None
+        return int(np.diff(np.frombuffer(sizes, np.int64)[: len(array.dictionary) + 1]).max()) if sizes else 0
+    if hasattr(array, "values"):
+        return _longest_entry(array.values)
+    return max(map(_longest_entry, array.flatten()), default=0) if hasattr(array, "field") else 0
+
+
+def _row_bytes(group: Any, first_row: Callable[[str], Any]) -> int:
+    """How large a row of the group may be, unpacked. A dictionary stores a value once for any number of rows."""
+    total = 0
+    for column in map(group.column, range(group.num_columns)):
+        values = -(-column.num_values // group.num_rows)
+        total += column.total_uncompressed_size // group.num_rows + 8 * values
+        if total > MAX_ROW_BYTES:
+            break
+        if "DELTA_BYTE_ARRAY" in column.encodings:  # Each value may repeat the one before, of unknown length.
+            total += min(column.total_uncompressed_size, _BATCH_BYTES // 16)
+        elif column.physical_type == "BYTE_ARRAY" and column.has_dictionary_page:
+            total += values * _longest_entry(first_row(column.path_in_schema))
+    return total
+
+
+def read_parquet(source: Source) -> Table:
+    import pyarrow
+    from pyarrow import parquet
+
+    @contextmanager
+    def opened() -> Iterator[Callable[..., Any]]:
+        try:
+            with source.open() as stream:
+                yield partial(parquet.ParquetFile, stream, buffer_size=2**20, pre_buffer=False)
+        except MemoryError:
+            raise
+        except (pyarrow.ArrowException, OSError, UnicodeError, KeyError) as error:
+            raise DataError(f"{source.name} is a damaged or cut Parquet file ({error}). Copy it again.") from None
+
+    with opened() as reader:
+        schema, metadata = (file := reader()).schema_arrow, file.metadata
+    check_width(source.name, len(schema))
+    groups = {index: group for index in range(metadata.num_row_groups) if (group := metadata.row_group(index)).num_rows}
+    if any(group.total_byte_size > MAX_GROUP_BYTES for group in groups.values()):
+        raise DataError(f"{source.name} has a row group of over {MAX_GROUP_BYTES:,} bytes. Write it in smaller ones.")
+
+    def batches(reader: Callable[..., Any], index: int) -> Iterator[Any]:
+        def first_row(path: str) -> Any:
+            file = reader(metadata=metadata, read_dictionary=[path])
+            return next(file.iter_batches(1, [index], [path], use_threads=False), [None])[0]
+
+        if (row_bytes := _row_bytes(groups[index], first_row)) > MAX_ROW_BYTES:
+            raise DataError(f"{source.name} has rows of over {MAX_ROW_BYTES:,} bytes. Split them, or drop a column.")
+        size = min(1 + _BATCH_BYTES // row_bytes, _MOST_BLOCK_ROWS) if row_bytes else _MOST_BLOCK_ROWS
+        return reader(metadata=metadata).iter_batches(size, [index], use_threads=False)
+
+    def blocks() -> Iterator[Block]:
+        done = 0
+        with opened() as reader:
+            for batch in chain.from_iterable(batches(reader, index) for index in groups):
+                rows = list(map(list, zip(*map(_values, batch.columns), strict=True)))
+                yield Block(list(range(done + 1, done + 1 + len(rows))), rows)
+                done += len(rows)
+
+    return Table("Parquet", schema.names or ["text"], blocks(), place="row {}".format, types=schema.types)

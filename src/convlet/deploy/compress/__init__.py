@@ -1,0 +1,1 @@
+"""Fitting a model into a given number of bytes."""

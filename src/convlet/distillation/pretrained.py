@@ -1,0 +1,69 @@
+"""What every pretrained model does for a teacher, whichever library runs it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from convlet.distillation.source import Source
+from convlet.support.arrays import cut_by_cost
+from convlet.training.devices import has_bfloat16
+from convlet.vectors.hub import whole_words
+
+Row = Sequence[str]  # One text, or a pair's two.
+
+MAX_TOKENS = 256
+TRIAL_ROWS = [("A text.",), ("A text of another length.",)]  # A model that loads may still not run on plain text.
+_BATCH_TOKENS = {"cpu": 1500, "cuda": 16_000}
+
+
+def readable(text: str) -> str:
+    """A tokeniser refuses a lone surrogate, and would read all of a long text before cutting it. Some make no token
+    of a blank text, and no model runs on none."""
+    start = text[: 20 * MAX_TOKENS].encode(errors="replace").decode()
+    return start if start.strip() else "."
+
+
+class Pretrained(ABC):
+    """A model that is loaded and ready to run.
+
+    Attributes:
+        identity: changes with whatever would change its outputs.
+    """
+
+    _tokeniser: Any
+
+    def __init__(self, source: Source, device: str) -> None:
+        self.source, self._device = source, torch.device(device)
+        self.identity = [type(self).__name__, source.identity]
+        self._autocast = partial(torch.autocast, self._device.type, torch.bfloat16, has_bfloat16(device))
+
+    @property
+    def words(self) -> list[str]:
+        tokens = self._tokeniser.get_vocab()  # A list, or a dict of their numbers.
+        return whole_words(sorted(tokens, key=tokens.__getitem__) if isinstance(tokens, dict) else list(tokens))
+
+    def _check_tokeniser(self) -> None:
+        """Without its files, transformers makes a tokeniser to which every word is unknown."""
+        special = getattr(self._tokeniser, "all_special_tokens", ())
+        if not any(map(str.isalpha, "".join(set(self._tokeniser.get_vocab()).difference(special)))):
+            raise self.source.refusal("lacks its tokeniser's files", self.source.remedy_for_files)
+
+    @abstractmethod
+    def outputs(self, rows: Sequence[Row], advance: Callable[[int], None] = lambda rows: None) -> np.ndarray:
+        """(n_rows, n_outputs). `advance` is called with the number of rows in each batch that is done."""
+
+    def _in_batches(
+        self, lengths: np.ndarray, run: Callable[[np.ndarray], torch.Tensor], advance: Callable[[int], None]
+    ) -> np.ndarray:
+        """`run` gets the indices of rows of about one length in tokens, so that little is padding."""
+        order, parts = lengths.argsort(kind="stable"), []
+        # Autocast keeps its copies of the weights until the outermost block ends.
+        with torch.no_grad(), self._autocast():
+            for part in cut_by_cost(lengths[order], _BATCH_TOKENS[self._device.type]):
+                parts.append(run(order[part]).numpy(force=True))
+                advance(len(parts[-1]))
+        return np.concatenate(parts)[order.argsort()]

@@ -1,0 +1,1 @@
+"""Compiling numba kernels, and the SIMD and matrix routines that they share."""

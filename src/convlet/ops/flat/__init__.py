@@ -1,0 +1,1 @@
+"""The general back end, which keeps a batch as flat arrays with offsets."""

@@ -1,0 +1,129 @@
+"""Convolutions and folding.
+
+They see one long sequence. The caller puts `width - 1` rows of zeros round each text, which makes the convolution wide.
+"""
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from convlet.kernels.jit import kernel
+from convlet.kernels.simd import NARROW, WIDE, load, multiply_add, store, zeros
+from convlet.ops.flat.primitives import Result
+
+
+@kernel
+def _add_windows(
+    tables: tuple[np.ndarray, ...], ids: np.ndarray, columns: np.ndarray, out: np.ndarray, backward: bool
+) -> None:
+    width = out.shape[1]
+    for window in range(len(out)):
+        for lane in range(0, width, WIDE):
+            total = load(out, (window, lane), WIDE) if backward else zeros(WIDE)
+            for table in range(len(tables)):
+                for step, column in enumerate(columns):
+                    if ids[table, window + step] >= 0:
+                        part = tables[table][ids[table, window + step], column : column + width]
+                        if backward:
+                            store(part, (lane,), load(part, (lane,), WIDE) + total)
+                        else:
+                            total = total + load(part, (lane,), WIDE)
+            if not backward:
+                store(out, (window, lane), total)
+
+
+def window_sums(*tables: np.ndarray, ids: np.ndarray, columns: np.ndarray, size: int) -> Result:
+    """A full convolution, given tables of the responses to each part of the filters, and a row of `ids` for each table.
+
+    Row t of the result is the sum over tables and over i of `size` numbers from `table[ids[t + i], columns[i]]` on.
+    """
+    out, shapes = np.empty((ids.shape[1] - len(columns) + 1, size), np.float32), [table.shape for table in tables]
+    _add_windows(tables, ids, columns, out, False)
+
+    def backward(gradient: np.ndarray) -> tuple[np.ndarray, ...]:
+        for_tables = tuple(np.zeros(shape, np.float32) for shape in shapes)
+        _add_windows(for_tables, ids, columns, gradient, True)
+        return for_tables
+
+    return out, backward
+
+
+def gather(rows: np.ndarray, *, ids: np.ndarray) -> Result:
+    """Each token's own row."""
+    return window_sums(rows, ids=ids[None], columns=np.zeros(1, np.int64), size=rows.shape[1])
+
+
+@kernel
+def _multiply_by_row(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
+    """`out[a, b, row]` is the sum over c of `left[a, c, row] * right[b, c, row]`, four a's and two b's at a time."""
+    last = len(left) - 1
+    for a0 in range(0, len(left), 4):
+        a1, a2, a3 = min(a0 + 1, last), min(a0 + 2, last), min(a0 + 3, last)
+        for row in range(0, out.shape[2], NARROW):
+            for b0 in range(0, len(right), 2):
+                b1 = min(b0 + 1, len(right) - 1)
+                s0 = s1 = s2 = s3 = t0 = t1 = t2 = t3 = zeros(NARROW)
+                for c in range(left.shape[1]):
+                    u, v = load(right, (b0, c, row), NARROW), load(right, (b1, c, row), NARROW)
+                    x0, x1 = load(left, (a0, c, row), NARROW), load(left, (a1, c, row), NARROW)
+                    x2, x3 = load(left, (a2, c, row), NARROW), load(left, (a3, c, row), NARROW)
+                    s0, s1 = multiply_add(x0, u, s0), multiply_add(x1, u, s1)
+                    s2, s3 = multiply_add(x2, u, s2), multiply_add(x3, u, s3)
+                    t0, t1 = multiply_add(x0, v, t0), multiply_add(x1, v, t1)
+                    t2, t3 = multiply_add(x2, v, t2), multiply_add(x3, v, t3)
+                for a, first, second in (a0, s0, t0), (a1, s1, t1), (a2, s2, t2), (a3, s3, t3):
+                    store(out, (a, b0, row), first)
+                    store(out, (a, b1, row), second)
+
+
+def _by_row(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    out = np.empty((len(left), len(right), left.shape[2]), np.float32)
+    _multiply_by_row(left, right, out)
+    return out
+
+
+def _windows(tokens: np.ndarray, width: int, rows: int) -> np.ndarray:
+    """A view of shape (windows, width x maps, rows)."""
+    size = tokens.shape[1]
+    return as_strided(tokens, (len(tokens) - width + 1, width * size // rows, rows), (4 * size, 4 * rows, 4))
+
+
+def row_conv(tokens: np.ndarray, weights: np.ndarray, *, width: int) -> Result:
+    """Each row of the vectors has filters of its own. A token is (maps, rows), and `weights` is (maps out, width, maps
+    in, rows), both flattened up to the rows."""
+    rows = weights.shape[1]
+    windows = _windows(tokens, width, rows)
+    filters = weights.reshape(-1, *windows.shape[1:])
+
+    def backward(gradient: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        by_map = gradient.reshape(len(gradient), len(filters), rows)
+        for_weights = _by_row(by_map.transpose(1, 0, 2), windows.transpose(1, 0, 2))
+        padded = np.zeros((len(tokens) + width - 1, gradient.shape[1]), np.float32)
+        padded[width - 1 : len(tokens)] = gradient
+        turned = weights.reshape(len(filters), width, -1, rows)[:, ::-1].transpose(2, 1, 0, 3).copy()
+        for_tokens = _by_row(_windows(padded, width, rows), turned.reshape(len(turned), -1, rows))
+        return for_tokens.reshape(tokens.shape), for_weights.reshape(weights.shape)
+
+    return _by_row(windows, filters).reshape(len(windows), len(filters) * rows), backward
+
+
+@kernel
+def _add_neighbours(values: np.ndarray, sums: np.ndarray, backward: bool) -> None:
+    if backward:
+        for index in range(len(sums)):
+            values[2 * index] = values[2 * index + 1] = sums[index]
+    else:
+        for index in range(len(sums)):
+            sums[index] = values[2 * index] + values[2 * index + 1]
+
+
+def fold(tokens: np.ndarray) -> Result:
+    """Add columns 0 and 1, 2 and 3, and so on."""
+    out, shape = np.empty((len(tokens), tokens.shape[1] // 2), np.float32), tokens.shape
+    _add_neighbours(tokens.ravel(), out.ravel(), False)
+
+    def backward(gradient: np.ndarray) -> tuple[np.ndarray]:
+        for_tokens = np.empty(shape, np.float32)
+        _add_neighbours(for_tokens.ravel(), gradient.ravel(), True)
+        return (for_tokens,)
+
+    return out, backward

@@ -1,0 +1,1 @@
+"""The back ends that need PyTorch."""

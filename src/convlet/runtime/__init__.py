@@ -1,5 +1,0 @@
-"""The model file, and the `Model` that predicts from it without torch."""
-
-from convlet.runtime.model import Model
-
-__all__ = ["Model"]

@@ -1,5 +1,0 @@
-"""Training through the padded torch back end, on a GPU."""
-
-from convlet.training.gpu.trainer import GpuTrainer
-
-__all__ = ["GpuTrainer"]
