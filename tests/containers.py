@@ -1,4 +1,4 @@
-"""Workbooks, Parquet files, archives and folders for the tests, written by other libraries than convlet's own."""
+"""Test workbooks, Parquet files, archives and folders, written without convlet's own writers."""
 
 import io
 import tarfile
@@ -52,10 +52,10 @@ def tarred(files, compression="gz"):
 
 
 def put(path, content):
-    """A dict of names and contents makes a folder."""
+    """Write `content` to `path`. A dict of names and contents makes a folder."""
     if isinstance(content, dict):
-        for name, own in content.items():
-            put(path / name, own)
+        for name, child in content.items():
+            put(path / name, child)
     else:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(as_bytes(content))

@@ -20,10 +20,10 @@ ROWS = sorted(zip(*tickets("train"), strict=True), key=lambda row: row[1])
 ROWS[3] = "Déçu du café, très cher: 5 € débités à tort", ROWS[3][1]
 TEXTS, LABELS = map(list, zip(*ROWS, strict=True))
 GRID, FRAME = [("text", "label"), *ROWS], pd.DataFrame(ROWS, columns=["text", "label"])
-OBJECTS = [{"id": at, "Text": text, "label": label} for at, (text, label) in enumerate(ROWS)]
-DOCUMENTS = {f"{label}/{at:03}.txt": text for at, (text, label) in enumerate(ROWS)}
-BY_CLASS = {label: "".join(f"{text}\n" for text, own in ROWS if own == label) for label in LABELS}
-LITTER = {"README.md": "About", ".DS_Store": b"\0\1", "billing/Thumbs.db": b"\0\1", "__MACOSX/billing/._1": b"\0"}
+OBJECTS = [{"id": index, "Text": text, "label": label} for index, (text, label) in enumerate(ROWS)]
+DOCUMENTS = {f"{label}/{index:03}.txt": text for index, (text, label) in enumerate(ROWS)}
+BY_CLASS = {label: "".join(f"{text}\n" for text, row_label in ROWS if row_label == label) for label in LABELS}
+JUNK = {"README.md": "About", ".DS_Store": b"\0\1", "billing/Thumbs.db": b"\0\1", "__MACOSX/billing/._1": b"\0"}
 
 FORMS = {
     "plain.xlsx": workbook(Sheet1=GRID),
@@ -43,29 +43,35 @@ FORMS = {
     "export.json": json.dumps({"count": 128, "tickets": OBJECTS, "next": None}),
     "by-label.json": json.dumps({label: lines.splitlines() for label, lines in BY_CLASS.items()}),
     "columns.json": json.dumps(FRAME.to_dict("list")),
-    **{f"pandas-{way}.json": FRAME.to_json(orient=way) for way in ("columns", "index", "split", "values")},
+    **{f"pandas-{orient}.json": FRAME.to_json(orient=orient) for orient in ("columns", "index", "split", "values")},
     "label-last.txt": "".join(f"{text} {label}\n" for text, label in ROWS),
     "joined.csv": delimited([*GRID[:50], GRID[0], *GRID[50:]]),
-    "folders": DOCUMENTS | LITTER,
+    "folders": DOCUMENTS | JUNK,
     "windows-folders": {name: text.encode("cp1252") for name, text in DOCUMENTS.items()},
-    "folders.zip": zipped({f"tickets/{name}": text for name, text in reversed((DOCUMENTS | LITTER).items())}),
+    "folders.zip": zipped({f"tickets/{name}": text for name, text in reversed((DOCUMENTS | JUNK).items())}),
     "backslashes.zip": zipped({name.replace("/", "\\"): text for name, text in DOCUMENTS.items()}),
-    **{f"folders.tar.{kind}": tarred({f"./{k}": v for k, v in DOCUMENTS.items()}, kind) for kind in ("", "gz", "xz")},
+    **{
+        f"folders.tar.{compression}": tarred({f"./{k}": v for k, v in DOCUMENTS.items()}, compression)
+        for compression in ("", "gz", "xz")
+    },
     "splits": {"train": DOCUMENTS, "test": {"billing/1.txt": "x"}, "LICENSE": "free"},
     "split-files": {"train.csv": delimited(GRID), "test.csv": "text,label\nx,y", "categories.json": "[]"},
     "files": {f"{label}.txt": lines for label, lines in BY_CLASS.items()},
     "suffixes": {f"tickets.{label}": lines for label, lines in BY_CLASS.items()} | {"tickets.all": "billing x"},
     "files.zip": zipped({f"{label}_tickets.txt": lines for label, lines in BY_CLASS.items()}),
     "tables": {f"{label}.csv": delimited([["text"], *zip(lines.splitlines())]) for label, lines in BY_CLASS.items()},
-    "parts": {f"part-{at}.parquet": parquet(text=TEXTS[at : at + 5], label=LABELS[at : at + 5]) for at in (0, 5)}
+    "parts": {
+        f"part-{index}.parquet": parquet(text=TEXTS[index : index + 5], label=LABELS[index : index + 5])
+        for index in (0, 5)
+    }
     | {"part-9.parquet": parquet(text=TEXTS[10:], label=LABELS[10:]), "_SUCCESS": ""},
     "one.csv.zip": zipped({"one.csv": delimited(GRID, ";")}),
     "one.xlsx.zip": zipped({"one.xlsx": workbook(Sheet1=GRID)}),
 }
 
 
-def read(path, labelled=True, format=None, **wanted):
-    examples = DataFile(path, ReadOptions(labelled, **wanted), format).examples(keep_empty_texts=False)
+def read(path, labelled=True, format=None, **options):
+    examples = DataFile(path, ReadOptions(labelled, **options), format).examples(keep_empty_texts=False)
     return list(zip(examples.texts, examples.labels, strict=True))
 
 
@@ -76,7 +82,7 @@ def test_every_form_gives_the_same_rows(tmp_path, name):
 
 @pytest.mark.parametrize("name", FORMS)
 def test_every_form_gives_prediction_its_texts(tmp_path, name):
-    file = DataFile(put(tmp_path / name, FORMS[name]), ReadOptions(False, trained=ModelSchema(set(LABELS))))
+    file = DataFile(put(tmp_path / name, FORMS[name]), ReadOptions(False, schema=ModelSchema(set(LABELS))))
     assert [text for _, _, text in file.rows()] == TEXTS
 
 
@@ -114,27 +120,27 @@ def test_a_sheet_can_be_named(tmp_path):
     [
         ("a.xlsx", workbook(March=GRID, April=GRID), "which sheet.*--sheet NAME.*'March', 'April'"),
         ("a.xlsx", workbook(A=[]), "is empty"),
-        ("a.xlsx", FORMS["plain.xlsx"][:-200], "damaged or cut"),
+        ("a.xlsx", FORMS["plain.xlsx"][:-200], "damaged or truncated"),
         ("a.xls", b"\xd0\xcf\x11\xe0" + bytes(600), "Cannot read the workbook"),
         ("a.xlsx", workbook(A=[("text", "a", "b"), ("x", 0, 1), ("y", 1, "?"), ("z", 1, 1)]), "row 3: the column 'b'"),
-        ("a.parquet", FORMS["a.parquet"][:-9], "damaged or cut Parquet"),
+        ("a.parquet", FORMS["a.parquet"][:-9], "damaged or truncated Parquet"),
         ("a.parquet", parquet(text=[["a"]], label=["b"]), "row 1: the text is a list"),
         ("a.json", '[\n{"text": "a"},\n{"text": }]', "line 3: this is not valid JSON"),
         ("a.json", json.dumps({"train": OBJECTS, "test": OBJECTS}), "several lists: 'train', 'test'.*--sheet"),
         ("a.json", "5", "one value"),
-        ("a.tar.gz", FORMS["folders.tar.gz"][:-30], "damaged or cut"),
+        ("a.tar.gz", FORMS["folders.tar.gz"][:-30], r"damaged or \w+ gzip"),
         ("a.zip", zipped({"b.zip": FORMS["folders.zip"]}), "inside an archive"),
         ("a", {"README": "x"}, "holds no data files"),
         ("a", {"train.csv": "", "train.tsv": "", "test.csv": ""}, "holds train.csv, train.tsv. Give the path"),
         ("a", {"a.csv": "text,label\nx,y", "b.csv": "id,text\n1,x"}, "b.csv has other columns"),
         ("a", {"a.csv": "text,label\nx,y", "notes.txt": "x"}, "holds a.csv, notes.txt. Give the path"),
-        ("a", {f"{at}.txt": "one\ntwo" for at in range(30)}, "30 numbered files"),
+        ("a", {f"{index}.txt": "one\ntwo" for index in range(30)}, "30 numbered files"),
         ("a", {"p/1.txt": "x", "n/1.png": bytes(range(256))}, "a/n/1.png does not look like text"),
         ("a.txt", "the film was good\nour meal was bad\nmy room was bad\n" * 3, "--format label-first or"),
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else "",
 )
-def test_faults_are_named(tmp_path, name, content, message):
+def test_errors_name_the_problem(tmp_path, name, content, message):
     with pytest.raises(DataError, match=message):
         read(put(tmp_path / name, content))
 
@@ -163,7 +169,7 @@ def test_folder_names_keep_their_letters_whoever_zipped_them(tmp_path, encoding)
     assert read(path)[0] == ("x", "déçu")
 
 
-def test_an_archives_names_cannot_lead_out_of_the_scratch_folder(tmp_path):
+def test_an_archives_names_cannot_lead_out_of_the_temporary_folder(tmp_path):
     files = {"../p/1.txt": "x", f"{tmp_path}/n/1.txt": "y"}
     for name, content in ("a.zip", zipped(files)), ("a.tar", tarred(files)):
         assert {text for text, _ in read(put(tmp_path / name, content))} == {"x", "y"}
@@ -179,12 +185,12 @@ def test_each_command_takes_its_own_split_and_says_so(convlet):
 
 
 def test_a_split_is_also_chosen_inside_each_folder(tmp_path):
-    own = {"train.csv": delimited(GRID[:3]), "test.csv": delimited([GRID[0], *ROWS[5:7]])}
-    path = put(tmp_path / "set", {"de": own, "en": own, "label2id.json": "{}"})
+    splits = {"train.csv": delimited(GRID[:3]), "test.csv": delimited([GRID[0], *ROWS[5:7]])}
+    path = put(tmp_path / "set", {"de": splits, "en": splits, "label2id.json": "{}"})
     assert (read(path), read(path, split="test")) == (ROWS[:2] * 2, ROWS[5:7] * 2)
 
 
-FOREIGN = {
+UNSUPPORTED = {
     "Rasa's YAML": ("nlu.yml", 'version: "3.1"\nnlu:\n- intent: a\n  examples: |\n    - hello there\n'),
     "YAML": ("a.txt", "- text: hello\n  label: a\n- text: bye\n  label: b\n"),
     "Weka's ARFF": ("a.data", "% note\n@relation desk\n\n@attribute text string\n@data\n'hi, you',0\n"),
@@ -199,9 +205,9 @@ FOREIGN = {
 
 
 @pytest.mark.parametrize("labelled", [True, False])
-@pytest.mark.parametrize("format", FOREIGN)
-def test_another_format_is_refused_by_its_name(tmp_path, format, labelled):
-    name, content = FOREIGN[format]
+@pytest.mark.parametrize("format", UNSUPPORTED)
+def test_an_unsupported_format_is_refused_by_its_name(tmp_path, format, labelled):
+    name, content = UNSUPPORTED[format]
     with pytest.raises(DataError, match=f"is {format}, which convlet does not read") as caught:
         DataFile(put(tmp_path / name, content), ReadOptions(labelled))
     assert "--format" not in str(caught.value)
@@ -212,11 +218,11 @@ def test_sentences_without_labels_are_not_forced_into_a_line_format(tmp_path):
         read(put(tmp_path / "a.txt", "\n".join(TEXTS)))
     assert "--format" not in str(caught.value)
     with pytest.raises(DataError, match="could be the first words, such as 'My'"):
-        read(put(tmp_path / "a.txt", "".join(f"{('My', 'Your')[at % 2]} order no{at}\n" for at in range(50))))
+        read(put(tmp_path / "a.txt", "".join(f"{('My', 'Your')[index % 2]} order no{index}\n" for index in range(50))))
 
 
 def test_nested_texts_are_named_and_no_flag_is_suggested(tmp_path):
-    rows = [{"id": at, "project": "desk", "data": {"text": text}} for at, text in enumerate(TEXTS)]
+    rows = [{"id": index, "project": "desk", "data": {"text": text}} for index, text in enumerate(TEXTS)]
     with pytest.raises(DataError, match=r"nested inside 'data'[^-]*$"):
         read(put(tmp_path / "a.json", json.dumps(rows)))
 

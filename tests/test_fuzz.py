@@ -28,16 +28,29 @@ from convlet.vectors.files import file_entries
 SCALE, SEED = int(os.environ.get("CONVLET_FUZZ", "1")), os.environ.get("CONVLET_FUZZ_SEED", "0")
 FIXTURES = sorted((Path(__file__).parent / "fixtures").glob("*.convlet"))
 MODELS = {path.stem.removeprefix("format-"): path for path in FIXTURES}
-PIECES = [
+FRAGMENTS = [
     *"aZİßﬁ…Ａ好อ่नम्é\u0301\u200d\ufe0f👍🏽 \n\r\t\0\1\2\3\4\x1c\x1d\x85\ud83d\U0010ffff'\".,;7ﷺ\u1112\u1161\u11abｶﾞ()"
 ]
-PIECES += ["<e1>", "</e1>", "<e2>", "</E2>", "(1 ", "parcel ", "ﷺ" * 50, "a" * 45, "\u0301" * 45, "nan", "1e99", '""']
+FRAGMENTS += [
+    "<e1>",
+    "</e1>",
+    "<e2>",
+    "</E2>",
+    "(1 ",
+    "parcel ",
+    "ﷺ" * 50,
+    "a" * 45,
+    "\u0301" * 45,
+    "nan",
+    "1e99",
+    '""',
+]
 pytestmark = pytest.mark.filterwarnings("ignore::convlet.ConvletWarning", "ignore::RuntimeWarning")
 
 
 @pytest.fixture
-def tries(request, record_property):
-    """Yields the same generator so many times, and reports the count."""
+def trials(request, record_property):
+    """Return a function that repeats one seeded generator `count * SCALE` times, and records that number."""
 
     def generators(count):
         record_property("inputs", count * SCALE)
@@ -46,18 +59,15 @@ def tries(request, record_property):
     return generators
 
 
-def mutated(chance, sample):
+def mutated(rng, sample):
     is_bytes = isinstance(sample, bytes)
-    for _ in range(chance.choice([1, 1, 2, 5, 20])):
-        start = chance.randint(0, len(sample))
-        end = min(len(sample), start + chance.choice([0, 0, 1, 1, 4, 30, 10**6]))
-        new = chance.choice([*chance.choices(PIECES, k=4), "", chr(chance.randrange(0x110000))])
-        new = (
-            chance.choice([new.encode(errors="surrogatepass"), chance.randbytes(min(end - start, 8))])
-            if is_bytes
-            else new
-        )
-        sample = sample[:start] + chance.choice([new, new, new, sample[start:end] * 2]) + sample[end:]
+    for _ in range(rng.choice([1, 1, 2, 5, 20])):
+        start = rng.randint(0, len(sample))
+        end = min(len(sample), start + rng.choice([0, 0, 1, 1, 4, 30, 10**6]))
+        new = rng.choice([*rng.choices(FRAGMENTS, k=4), "", chr(rng.randrange(0x110000))])
+        if is_bytes:
+            new = rng.choice([new.encode(errors="surrogatepass"), rng.randbytes(min(end - start, 8))])
+        sample = sample[:start] + rng.choice([new, new, new, sample[start:end] * 2]) + sample[end:]
     return sample
 
 
@@ -68,23 +78,23 @@ def test_the_bounds_checks_are_on():
 
 
 @pytest.mark.parametrize("tokens", ["words", "characters", "spaces"])
-def test_tokens_lie_in_order_inside_their_text(tries, tokens):
+def test_tokens_lie_in_order_inside_their_text(trials, tokens):
     alphabet = Alphabet.from_unicode().splitting(tokens)
-    for chance in tries(1000):
-        text = mutated(chance, "Where's my ＰＡＲＣＥＬ? 送餐太慢")
-        found = tokenise(["x", text], alphabet)[1]
-        edges = [0, *(edge for _, start, end in found for edge in (start, end)), len(text)]
+    for rng in trials(1000):
+        text = mutated(rng, "Where's my ＰＡＲＣＥＬ? 送餐太慢")
+        spans = tokenise(["x", text], alphabet)[1]
+        edges = [0, *(edge for _, start, end in spans for edge in (start, end)), len(text)]
         assert edges == sorted(edges)
-        assert all(word and 0 < end - start <= MAX_TOKEN for word, start, end in found)
+        assert all(word and 0 < end - start <= MAX_TOKEN for word, start, end in spans)
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_any_row_gets_finite_scores_or_our_own_error(tries, name):
+def test_any_row_gets_finite_scores_or_our_own_error(trials, name):
     model = Model.load(MODELS[name])
     samples = json.loads(MODELS[name].with_suffix(".json").read_bytes())["texts"] + ["(1 (2 a) (3 (4 b) (5 c)))"]
-    for chance in tries(200):
-        row = chance.choice(samples)
-        row = mutated(chance, row) if isinstance(row, str) else [mutated(chance, text) for text in row]
+    for rng in trials(200):
+        row = rng.choice(samples)
+        row = mutated(rng, row) if isinstance(row, str) else [mutated(rng, text) for text in row]
         with contextlib.suppress(ConvletError):
             scores = model.scores([row])
             assert np.isfinite(scores).all()
@@ -92,29 +102,29 @@ def test_any_row_gets_finite_scores_or_our_own_error(tries, name):
                 assert model.scores([samples[0], row])[1].tolist() == scores[0].tolist()
 
 
-def test_entity_tags_are_read_or_refused(tries):
-    for chance in tries(3000):
-        tagged = mutated(chance, "The <e1>fire</e1> was caused by <e2>fuel</e2>.")
+def test_entity_tags_are_read_or_refused(trials):
+    for rng in trials(3000):
+        tagged = mutated(rng, "The <e1>fire</e1> was caused by <e2>fuel</e2>.")
         with contextlib.suppress(ValueError):
             mention = from_tags(tagged)
             assert len(mention.text) == len(tagged) - len("<e1></e1><e2></e2>")
             assert all(0 <= edge <= len(mention.text) for edge in (*mention.head, *mention.tail))
 
 
-def test_trees_are_read_or_refused(tries):
-    for chance in tries(3000):
-        text = mutated(chance, "(3 (2 a) (3 (3 -LRB-) (2 film)))")
+def test_trees_are_read_or_refused(trials):
+    for rng in trials(3000):
+        text = mutated(rng, "(3 (2 a) (3 (3 -LRB-) (2 film)))")
         with contextlib.suppress(ValueError):
             tree = trees.parse(text)
             assert (len(tree.text), len(tree.nodes)) == (len(text), text.count("("))
             assert all(text[start] + text[end - 1] == "()" for _, start, end in tree.nodes)
 
 
-def test_vector_files_are_read_or_refused(tries, tmp_path):
+def test_vector_files_are_read_or_refused(trials, tmp_path):
     binary = b"2 2\n" + b"".join(word + struct.pack("<2f", 0.5, -1) + b"\n" for word in (b"a ", b"b "))
-    for chance in tries(1500):
-        sample = chance.choice([b"2 2\na 0.1 0.2\nnew york 3 4e-1\n", b"a 0.1 0.2\n. -1 2\n", binary])
-        (tmp_path / "v").write_bytes(mutated(chance, sample))
+    for rng in trials(1500):
+        sample = rng.choice([b"2 2\na 0.1 0.2\nnew york 3 4e-1\n", b"a 0.1 0.2\n. -1 2\n", binary])
+        (tmp_path / "v").write_bytes(mutated(rng, sample))
         with contextlib.suppress(ConvletError):
             vectors = [entry.vector() for entry in file_entries(tmp_path / "v")]
             assert len({vector.shape for vector in vectors}) <= 1
@@ -130,20 +140,20 @@ DATA_FILES = {
     "a.json": json.dumps({"columns": GRID[0], "data": GRID[1:]}).encode(),
     "a.xlsx": workbook(A=GRID),
     "a.parquet": parquet(text=["a", "b"], label=["p", "n"]),
-    **{f"a.{kind}": (Path(__file__).parent / f"fixtures/shown.{kind}").read_bytes() for kind in ("xls", "ods")},
+    **{f"a.{suffix}": (Path(__file__).parent / f"fixtures/shown.{suffix}").read_bytes() for suffix in ("xls", "ods")},
     "a.zip": zipped({"p/1.txt": "a", "n/1.txt": "b"}),
     "a.tar": tarred({"p/1.txt": "a", "n/1.txt": "b"}, "")[:2560],
 }
 
 
 @pytest.mark.parametrize("name", DATA_FILES)
-def test_data_files_are_read_and_written_or_refused(tries, tmp_path, name):
-    for chance in tries(100):
-        content = mutated(chance, DATA_FILES[name])
-        if name in ("a.xlsx", "a.ods") and chance.random() < 0.7:  # Inside the archive, whose checksums stop all else.
+def test_data_files_are_read_and_written_or_refused(trials, tmp_path, name):
+    for rng in trials(100):
+        content = mutated(rng, DATA_FILES[name])
+        if name in ("a.xlsx", "a.ods") and rng.random() < 0.7:  # Inside the archive, whose checksums stop all else.
             parts = unzipped(DATA_FILES[name])
-            part = chance.choice([part for part in parts if re.search(r"content|sheet1|workbook|styles|Strings", part)])
-            content = zipped(parts | {part: mutated(chance, parts[part])})
+            part = rng.choice([part for part in parts if re.search(r"content|sheet1|workbook|styles|Strings", part)])
+            content = zipped(parts | {part: mutated(rng, parts[part])})
         (tmp_path / name).write_bytes(content)
         with contextlib.suppress(ConvletError):
             examples = DataFile(tmp_path / name, ReadOptions(True)).examples(keep_empty_texts=True)
@@ -153,55 +163,40 @@ def test_data_files_are_read_and_written_or_refused(tries, tmp_path, name):
             write_rows(Path(os.devnull), data.table.columns, data.batches(), lambda batch: batch.columns)
 
 
-def _spoil_array(chance, arrays):
-    name = chance.choice(sorted(arrays))
+def _corrupt_array(rng, arrays):
+    name = rng.choice(sorted(arrays))
     array = arrays[name] = arrays[name].copy()
-    if chance.random() < 0.25 or not array.size:
-        arrays[name] = chance.choice([array[1:], array[:0], array[::-1], np.concatenate([array, array]), array * 0])
+    if rng.random() < 0.25 or not array.size:
+        arrays[name] = rng.choice([array[1:], array[:0], array[::-1], np.concatenate([array, array]), array * 0])
         return
     limits = np.finfo(array.dtype) if array.dtype.kind == "f" else np.iinfo(array.dtype)
-    for place in chance.choices([*range(min(array.size, 130)), chance.randrange(array.size)], k=chance.choice([1, 30])):
-        bits = np.frombuffer(chance.randbytes(array.itemsize), array.dtype)[0]
-        array.flat[place] = chance.choice([0, 1, 10, limits.min, limits.max, bits, chance.choice(array.flat)])
+    for index in rng.choices([*range(min(array.size, 130)), rng.randrange(array.size)], k=rng.choice([1, 30])):
+        bits = np.frombuffer(rng.randbytes(array.itemsize), array.dtype)[0]
+        array.flat[index] = rng.choice([0, 1, 10, limits.min, limits.max, bits, rng.choice(array.flat)])
 
 
-def _spoil_header(chance, header):
-    part = header[chance.choice(["recipe", "recipe", "task", "inputs"])]
-    values = [
-        None,
-        True,
-        -1,
-        0,
-        1,
-        2,
-        100,
-        1000,
-        0.5,
-        [],
-        [1],
-        [100, 1],
-        "x",
-        "pair",
-        "k-max",
-        "narrow",
-        "spaces",
-        "one",
-    ]
-    part[chance.choice(sorted(part))] = chance.choice(values)
+def _corrupt_header(rng, header):
+    part = header[rng.choice(["recipe", "recipe", "task", "inputs"])]
+    values = [None, True, -1, 0, 1, 2, 100, 1000, 0.5, [], [1], [100, 1]]
+    values += ["x", "pair", "k-max", "narrow", "spaces", "one"]
+    part[rng.choice(sorted(part))] = rng.choice(values)
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_a_model_with_a_valid_checksum_is_refused_or_runs_inside_its_arrays(tries, tmp_path, name):
-    whole = file.migrated(*file.read(MODELS[name]))
+def test_a_model_with_a_valid_checksum_is_refused_or_runs_inside_its_arrays(trials, tmp_path, name):
+    original = file.migrated(*file.read(MODELS[name]))
     texts = json.loads(MODELS[name].with_suffix(".json").read_bytes())["texts"]
-    for chance in tries(40):
-        header, arrays = copy.deepcopy(whole[0]), dict(whole[1])
-        _spoil_header(chance, header) if chance.random() < 0.3 else _spoil_array(chance, arrays)
+    for rng in trials(40):
+        header, arrays = copy.deepcopy(original[0]), dict(original[1])
+        if rng.random() < 0.3:
+            _corrupt_header(rng, header)
+        else:
+            _corrupt_array(rng, arrays)
         file.write(tmp_path / "m", header, arrays)
         try:
             model = Model.load(tmp_path / "m")
         except ModelFileError:
             continue
-        rows = [row + " " + "".join(PIECES[:12]) + "ﷺ" * 50 if isinstance(row, str) else row for row in texts]
+        rows = [row + " " + "".join(FRAGMENTS[:12]) + "ﷺ" * 50 if isinstance(row, str) else row for row in texts]
         with contextlib.suppress(ConvletError):
             assert model.scores(rows).shape == (len(rows), len(model.task.classes))

@@ -1,4 +1,4 @@
-"""Which row is the header."""
+"""Finding the header row."""
 
 import re
 import shlex
@@ -15,24 +15,24 @@ from convlet.data.read.formats import read_table
 from convlet.data.table import ModelSchema, ReadOptions
 
 ROWS = [list(row) for row in zip(*tickets("train"), strict=True)]
-NUMBERED = [[f"T{at}", *row] for at, row in enumerate(ROWS)]
-DATED = [[f"2024-03-{at % 28 + 1:02} 10:00", *row] for at, row in enumerate(ROWS)]
+NUMBERED = [[f"T{index}", *row] for index, row in enumerate(ROWS)]
+DATED = [[f"2024-03-{index % 28 + 1:02} 10:00", *row] for index, row in enumerate(ROWS)]
 TEXTS = [row[:1] for row in ROWS]
-MODELS = [None, ModelSchema({"text", "id", "label"}), ModelSchema(texts=["review"], labels=["closing"])]
+SCHEMAS = [None, ModelSchema({"text", "id", "label"}), ModelSchema(texts=["review"], labels=["closing"])]
 
 
 @pytest.fixture(scope="module")
 def read(tmp_path_factory):
     path = tmp_path_factory.mktemp("data") / "a.csv"
 
-    def read_(grid, form=delimited, **wanted):
-        found = read_table(put(path, form(grid)), None, None, ReadOptions(False, **wanted))[1]
-        return found.columns if found.has_header else None, [cells for _, cells in found.rows]
+    def read_(grid, serialise=delimited, **options):
+        data = read_table(put(path, serialise(grid)), None, None, ReadOptions(False, **options))[1]
+        return data.columns if data.has_header else None, [cells for _, cells in data.rows]
 
     return read_
 
 
-@pytest.mark.parametrize("trained", MODELS)
+@pytest.mark.parametrize("schema", SCHEMAS)
 @pytest.mark.parametrize(
     ("titles", "header", "rows"),
     [
@@ -43,7 +43,7 @@ def read(tmp_path_factory):
         ([], ["Timestamp", "What went wrong with your order?", "Which team should see this?"], DATED),
         ([], ["客户留言", "处理部门"], ROWS),
         ([], ["0", "1"], ROWS),
-        ([], ["", "utt"], [[str(at), text] for at, (text, _) in enumerate(ROWS)]),
+        ([], ["", "utt"], [[str(index), text] for index, (text, _) in enumerate(ROWS)]),
         ([], ["Customer_Feedback"], TEXTS),
         ([["Umfrage 2024", ""], ["", ""]], ["Meinung", "Urteil"], ROWS),
         ([["Report", "Tickets"], ["Date", "2024-03-01"]], ["text", "label"], ROWS),
@@ -57,8 +57,8 @@ def read(tmp_path_factory):
     ],
     ids=lambda value: ascii(value)[:30],
 )
-def test_the_header_is_the_same_whichever_model_is_loaded(read, titles, header, rows, trained):
-    assert read([*titles, *[header] * bool(header), *rows], trained=trained) == (header, rows)
+def test_the_header_is_the_same_whichever_model_is_loaded(read, titles, header, rows, schema):
+    assert read([*titles, *[header] * bool(header), *rows], schema=schema) == (header, rows)
 
 
 @given(
@@ -67,13 +67,13 @@ def test_the_header_is_the_same_whichever_model_is_loaded(read, titles, header, 
     st.sampled_from([None, ["ticket", "details", "type"], ["Vorgang", "Anliegen", "Art"]]),
     st.integers(1, 2),
 )
-def test_a_familiar_word_in_a_row_of_data_does_not_make_it_the_header(read, row, word, header, column):
+def test_a_common_column_name_in_a_data_row_does_not_make_it_the_header(read, row, word, header, column):
     rows = [list(cells) for cells in NUMBERED]
     rows[row][column] = word
     assert read([*[header] * bool(header), *rows]) == (header, rows)
 
 
-def test_a_familiar_word_among_texts_is_a_text(read):
+def test_a_common_column_name_among_texts_is_a_text(read):
     rows = [*TEXTS[:3], ["review"], *TEXTS[3:]]
     assert read(rows) == (None, rows)
 
@@ -98,8 +98,8 @@ def test_where_it_is_not_clear_each_suggested_flag_gives_its_reading(convlet, ti
 
 
 def test_a_name_that_the_user_gave_settles_an_unclear_header(read):
-    for wanted in {"texts": ["beschwerde"]}, {"trained": ModelSchema(texts=["Beschwerde"])}:
-        assert read([["Beschwerde"], *TEXTS], **wanted) == (["Beschwerde"], TEXTS)
+    for options in {"texts": ["beschwerde"]}, {"schema": ModelSchema(texts=["Beschwerde"])}:
+        assert read([["Beschwerde"], *TEXTS], **options) == (["Beschwerde"], TEXTS)
 
 
 def test_a_sheets_header_is_numbered_by_its_row(read):

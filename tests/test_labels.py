@@ -34,10 +34,10 @@ def test_labels_keep_their_values_and_types(labels, tmp_path):
     texts, expected = TEXTS[: len(labels)], labels.tolist() if isinstance(labels, np.ndarray) else list(labels)
     model = quick().fit(texts, labels)
     model.save(tmp_path / "m")
-    for answers in model.predict(texts), load(tmp_path / "m").predict(texts):
-        assert [(type(label), label) for label in answers.tolist()] == [(type(label), label) for label in expected]
+    for predictions in model.predict(texts), load(tmp_path / "m").predict(texts):
+        assert [(type(label), label) for label in predictions.tolist()] == [(type(label), label) for label in expected]
         if isinstance(labels, np.ndarray) and labels.dtype.kind != "U":
-            assert answers.dtype == labels.dtype
+            assert predictions.dtype == labels.dtype
 
 
 @pytest.mark.parametrize(
@@ -94,7 +94,7 @@ def test_a_label_unseen_in_training_counts_as_wrong(auto):
         auto.score(["good"], [1])
 
 
-def test_lists_mean_several_labels_and_repeats_count_once(tmp_path):
+def test_lists_mean_multi_label_and_repeats_count_once(tmp_path):
     texts = ["so happy", "a table", "very happy"]
     model = TextClassifier(random_state=0).fit(texts, [["joy"], [], ["joy", "joy"]])
     model.save(tmp_path / "m")
@@ -103,7 +103,7 @@ def test_lists_mean_several_labels_and_repeats_count_once(tmp_path):
 
 
 @pytest.mark.parametrize("form", [np.array, sparse.csr_array, pd.DataFrame, np.ndarray.tolist, list])
-def test_a_matrix_of_labels_is_answered_with_a_matrix(form):
+def test_a_matrix_of_labels_gives_a_matrix_of_predictions(form):
     texts, labels = reviews(400)
     matrix = np.array([[label == "pos", "film" in text] for text, label in zip(texts, labels, strict=True)], int)
     model = TextClassifier(random_state=0).fit(texts, form(matrix))

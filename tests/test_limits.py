@@ -22,7 +22,7 @@ MEMORY, SECONDS = 1500 * 2**20, 30
 
 
 def bomb(start, filling):
-    """A gigabyte in a few megabytes."""
+    """Return a gzip file of a few megabytes that unpacks to a gigabyte."""
     return gzip.compress(start) + gzip.compress(filling * (2**22 // len(filling))) * 256
 
 
@@ -32,14 +32,14 @@ def zip_that_claims_3_gb(name):
     return bytes(data)
 
 
-def tar_that_claims_3_gb(kind=tarfile.REGTYPE):
+def tar_that_claims_3_gb(entry_type=tarfile.REGTYPE):
     entry = tarfile.TarInfo("a/1.txt")
-    entry.size, entry.type = 3_000_000_000, kind
+    entry.size, entry.type = 3_000_000_000, entry_type
     return bomb(entry.tobuf(), b"\0")
 
 
 def sheet(rows, strings=""):
-    """A workbook whose sheet has this XML."""
+    """Return a workbook whose sheet has this XML."""
     with xlsxwriter.Workbook(out := io.BytesIO()) as book:
         book.add_worksheet().write(0, 0, "text")
     parts = unzipped(out.getvalue())
@@ -73,7 +73,7 @@ CASES = {
     "document.json": (lambda: bomb(b"[", b'"a",\n'), "over 500,000,000 characters"),
     "deep.jsonl": (lambda: '{"text": "a", "label": ' + "[" * 101 + "]" * 101 + "}", "nested over 100 deep"),
     "tree.txt": (lambda: "(1 " * 2 + "a)" + "(1 " * 1_000_000 + "a" + ")" * 1_000_001, "more than 500 brackets deep"),
-    "classes.csv": (lambda: "text,label\n" + "".join(f"a,c{at}\n" for at in range(100_001)), "limit is 100,000"),
+    "classes.csv": (lambda: "text,label\n" + "".join(f"a,c{index}\n" for index in range(100_001)), "limit is 100,000"),
     "big.zip": (lambda: zip_that_claims_3_gb("a.txt"), "unpacks to over 2,000,000,000 bytes"),
     "big.xlsx": (lambda: zip_that_claims_3_gb("[Content_Types].xml"), "unpacks to over"),
     "big.tar.gz": (tar_that_claims_3_gb, "unpacks to over"),
@@ -83,30 +83,30 @@ CASES = {
     "wide.xlsx": (lambda: sheet('<row><c><v>1</v></c><c r="XFD1"><v>1</v></c></row>' * 5000), "reaches column 16,384"),
     "repeats.ods": (lambda: repeating_ods(1_000_000, 16_000), "has over 32,000,000 cells"),
     "wide.ods": (lambda: repeating_ods(1, 10**12), "over 16,384 columns"),
-    "lists.json": (lambda: bomb(b"[", b"[],\n"), "100 times its packed size"),
+    "lists.json": (lambda: bomb(b"[", b"[],\n"), "100 times its compressed size"),
     "list.parquet": (lambda: repeating_parquet(long_list()), "rows of over 100,000,000 bytes"),
     "folder": (lambda: {"p/1.txt": bomb(b"", b"a b\n"), "n/1.txt": "a"}, "1.txt is over 10,000,000 characters"),
 }
 
 
-def capped(*arguments, program=CONVLET):
-    def cap():
+def run_with_limits(*arguments, program=CONVLET):
+    def set_limits():
         resource.setrlimit(resource.RLIMIT_DATA, (MEMORY, MEMORY))
         resource.setrlimit(resource.RLIMIT_CPU, (SECONDS, SECONDS))
 
-    return subprocess.run([*program, *arguments], preexec_fn=cap, capture_output=True, text=True, env=os.environ)
+    return subprocess.run([*program, *arguments], preexec_fn=set_limits, capture_output=True, text=True, env=os.environ)
 
 
-def refusal(*arguments):
-    done = capped(*arguments)
-    assert done.returncode == 2, done.stderr
-    return done.stderr
+def error_of(*arguments):
+    result = run_with_limits(*arguments)
+    assert result.returncode == 2, result.stderr
+    return result.stderr
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_data_past_a_limit(tmp_path, name):
     make, message = CASES[name]
-    assert message in refusal("train", put(tmp_path / name, make()), "-o", tmp_path / "m")
+    assert message in error_of("train", put(tmp_path / name, make()), "-o", tmp_path / "m")
 
 
 def one_long_text(rows):
@@ -114,9 +114,7 @@ def one_long_text(rows):
 
 
 TEXT_CELL = '<c r="{}" t="inlineStr"><is><t>{}</t></is></c>'
-CORNER = "".join(
-    f'<row r="{at}">{TEXT_CELL.format(*own)}</row>' for at, *own in [(1, "A1", "text"), (2**20, "XFD1", "x")]
-)
+CORNER = f'<row r="1">{TEXT_CELL.format("A1", "text")}</row><row r="{2**20}">{TEXT_CELL.format("XFD1", "x")}</row>'
 SMALL_FILES = {
     "corner.xlsx": (lambda: sheet(CORNER), 1),
     "shared.xlsx": (
@@ -132,15 +130,17 @@ SMALL_FILES = {
 def test_a_small_file_that_stands_for_gigabytes_is_read_in_little_memory(tmp_path, name):
     make, rows = SMALL_FILES[name]
     count = (
-        "import sys, pathlib; from convlet.data.read.formats import read_table; from convlet.data.table import ReadOptions;"
+        "import sys, pathlib;"
+        "from convlet.data.read.formats import read_table;"
+        "from convlet.data.table import ReadOptions;"
         "print(sum(1 for _ in read_table(pathlib.Path(sys.argv[1]), None, None, ReadOptions(False))[1].rows))"
     )
-    done = capped(put(tmp_path / name, make()), program=(sys.executable, "-c", count))
-    assert done.stdout == f"{rows}\n", done.stderr
+    result = run_with_limits(put(tmp_path / name, make()), program=(sys.executable, "-c", count))
+    assert result.stdout == f"{rows}\n", result.stderr
 
 
 @pytest.mark.parametrize("vectors", ["random", "default"])
 def test_a_network_past_the_limit(tmp_path, vectors):
     data = put(tmp_path / "a.json", json.dumps({"p": ["good"], "n": ["bad"]}))
     settings = "--vectors", vectors, "--set", "maps=4096", "--set", "widths=" + ",".join(["100"] * 16)
-    assert "the limit is 500,000,000" in refusal("train", data, "-o", tmp_path / "m", *settings)
+    assert "the limit is 500,000,000" in error_of("train", data, "-o", tmp_path / "m", *settings)

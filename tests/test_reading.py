@@ -25,17 +25,17 @@ CLEAN = delimited([("text", "label"), *ROWS])
 
 
 @pytest.fixture(scope="module")
-def opened(tmp_path_factory):
+def open_data(tmp_path_factory):
     folder = tmp_path_factory.mktemp("data")
 
-    def open_(content, name="data.csv", format=None, encoding=None, labelled=True, **wanted):
+    def open_(content, name="data.csv", format=None, encoding=None, labelled=True, **options):
         (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return DataFile(folder / name, ReadOptions(labelled, **wanted), format, encoding)
+        return DataFile(folder / name, ReadOptions(labelled, **options), format, encoding)
 
     return open_
 
 
-def pairs(file):
+def labelled_rows(file):
     examples = file.examples(keep_empty_texts=False)
     return list(zip(examples.texts, examples.labels, strict=True))
 
@@ -63,9 +63,11 @@ FORMS = {
     "spaced.csv": "label, text\n" + "".join(f'{label}, "{text}"\n' for text, label in ROWS),
     "gaps.csv": CLEAN.replace("\n", "\n\n,\n"),
     "trailing-commas.csv": CLEAN.replace("\n", ",,\n"),
-    "indexed.csv": delimited([("", "Review", "Sentiment"), *((at, *row) for at, row in enumerate(ROWS))]),
+    "indexed.csv": delimited([("", "Review", "Sentiment"), *((index, *row) for index, row in enumerate(ROWS))]),
     "chinese-names.csv": delimited([("标签", "评论"), *(row[::-1] for row in ROWS)]),
-    "strange-names.csv": delimited([("nr", "urteil", "meinung"), *((at, b, a) for at, (a, b) in enumerate(ROWS))], ";"),
+    "strange-names.csv": delimited(
+        [("nr", "urteil", "meinung"), *((index, b, a) for index, (a, b) in enumerate(ROWS))], ";"
+    ),
     "headless.csv": delimited(ROWS),
     "headless-comma.txt": delimited(ROWS),
     "headless.tsv": delimited(ROWS, "\t"),
@@ -79,13 +81,13 @@ FORMS = {
 
 
 @pytest.mark.parametrize("name", FORMS)
-def test_every_form_gives_the_same_rows(opened, name):
-    assert pairs(opened(FORMS[name], name)) == ROWS
+def test_every_form_gives_the_same_rows(open_data, name):
+    assert labelled_rows(open_data(FORMS[name], name)) == ROWS
 
 
 @pytest.mark.parametrize("encoding", ["gbk", "utf-16", "utf-8-sig"])
-def test_chinese_in_any_encoding(opened, encoding):
-    assert pairs(opened("text,label\n很好,1\n太差,0".encode(encoding))) == [("很好", "1"), ("太差", "0")]
+def test_chinese_in_any_encoding(open_data, encoding):
+    assert labelled_rows(open_data("text,label\n很好,1\n太差,0".encode(encoding))) == [("很好", "1"), ("太差", "0")]
 
 
 LEGACY = {
@@ -101,31 +103,31 @@ LEGACY = {
 
 
 @pytest.mark.parametrize("encoding", LEGACY)
-def test_any_legacy_encoding_gives_the_same_rows(opened, encoding):
+def test_any_legacy_encoding_gives_the_same_rows(open_data, encoding):
     *texts, label = LEGACY[encoding]
-    rows = [(f"{text} {at}", label) for at in range(10) for text in texts]
-    assert pairs(opened(delimited([("text", "label"), *rows], ";").encode(encoding))) == rows
+    rows = [(f"{text} {index}", label) for index in range(10) for text in texts]
+    assert labelled_rows(open_data(delimited([("text", "label"), *rows], ";").encode(encoding))) == rows
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])
-def test_a_late_accent_is_intact(opened, encoding):
+def test_a_late_accent_is_intact(open_data, encoding):
     content = ("text,label\n" + "plain words here,pos\n" * 50_000 + "déçu,neg\n").encode(encoding)
-    assert pairs(opened(content))[-1] == ("déçu", "neg")
+    assert labelled_rows(open_data(content))[-1] == ("déçu", "neg")
 
 
-def test_an_accent_past_the_detected_part_is_right_or_an_error(opened, monkeypatch):
+def test_an_accent_past_the_detected_part_is_right_or_an_error(open_data, monkeypatch):
     monkeypatch.setattr("convlet.data.read.source._DETECTED_BYTES", 100)
     content = "text,label\n" + "plain words here,pos\n" * 50 + "déçu,neg\n"
-    assert pairs(opened(content.encode("utf-8")))[-1] == ("déçu", "neg")
+    assert labelled_rows(open_data(content.encode("utf-8")))[-1] == ("déçu", "neg")
     with pytest.raises(DataError, match=r"line 52.*--encoding"):
-        opened(content.encode("cp1252"))
+        open_data(content.encode("cp1252"))
 
 
-def test_the_encoding_can_be_named_and_a_wrong_one_names_the_line(opened):
+def test_the_encoding_can_be_named_and_a_wrong_one_names_the_line(open_data):
     content = "text,label\nok,a\nhřích,b\n".encode("cp1250")
-    assert pairs(opened(content, encoding="cp1250"))[1] == ("hřích", "b")
+    assert labelled_rows(open_data(content, encoding="cp1250"))[1] == ("hřích", "b")
     with pytest.raises(DataError, match=r"line 3.*--encoding"):
-        opened(content, encoding="utf-8")
+        open_data(content, encoding="utf-8")
 
 
 @pytest.mark.parametrize(
@@ -149,8 +151,8 @@ def test_the_encoding_can_be_named_and_a_wrong_one_names_the_line(opened):
     ],
     ids=lambda value: ascii(value)[:30],
 )
-def test_awkward_cells(opened, name, content, expected):
-    assert pairs(opened(content, name))[: len(expected)] == expected
+def test_awkward_cells(open_data, name, content, expected):
+    assert labelled_rows(open_data(content, name))[: len(expected)] == expected
 
 
 @pytest.mark.parametrize(
@@ -164,8 +166,8 @@ def test_awkward_cells(opened, name, content, expected):
         ("a.csv", "text\nonly words", "one column"),
         ("a.csv", "", "is empty"),
         ("a.csv", "text,label\n", "header but no rows"),
-        ("a.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cut gzip"),
-        ("a.xlsx", b"PK\x03\x04rest", "cut archive or workbook"),
+        ("a.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)[:-12], r"damaged or \w+ gzip"),
+        ("a.xlsx", b"PK\x03\x04rest", "truncated archive or workbook"),
         ("a.jsonl", '{"text": "a", "label": "b"}\n{"text": ', "line 2: this is not valid JSON"),
         ("a.jsonl", "[" * 100_000, "line 1: this is not valid JSON"),
         ("a.json", '[{"text": "a"}, 5]', "item 2: this is not a JSON object"),
@@ -174,37 +176,37 @@ def test_awkward_cells(opened, name, content, expected):
     ],
     ids=lambda value: ascii(value)[:30],
 )
-def test_faults_are_named(opened, name, content, message):
+def test_errors_name_the_problem(open_data, name, content, message):
     with pytest.raises(DataError, match=message):
-        pairs(opened(content, name))
+        labelled_rows(open_data(content, name))
 
 
-def test_rows_without_a_text_or_a_label_are_counted(opened):
-    examples = opened("text,label\ngood,pos\n,\nbad,\nawful,neg").examples(keep_empty_texts=False)
+def test_rows_without_a_text_or_a_label_are_counted(open_data):
+    examples = open_data("text,label\ngood,pos\n,\nbad,\nawful,neg").examples(keep_empty_texts=False)
     assert (examples.texts, examples.skipped) == (["good", "awful"], [3, 4])
 
 
-def test_a_familiar_name_does_not_outweigh_the_contents(opened):
-    rows = [(("Mr", "Mrs")[at % 2], *row) for at, row in enumerate(ROWS)]
-    assert pairs(opened(delimited([("title", "complaint", "label"), *rows]))) == ROWS
+def test_a_common_column_name_does_not_outweigh_the_contents(open_data):
+    rows = [(("Mr", "Mrs")[index % 2], *row) for index, row in enumerate(ROWS)]
+    assert labelled_rows(open_data(delimited([("title", "complaint", "label"), *rows]))) == ROWS
 
 
-def test_a_name_that_hints_at_labels_decides_between_columns_that_repeat(opened):
-    rows = [(text, ("open", "done")[at % 2], label) for at, (text, label) in enumerate(ROWS)]
-    assert pairs(opened(delimited([("Anliegen", "Stand", "Kategorie"), *rows]))) == ROWS
+def test_a_name_that_hints_at_labels_decides_between_columns_that_repeat(open_data):
+    rows = [(text, ("open", "done")[index % 2], label) for index, (text, label) in enumerate(ROWS)]
+    assert labelled_rows(open_data(delimited([("Anliegen", "Stand", "Kategorie"), *rows]))) == ROWS
 
 
 @pytest.mark.parametrize("values", [["1", "2", "3", "4"], ["T1", "T2", "T3", "T4"], ["open", "done"] * 2])
-def test_another_column_does_not_stand_in_for_missing_texts(opened, values):
+def test_another_column_does_not_stand_in_for_missing_texts(open_data, values):
     with pytest.raises(DataError, match="which column holds the texts"):
-        opened(delimited([("id", "status"), *enumerate(values)]), labelled=False, trained=ModelSchema(texts=["text"]))
+        open_data(delimited([("id", "status"), *enumerate(values)]), labelled=False, schema=ModelSchema(texts=["text"]))
 
 
-def test_columns_can_be_named_or_numbered(opened):
+def test_columns_can_be_named_or_numbered(open_data):
     content = "title,body,kind,stars\nshort,a longer one,x,5\n"
-    assert pairs(opened(content, texts=["TITLE"], labels=["4"])) == [("short", "5")]
+    assert labelled_rows(open_data(content, texts=["TITLE"], labels=["4"])) == [("short", "5")]
     with pytest.raises(DataError, match="no column is 'titel'"):
-        opened(content, texts=["titel"])
+        open_data(content, texts=["titel"])
 
 
 @pytest.mark.parametrize(
@@ -223,8 +225,8 @@ def test_columns_can_be_named_or_numbered(opened):
         ("a.txt", 'No\tEnquiry\n1\t"where\nis\nit"\n2\tit came late\n', ["where\nis\nit", "it came late"]),
     ],
 )
-def test_unlabelled_files_lose_no_words_and_no_rows(opened, name, content, expected):
-    file = opened(content, name, labelled=False, trained=ModelSchema({"pos", "neg"}))
+def test_unlabelled_files_lose_no_words_and_no_rows(open_data, name, content, expected):
+    file = open_data(content, name, labelled=False, schema=ModelSchema({"pos", "neg"}))
     assert [text for _, _, text in file.rows()] == expected
 
 
@@ -232,14 +234,17 @@ cells = st.text('ab ,;"\n\té好', min_size=1, max_size=12).filter(lambda cell: 
 
 
 @given(st.lists(st.tuples(cells, cells), min_size=1, max_size=6), st.sampled_from(",;"))
-def test_whatever_csv_writes_is_read_back(opened, rows, separator):
-    assert pairs(opened(delimited([("text", "label"), *rows], separator), encoding="utf-8", separator="none")) == rows
+def test_whatever_csv_writes_is_read_back(open_data, rows, separator):
+    assert (
+        labelled_rows(open_data(delimited([("text", "label"), *rows], separator), encoding="utf-8", separator="none"))
+        == rows
+    )
 
 
 @given(st.text('ab1 ,;"\n\r\t{}:\0', max_size=40), st.sampled_from(["a.csv", "a.tsv", "a.txt"]), st.booleans())
-def test_any_content_gives_rows_or_our_own_error(opened, content, name, labelled):
+def test_any_content_gives_rows_or_our_own_error(open_data, content, name, labelled):
     try:
-        file = opened(content, name, labelled=labelled)
+        file = open_data(content, name, labelled=labelled)
         rows = list(file.rows())
     except ConvletError as error:
         message = str(error)
@@ -249,9 +254,9 @@ def test_any_content_gives_rows_or_our_own_error(opened, content, name, labelled
     assert name in message
 
 
-def test_pairs_are_found_by_their_names_or_by_the_words_that_they_share(opened):
+def test_pairs_are_found_by_their_names_or_by_the_words_that_they_share(open_data):
     rows = [(text, f"{text} indeed", label) for text, label in ROWS]
     for header in [("Premise", "Hypothesis", "gold")], [("question1", "question2", "same")], []:
-        assert pairs(opened(delimited([*header, *rows]))) == [((a, b), label) for a, b, label in rows]
+        assert labelled_rows(open_data(delimited([*header, *rows]))) == [((a, b), label) for a, b, label in rows]
     with pytest.raises(DataError, match="which column holds the texts"):
-        opened(delimited((a, b, label) for (a, label), (b, _) in zip(ROWS, ROWS[1:] + ROWS[:1], strict=True)))
+        open_data(delimited((a, b, label) for (a, label), (b, _) in zip(ROWS, ROWS[1:] + ROWS[:1], strict=True)))

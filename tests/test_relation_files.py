@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from test_reading import delimited, opened  # noqa: F401
+from test_reading import delimited, open_data  # noqa: F401
 from test_relations import NOUNS, noisy_bags, sentences, trained
 
 from convlet import DataError, load
@@ -22,44 +22,46 @@ ROWS = [
     ("<e1>Ann</e1> never met <e2>Bob</e2>", "NA"),
     ("<e1>Rome</e1> is far from <e2>Japan</e2>", "NA"),
 ]
-PLAIN = [
+UNTAGGED = [
     (m.text, m.text[slice(*m.head)], m.text[slice(*m.tail)], m, label) for t, label in ROWS for m in [from_tags(t)]
 ]
 
 
 def opennre(tokens, included):
     def entity(text, name, span):
-        start, end = (len(text[:place].split()) for place in span) if tokens else span
+        start, end = (len(text[:offset].split()) for offset in span) if tokens else span
         return {"name": name, "pos": [start, end - included]}
 
     rows = (
         {"token" if tokens else "text": text.split() if tokens else text, "relation": label}
         | {"h": entity(text, head, m.head), "t": entity(text, tail, m.tail)}
-        for text, head, tail, m, label in PLAIN
+        for text, head, tail, m, label in UNTAGGED
     )
     return "\n".join(map(json.dumps, rows))
 
 
 FORMS = {
-    "SEMEVAL.TXT": "".join(f'{at}\t"{text}"\r\n{label}\r\nComment:\r\n\r\n' for at, (text, label) in enumerate(ROWS)),
-    "tags.csv": delimited([("id", "Sentence", "Relation"), *((at, *row) for at, row in enumerate(ROWS))], ";"),
+    "SEMEVAL.TXT": "".join(
+        f'{index}\t"{text}"\r\n{label}\r\nComment:\r\n\r\n' for index, (text, label) in enumerate(ROWS)
+    ),
+    "tags.csv": delimited([("id", "Sentence", "Relation"), *((index, *row) for index, row in enumerate(ROWS))], ";"),
     "tags.tsv": delimited(ROWS, "\t"),
     "label-first.txt": "".join(f"{label} {text}\n" for text, label in ROWS),
     **{f"opennre-{tokens}-{end}.txt": opennre(tokens, end) for tokens in (True, False) for end in (True, False)},
     "deepke.csv": delimited(
         [
             ("sentence", "relation", "head", "head_offset", "tail", "tail_offset"),
-            *((text, label, head, m.head[0], tail, float(m.tail[0])) for text, head, tail, m, label in PLAIN),
+            *((text, label, head, m.head[0], tail, float(m.tail[0])) for text, head, tail, m, label in UNTAGGED),
         ]
     ),
     "names.csv": delimited(
-        [("Tail", "Head", "Text", "Label"), *((t, h.upper(), text, r) for text, h, t, _, r in PLAIN)]
+        [("Tail", "Head", "Text", "Label"), *((t, h.upper(), text, r) for text, h, t, _, r in UNTAGGED)]
     ),
-    "names.txt": delimited(((head, tail, label, text) for text, head, tail, _, label in PLAIN), "\t"),
+    "names.txt": delimited(((head, tail, label, text) for text, head, tail, _, label in UNTAGGED), "\t"),
     **{
         f"nyt{len(gap)}{gap.isprintable()}.txt": "".join(
-            f"m.{at}\tm.x{at}\t{head}\t{tail}\t{label}\t{text}{gap}###END###\n".replace("New York", "New_York")
-            for at, (text, head, tail, _, label) in enumerate(PLAIN)
+            f"m.{index}\tm.x{index}\t{head}\t{tail}\t{label}\t{text}{gap}###END###\n".replace("New York", "New_York")
+            for index, (text, head, tail, _, label) in enumerate(UNTAGGED)
         )
         for gap in " \t"
     },
@@ -67,10 +69,10 @@ FORMS = {
 
 
 @pytest.mark.parametrize("name", FORMS)
-def test_every_form_gives_the_same_mentions(opened, name):  # noqa: F811
-    examples = opened(FORMS[name], name).examples(keep_empty_texts=False)
-    found = [(m.text.strip(), m.head, m.tail, label) for m, label in zip(examples.texts, examples.labels, strict=True)]
-    assert found == [(text, m.head, m.tail, label) for text, _, _, m, label in PLAIN]
+def test_every_form_gives_the_same_mentions(open_data, name):  # noqa: F811
+    examples = open_data(FORMS[name], name).examples(keep_empty_texts=False)
+    rows = [(m.text.strip(), m.head, m.tail, label) for m, label in zip(examples.texts, examples.labels, strict=True)]
+    assert rows == [(text, m.head, m.tail, label) for text, _, _, m, label in UNTAGGED]
 
 
 @pytest.mark.parametrize(
@@ -84,28 +86,28 @@ def test_every_form_gives_the_same_mentions(opened, name):  # noqa: F811
     ],
     ids=range(5),
 )
-def test_an_entity_that_does_not_fit_is_an_error(opened, name, content, message):  # noqa: F811
+def test_an_entity_that_does_not_fit_is_an_error(open_data, name, content, message):  # noqa: F811
     with pytest.raises(DataError, match=message):
-        opened(content, name).examples(keep_empty_texts=False)
+        open_data(content, name).examples(keep_empty_texts=False)
 
 
-def test_by_name_the_nearest_whole_words_are_taken_and_counted(opened):  # noqa: F811
+def test_by_name_the_nearest_whole_words_are_taken_and_counted(open_data):  # noqa: F811
     rows = [("Ann", "Bob", "Ann saw Anna , then Bob met Ann"), ("Ann", "Ann", "Ann and Ann"), ("Ann", "Cy", "Ann left")]
-    file = opened(delimited([("head", "tail", "text", "label"), *((*row, "r") for row in rows)]))
+    file = open_data(delimited([("head", "tail", "text", "label"), *((*row, "r") for row in rows)]))
     examples = file.examples(keep_empty_texts=False)
     assert [(m.head, m.tail) for m in examples.texts] == [((28, 31), (20, 23)), ((0, 3), (8, 11))]
     assert (file.entities.ambiguous, examples.skipped) == (2, [4])
 
 
 @pytest.mark.parametrize("name", ["", " "])
-def test_tags_round_nothing_are_skipped_like_a_missing_name(opened, name):  # noqa: F811
+def test_tags_round_nothing_are_skipped_like_a_missing_name(open_data, name):  # noqa: F811
     content = delimited([("text", "label"), *ROWS, (f"<e1>{name}</e1> met <e2>Bob</e2>", "NA")])
-    examples = opened(content).examples(keep_empty_texts=False)
+    examples = open_data(content).examples(keep_empty_texts=False)
     assert (len(examples.texts), examples.skipped) == (4, [6])
 
 
-def test_a_table_whose_subject_is_not_an_entity_stays_plain_text(opened):  # noqa: F811
-    assert opened("subject,object,text,label\nhello,tv,it broke,a\nhi,radio,it is late,b\n").kind == "text"
+def test_a_table_whose_subject_is_not_an_entity_stays_plain_text(open_data):  # noqa: F811
+    assert open_data("subject,object,text,label\nhello,tv,it broke,a\nhi,radio,it is late,b\n").kind == "text"
 
 
 def test_the_papers_example_of_the_official_score():
@@ -154,7 +156,9 @@ def test_public_files_are_read_as_they_are(public_data, name, rows, labels):
 def test_semevals_files_on_the_command_line(convlet):
     texts, labels = sentences(500)
     Path("A.TXT").write_text(
-        "".join(f'{at}\t"{t}"\n{r}\nComment:\n\n' for at, (t, r) in enumerate(zip(texts, labels, strict=True), 8001))
+        "".join(
+            f'{index}\t"{t}"\n{r}\nComment:\n\n' for index, (t, r) in enumerate(zip(texts, labels, strict=True), 8001)
+        )
     )
     assert "'Other' means that there is none" in convlet("train", "A.TXT", "-o", "m", "--dev", "A.TXT")[2]
     predicted = load("m").predict(texts).tolist()
@@ -162,9 +166,9 @@ def test_semevals_files_on_the_command_line(convlet):
     assert scores["semeval_f1"] == semeval_f1(labels, predicted) > 0.95
     assert Path("curve.csv").read_text().splitlines()[-1].endswith(",1.0")
     assert "AUC" in convlet("evaluate", "m", "A.TXT")[1]
-    Path("B.txt").write_text("".join(f'{at}\t"{text}"\n' for at, text in enumerate(texts, 8001)))
+    Path("B.txt").write_text("".join(f'{index}\t"{text}"\n' for index, text in enumerate(texts, 8001)))
     assert convlet("predict", "m", "B.txt", "--semeval")[1] == "".join(
-        f"{at}\t{r}\n" for at, r in enumerate(predicted, 8001)
+        f"{index}\t{r}\n" for index, r in enumerate(predicted, 8001)
     )
     assert "on relations" in convlet("info", "m")[1]
     convlet("train", "A.TXT", "-o", "plain", "--task", "classify", "--model", "bow")
@@ -200,10 +204,11 @@ def test_bags_do_not_depend_on_how_the_file_is_cut(convlet, monkeypatch):
 
 @pytest.mark.parametrize("header", ["", "head,relation,tail\n"])
 def test_training_from_facts_and_raw_sentences(convlet, header):
-    pairs = [(f"{a}{at}", f"{b}{at}") for at in range(6) for a, b in zip(NOUNS[::2], NOUNS[1::2], strict=True)]
+    pairs = [(f"{a}{index}", f"{b}{index}") for index in range(6) for a, b in zip(NOUNS[::2], NOUNS[1::2], strict=True)]
     Path("facts.csv").write_text(header + "".join(f"{a},part of,{b}\n" for a, b in pairs))
     lines = [
-        f"the {a} is part of the {b}\nthe {a} stood near the {pairs[at - 1][1]}\n" for at, (a, b) in enumerate(pairs)
+        f"the {a} is part of the {b}\nthe {a} stood near the {pairs[index - 1][1]}\n"
+        for index, (a, b) in enumerate(pairs)
     ]
     Path("raw.txt").write_text("".join(lines))
     assert "144 bags" in convlet("train", "raw.txt", "--facts", "facts.csv", "-o", "m", "--set", "bags=one")[2]

@@ -13,7 +13,7 @@ from containers import put, unzipped, workbook, zipped
 
 from convlet import DataError
 from convlet.data.read.examples import DataFile
-from convlet.data.read.spreadsheets.number_formats import displayed
+from convlet.data.read.spreadsheets.number_formats import format_number
 from convlet.data.table import ReadOptions, spelled
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -49,7 +49,7 @@ BARE = [(4000123412341230, "General", "4000123412341230"), (0.1 + 0.2, "General"
 
 
 def formatted(cases, **options):
-    """The source of the fixtures `shown.xls` and `shown.ods`, which LibreOffice converted."""
+    """Return a workbook of formatted numbers. LibreOffice converted one to `shown.xls` and `shown.ods`."""
     with xlsxwriter.Workbook(out := io.BytesIO(), options) as book:
         sheet = book.add_worksheet("Data")
         sheet.write_row(0, 0, ["id", "text", "team"])
@@ -101,14 +101,12 @@ def test_dates_may_count_from_1904(tmp_path):
 
 
 def test_any_format_gives_a_cell():
-    chance, pieces = (
-        random.Random(0),
-        [*'0#?.,%/ ;"\\_*@ymdhs-', "E+", "[h]", "[>5]", "[$", "]", "AM/PM", "General", "9"],
-    )
+    rng = random.Random(0)
+    pieces = [*'0#?.,%/ ;"\\_*@ymdhs-', "E+", "[h]", "[>5]", "[$", "]", "AM/PM", "General", "9"]
     for _ in range(3000):
-        code = "".join(chance.choices(pieces, k=chance.randint(1, 8)))
-        value = chance.choice([0.0, -1.5, 45355.7, 1e-300, 1.7e308, 2958464.9999999])
-        shown = displayed(value, code)
+        code = "".join(rng.choices(pieces, k=rng.randint(1, 8)))
+        value = rng.choice([0.0, -1.5, 45355.7, 1e-300, 1.7e308, 2958464.9999999])
+        shown = format_number(value, code)
         assert float(getattr(shown, "value", shown)) == value, code
 
 

@@ -37,17 +37,13 @@ def test_stored_texts_are_as_a_list(texts, part):
         patch.setattr(spool, "MOST_BYTES", 20)
         patch.setattr(stored, "_PAGE_BYTES", 200)
         kept = stored.StoredTexts(texts)
-        assert (len(kept), list(kept), kept[part], list(stored.stored(texts))) == (
-            len(texts),
-            texts,
-            texts[part],
-            texts,
-        )
-        assert [kept[place] for place in range(-len(texts), len(texts))] == texts * 2
+        assert (len(kept), list(kept), kept[part]) == (len(texts), texts, texts[part])
+        assert list(stored.stored(texts)) == texts
+        assert [kept[index] for index in range(-len(texts), len(texts))] == texts * 2
 
 
-@pytest.mark.parametrize("more", [(), ("--dev", "dev.csv"), ("--model", "ngrams"), ("--from", "old")])
-def test_a_file_that_goes_to_the_disk_trains_the_same_model(convlet, little_memory, monkeypatch, more):
+@pytest.mark.parametrize("options", [(), ("--dev", "dev.csv"), ("--model", "ngrams"), ("--from", "old")])
+def test_a_file_that_goes_to_the_disk_trains_the_same_model(convlet, little_memory, monkeypatch, options):
     rows = [
         ("text", "label"),
         *zip(*reviews(300), strict=True),
@@ -55,15 +51,17 @@ def test_a_file_that_goes_to_the_disk_trains_the_same_model(convlet, little_memo
         ("", "pos"),
         ("好 \U0001f44d", "pos"),
     ]
-    put(Path("a.csv"), delimited(rows)), put(Path("dev.csv"), delimited(rows[:40]))
+    put(Path("a.csv"), delimited(rows))
+    put(Path("dev.csv"), delimited(rows[:40]))
     convlet("train", "a.csv", "-o", "old", *SMALL, "--set", "epochs=1")
-    words = "train", "a.csv", *(SMALL[:4] if "ngrams" in more else SMALL), "--set", "epochs=3", *more
-    in_memory, corpora, made = convlet(*words, "-o", "one")[2], [], corpus.Corpus.from_texts
+    arguments = "train", "a.csv", *(SMALL[:4] if "ngrams" in options else SMALL), "--set", "epochs=3", *options
+    in_memory = convlet(*arguments, "-o", "one")[2]
+    corpora, from_texts = [], corpus.Corpus.from_texts
     monkeypatch.setattr(
-        corpus.Corpus, "from_texts", lambda *own: corpora.append((own[0], made(*own))) or corpora[-1][1]
+        corpus.Corpus, "from_texts", lambda *args: corpora.append((args[0], from_texts(*args))) or corpora[-1][1]
     )
     little_memory()
-    assert convlet(*words, "-o", "two")[2].partition("Saved")[0] == in_memory.partition("Saved")[0]
+    assert convlet(*arguments, "-o", "two")[2].partition("Saved")[0] == in_memory.partition("Saved")[0]
     assert Path("one").read_bytes() == Path("two").read_bytes()
     assert isinstance(corpora[0][0], stored.StoredTexts)
     assert isinstance(corpora[0][1].ids.base.obj, mmap.mmap)
@@ -73,11 +71,11 @@ def test_the_vocabulary_is_bounded_and_keeps_a_common_word_that_comes_late(monke
     monkeypatch.setattr(corpus, "MOST_WORDS", 100)
     monkeypatch.setattr(corpus, "_CHUNK_CHARACTERS", 200)
     texts = [f"{'early' if row < 1500 else 'late'} id{row}" for row in range(2000)]
-    found = corpus.Corpus.from_texts(texts, Alphabet.from_unicode())
-    assert (found.words[:2], found.words[-1]) == (["early", "late"], FORGOTTEN)
-    assert len(found.words) <= 101
-    for word, original in zip(found.ids, " ".join(texts).split(), strict=True):
-        assert found.words[word] == original or (found.words[word] == FORGOTTEN and original.startswith("id"))
+    tokenised = corpus.Corpus.from_texts(texts, Alphabet.from_unicode())
+    assert (tokenised.words[:2], tokenised.words[-1]) == (["early", "late"], FORGOTTEN)
+    assert len(tokenised.words) <= 101
+    for word, original in zip(tokenised.ids, " ".join(texts).split(), strict=True):
+        assert tokenised.words[word] == original or (tokenised.words[word] == FORGOTTEN and original.startswith("id"))
     assert quick(max_words=10).fit(texts, [text[0] for text in texts]).predict(["late id7"]).tolist() == ["l"]
 
 
@@ -85,7 +83,7 @@ def test_the_ngram_term_learns_from_a_sample_that_keeps_rare_classes(monkeypatch
     monkeypatch.setattr(ngram_learner, "MOST_ROWS", 300)
     texts, labels = reviews(3000)
     samples, sample = [], ngram_learner._sample
-    monkeypatch.setattr(ngram_learner, "_sample", lambda *own: samples.append(sample(*own)) or samples[-1])
+    monkeypatch.setattr(ngram_learner, "_sample", lambda *args: samples.append(sample(*args)) or samples[-1])
     model = quick(epochs=2, validation_fraction=0.02).fit([*texts, *["a zebra"] * 5], [*labels, *["rare"] * 5])
     chosen, weights = samples[0]
     assert 300 < len(chosen) < 450
@@ -94,11 +92,12 @@ def test_the_ngram_term_learns_from_a_sample_that_keeps_rare_classes(monkeypatch
     assert model.score(*reviews(300, seed=1)) > 0.95
 
 
-@pytest.mark.parametrize("several", [False, True])
-def test_evaluating_in_parts_gives_the_figures_of_the_whole(convlet, monkeypatch, several):
-    chance, (texts, labels) = random.Random(0), reviews(900, seed=2)
-    labels = [chance.choice(["odd", "pos", ""]) if chance.random() < 0.2 else label for label in labels[:-3]] + [""] * 3
-    model = quick().fit(reviews(300)[0], [[label] for label in reviews(300)[1]] if several else reviews(300)[1])
+@pytest.mark.parametrize("multi_label", [False, True])
+def test_evaluating_in_parts_gives_the_figures_of_the_whole(convlet, monkeypatch, multi_label):
+    rng = random.Random(0)
+    texts, labels = reviews(900, seed=2)
+    labels = [rng.choice(["odd", "pos", ""]) if rng.random() < 0.2 else label for label in labels[:-3]] + [""] * 3
+    model = quick().fit(reviews(300)[0], [[label] for label in reviews(300)[1]] if multi_label else reviews(300)[1])
     model.save("m")
     put(Path("a.csv"), delimited([("text", "label"), *zip(texts, labels, strict=True)]))
     whole = convlet("evaluate", "m", "a.csv", "--json", "--report", "a.html")
@@ -108,23 +107,20 @@ def test_evaluating_in_parts_gives_the_figures_of_the_whole(convlet, monkeypatch
     figures, other = (json.loads(out) for _, out, _ in (parts, whole))
     assert figures.pop("unseen_labels") == other.pop("unseen_labels") == {"odd": Counter(labels)["odd"]}
     assert figures == pytest.approx(other)
-    kept = [(text, [label] * bool(label)) for text, label in zip(texts, labels, strict=True) if label or several]
-    expected = metrics.evaluate([own for _, own in kept], model.model_.label_lists([text for text, _ in kept]))
-    assert (figures["rows"], figures["accuracy"], figures["macro_f1"]) == (
-        len(kept),
-        expected.accuracy,
-        expected.macro_f1,
-    )
+    kept = [(text, [label] * bool(label)) for text, label in zip(texts, labels, strict=True) if label or multi_label]
+    expected = metrics.evaluate([true for _, true in kept], model.model_.label_lists([text for text, _ in kept]))
+    assert figures["rows"] == len(kept)
+    assert (figures["accuracy"], figures["macro_f1"]) == (expected.accuracy, expected.macro_f1)
 
 
 def test_scores_in_parts_agree_with_the_whole(monkeypatch):
     monkeypatch.setattr("convlet.metrics.regression.MOST_RANKED", 3000)
-    chance, found = np.random.default_rng(0), metrics.Agreement()
-    true = 1e9 + np.sort(chance.normal(size=20_000))
-    predicted = true + chance.normal(size=len(true))
+    rng, agreement = np.random.default_rng(0), metrics.Agreement()
+    true = 1e9 + np.sort(rng.normal(size=20_000))
+    predicted = true + rng.normal(size=len(true))
     for part in np.array_split(np.arange(len(true)), 17):
-        found.add(true[part], predicted[part])
-    assert found.figures() == {
+        agreement.add(true[part], predicted[part])
+    assert agreement.figures() == {
         "rows": 20_000,
         "pearson": pytest.approx(metrics.pearson(true, predicted)),
         "spearman": pytest.approx(metrics.spearman(true, predicted), abs=0.03),

@@ -17,8 +17,8 @@ from convlet import load
 from convlet.data import cells
 from convlet.data.read.examples import DataFile
 from convlet.data.read.formats import read_table
-from convlet.data.read.spreadsheets.number_formats import general
-from convlet.data.table import ReadOptions, typed
+from convlet.data.read.spreadsheets.number_formats import general_number
+from convlet.data.table import ReadOptions, typed_value
 from convlet.data.write.files import write_rows
 from convlet.data.write.text_formats import DelimitedWriter
 
@@ -55,7 +55,7 @@ READERS = {
 @pytest.mark.parametrize("name", READERS)
 def test_every_row_and_cell_comes_back(convlet, ticket_model, monkeypatch, name):
     monkeypatch.setattr("convlet.data.read.source.BLOCK_CHARACTERS", 2000)
-    grid = [["=id", "text", "Prediction"], *([f"{at:03}", text, "x"] for at, text in enumerate(AWKWARD * 9))]
+    grid = [["=id", "text", "Prediction"], *([f"{index:03}", text, "x"] for index, text in enumerate(AWKWARD * 9))]
     put(Path("a.csv"), delimited(grid))
     assert convlet("predict", ticket_model, "a.csv", "-o", name, "--raw-cells")[0] == 0
     header, *rows = map(list, READERS[name](Path(name)))
@@ -94,21 +94,21 @@ def test_parquet_keeps_its_columns_types(convlet, ticket_model):
 
 def test_a_parquet_columns_type_fits_its_last_row_too(convlet, ticket_model, monkeypatch):
     monkeypatch.setattr("convlet.data.table.BLOCK_CHARACTERS", 100)
-    usual = {"text": "a", "n": 1, "mixed": 1, "tags": [], "huge": 1, "flag": True}
+    typical = {"text": "a", "n": 1, "mixed": 1, "tags": [], "huge": 1, "flag": True}
     last = {"text": "\ud83d", "n": 2.5, "mixed": "x", "tags": ["t"], "huge": 2**70, "flag": 2.5, "late": {"a": 1}}
-    put(Path("a.jsonl"), "\n".join(map(json.dumps, [usual] * 30 + [last])))
+    put(Path("a.jsonl"), "\n".join(map(json.dumps, [typical] * 30 + [last])))
     convlet("predict", ticket_model, "a.jsonl", "-o", "out.parquet")
     first, *_, final = pl.read_parquet("out.parquet").drop("prediction", "confidence").rows()
     assert first == ("a", 1, "1", [], "1", "True", None)
     assert final == ("\\ud83d", 2.5, "x", ["t"], str(2**70), "2.5", '{"a": 1}')
 
 
-def test_a_workbook_keeps_numbers_and_dates_and_warns_of_a_cut_cell(convlet, ticket_model):
+def test_a_workbook_keeps_numbers_and_dates_and_warns_of_a_truncated_cell(convlet, ticket_model):
     row = ["my parcel", 7, 2.5, True, datetime.datetime(2024, 1, 2, 3, 4)]
     convlet("predict", ticket_model, put(Path("a.xlsx"), workbook(A=[["text", *"abcd"], row])), "-o", "out.xlsx")
     assert sheet_rows("out.xlsx")[1][:5] == row
     put(Path("a.jsonl"), json.dumps({"id": 12345678901234567, "text": "a" * 40_000}))
-    assert "1 cell had to be cut" in convlet("predict", ticket_model, "a.jsonl", "-o", "out.xlsx")[2]
+    assert "1 cell had to be truncated" in convlet("predict", ticket_model, "a.jsonl", "-o", "out.xlsx")[2]
     assert sheet_rows("out.xlsx")[1][:2] == ["12345678901234567", "a" * 32_767]
 
 
@@ -119,25 +119,27 @@ def test_more_rows_than_a_sheet_holds_are_an_error(convlet, ticket_model):
 
 
 @given(st.text('ab ,"\r\n\0é', max_size=30), st.booleans(), st.booleans())
-def test_splitting_equals_the_standard_library(text, quoted, spaced):
+def test_parsing_equals_the_standard_library(text, quoted, skip_spaces):
     quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-    reader = csv.reader(io.StringIO(text + "\n", newline=""), quoting=quoting, skipinitialspace=spaced, strict=True)
-    expected, line, is_whole = [], 1, True
+    reader = csv.reader(
+        io.StringIO(text + "\n", newline=""), quoting=quoting, skipinitialspace=skip_spaces, strict=True
+    )
+    expected, line, is_valid = [], 1, True
     try:
         for row in reader:
             expected.append((line, row or [""]))
             line = reader.line_num + 1
     except csv.Error:
-        is_whole = False
-    block, after, rest, _ = cells.split(
-        f"{text}\n".encode(), ord(","), cells.QUOTE if quoted else cells.NO_BYTE, spaced, 1
+        is_valid = False
+    block, next_line, rest, _ = cells.parse_rows(
+        f"{text}\n".encode(), ord(","), cells.QUOTE if quoted else cells.NO_BYTE, skip_spaces, 1
     )
-    assert (list(block), after, not rest) == (expected, line, is_whole)
+    assert (list(block), next_line, not rest) == (expected, line, is_valid)
     assert list(block.cells.joined()) == list(block.cells)
 
 
 @given(st.lists(st.tuples(*[st.text('a ,"\r\n\té=-5＠', max_size=6)] * 2), min_size=1), st.sampled_from(",\t"))
-def test_joining_equals_the_standard_library(rows, separator):
+def test_formatting_equals_the_standard_library(rows, separator):
     def line(first, second):
         if separator == "\t" and {"\r", "\n"} & set(first):
             return delimited([(first, second)], separator, quoting=csv.QUOTE_ALL)
@@ -164,8 +166,8 @@ HARMLESS = ["-5", "-5%", "-$5.00", "-1,234.50", "-5,50 €", "-12 kr", "+1e-5", 
 HARMLESS += ["+", "-", "+/-", "=", "'tis", "'-5", "a=b"]
 
 
-def test_only_what_could_call_a_formula_is_guarded_and_reading_undoes_it(tmp_path):
-    write_rows(tmp_path / "a.csv", ["id", "text"], [FORMULAS + HARMLESS], lambda own: [own, own])
+def test_only_what_could_call_a_formula_is_escaped_and_reading_undoes_it(tmp_path):
+    write_rows(tmp_path / "a.csv", ["id", "text"], [FORMULAS + HARMLESS], lambda batch: [batch, batch])
     written = [row[1] for row in table((tmp_path / "a.csv").read_bytes().decode())[1:]]
     assert written == [f"'{cell}" for cell in FORMULAS] + HARMLESS
     assert [text for _, _, text in DataFile(tmp_path / "a.csv", ReadOptions(False)).rows()] == FORMULAS + HARMLESS
@@ -184,7 +186,7 @@ def test_an_audited_file_trains_the_same_classes(convlet):
     assert load("m").classes_.tolist() == sorted(labels)
 
 
-def test_an_audit_passes_over_a_repeated_header(convlet):
+def test_an_audit_skips_a_repeated_header(convlet):
     grid = [("id", "text", "label"), *zip(map("{:03}".format, range(30)), *reviews(30), strict=True)]
     put(Path("a.csv"), delimited(grid[:9]) + "\ufeff" + delimited([grid[0], *grid[9:]]))
     messages = convlet("audit", "a.csv", "-o", "b.csv", "--folds", 2, "--set", "epochs=1", *SMALL)[2]
@@ -192,7 +194,7 @@ def test_an_audit_passes_over_a_repeated_header(convlet):
     assert sorted(tuple(row[:3]) for row in table(Path("b.csv").read_text())[1:]) == grid[1:]
 
 
-PIECES = [
+FRAGMENTS = [
     *"ab1 ,;|\"'\t\n\r=+-@é好😀<&\\",
     "\r\n",
     ", ",
@@ -205,16 +207,20 @@ PIECES = [
     "\ufeff",
     "__label__a ",
 ]
-text_cells = st.lists(st.sampled_from(PIECES), max_size=6).map("".join)
-TYPED_CELLS = [st.integers(-(10**13), 10**13), st.floats(-1e9, 1e9).filter(lambda x: general(x) == x), st.booleans()]
+text_cells = st.lists(st.sampled_from(FRAGMENTS), max_size=6).map("".join)
+TYPED_CELLS = [
+    st.integers(-(10**13), 10**13),
+    st.floats(-1e9, 1e9).filter(lambda x: general_number(x) == x),
+    st.booleans(),
+]
 
 
 def read_back(path, names, rows):
-    """As `predict` writes them: with the columns that it adds."""
+    """Write the rows with the columns that `predict` adds, and check that reading gives them back."""
     names, rows = [*names, "prediction", "confidence"], [[*row, "a", "0.5"] for row in rows]
-    write_rows(path, names, [rows], lambda own: list(zip(*own, strict=True)))
-    found = read_table(path, None, None, ReadOptions(False))[1]
-    assert (found.columns, [list(map(typed, cells)) for _, cells in found.rows]) == (names, rows)
+    write_rows(path, names, [rows], lambda batch: list(zip(*batch, strict=True)))
+    data = read_table(path, None, None, ReadOptions(False))[1]
+    assert (data.columns, [list(map(typed_value, cells)) for _, cells in data.rows]) == (names, rows)
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".tsv", ".txt", ".tsv.gz", ".jsonl", ".json", ".parquet", ".xlsx"])
@@ -222,8 +228,8 @@ def read_back(path, names, rows):
 def test_whatever_is_written_is_read_back_exactly(tmp_path_factory, suffix, data, width):
     usable = text_cells.filter(lambda name: not name.startswith("\ufeff"))  # At a file's start, that is not text.
     names = data.draw(st.lists(usable, min_size=width, max_size=width, unique=True))
-    kinds = [text_cells, *TYPED_CELLS * (suffix in (".jsonl", ".json", ".parquet", ".xlsx"))]
-    row = st.tuples(text_cells, *(data.draw(st.sampled_from(kinds)) for _ in range(width - 1)))
+    strategies = [text_cells, *TYPED_CELLS * (suffix in (".jsonl", ".json", ".parquet", ".xlsx"))]
+    row = st.tuples(text_cells, *(data.draw(st.sampled_from(strategies)) for _ in range(width - 1)))
     read_back(tmp_path_factory.getbasetemp() / f"a{suffix}", names, data.draw(st.lists(row, min_size=1, max_size=5)))
 
 
@@ -235,10 +241,5 @@ def test_a_tsv_cell_may_look_like_rows(tmp_path, text):
 @pytest.mark.parametrize("name", READERS)
 def test_rows_that_are_wholly_empty_come_back(convlet, ticket_model, name):
     convlet("predict", ticket_model, put(Path("a.txt"), "\nmy parcel\n\nmy bill\n\n"), "-o", name)
-    assert [text for _, _, text in DataFile(Path(name), ReadOptions(False)).rows()] == [
-        "",
-        "my parcel",
-        "",
-        "my bill",
-        "",
-    ]
+    texts = [text for _, _, text in DataFile(Path(name), ReadOptions(False)).rows()]
+    assert texts == ["", "my parcel", "", "my bill", ""]

@@ -1,1 +1,1 @@
-"""Users' files to examples, and predictions back to files."""
+"""Reading examples from users' files, and writing predictions to files."""

@@ -9,7 +9,7 @@ from convlet.data.cells import Cells
 
 
 def texts_of(column: Any) -> Sequence[str]:
-    """The column has no nulls. Spark lets a string hold bytes that are not UTF-8, and shows them as U+FFFD."""
+    """Decode a column that has no nulls. Invalid UTF-8, which Spark allows, becomes U+FFFD as it does there."""
     column = column.cast("large_binary")
     if not len(column):
         return []

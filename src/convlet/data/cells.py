@@ -1,6 +1,7 @@
-"""Cells as spans of UTF-8 bytes, and the kernels that take them from delimited text and put them back.
+"""Cells as spans of UTF-8 bytes, and the kernels that parse and write delimited text.
 
-`csv` spends four times as long on a row as a model does, and holds the GIL throughout. These follow its strict rules.
+The kernels follow the strict rules of `csv`, which takes four times as long on a row as a model does and holds the GIL.
+`pyarrow.csv` is no substitute: it accepts an unclosed quote, counts rows instead of lines, and quotes every string.
 """
 
 from collections.abc import Iterable, Iterator
@@ -16,27 +17,31 @@ from convlet.kernels.jit import kernel
 from convlet.support.arrays import offsets_of
 from convlet.text.strings import Joined
 
-NO_BYTE = 0xFF  # UTF-8 never has it.
+NO_BYTE = 0xFF  # It never occurs in UTF-8, so as a separator or a quote it matches nothing.
 QUOTE = ord('"')
 _CR, _LF, _TAB, _SPACE, _APOSTROPHE = b"\r\n\t '"
 
 
 @kernel
 def _gather(data: np.ndarray, starts: np.ndarray, ends: np.ndarray, out: np.ndarray, offsets: np.ndarray) -> None:
-    """Put the cells end to end. `offsets` counts characters."""
+    """Concatenate the cells into `out`, and fill `offsets` (n_cells + 1,) with their bounds in characters."""
     size = np.uint64(0)
     for cell in range(len(starts)):
-        start, length, characters = np.uint64(starts[cell]), np.uint64(ends[cell] - starts[cell]), np.int32(0)
-        for at in range(length):
-            out[size + at] = data[start + at]
-            characters = np.int32(characters + (data[start + at] & 0xC0 != 0x80))
+        start, length = np.uint64(starts[cell]), np.uint64(ends[cell] - starts[cell])
+        characters = np.int32(0)
+        for i in range(length):
+            out[size + i] = data[start + i]
+            characters = np.int32(characters + (data[start + i] & 0xC0 != 0x80))
         size += length
         offsets[cell + 1] = offsets[cell] + characters
 
 
 @dataclass(frozen=True)
 class Cells:
-    """Cell i is spelled `data[starts[i]:ends[i]]`. Its value is `values[i]` or, without those, that text."""
+    """A sequence of cells, in which cell i has the text `data[starts[i]:ends[i]]`.
+
+    `starts`, `ends` and `values` have the shape (n_cells,). Iterating gives `values`, or the texts if that is None.
+    """
 
     data: bytes
     starts: np.ndarray
@@ -51,13 +56,14 @@ class Cells:
         offsets = offsets_of(np.fromiter(map(len, parts), np.int64, len(parts)))
         return Cells(b"".join(parts), offsets[:-1], offsets[1:], values)
 
-    def take(self, places: Any) -> "Cells":
-        return Cells(
-            self.data, self.starts[places], self.ends[places], None if self.values is None else self.values[places]
-        )
+    def take(self, indices: Any) -> "Cells":
+        values = None if self.values is None else self.values[indices]
+        return Cells(self.data, self.starts[indices], self.ends[indices], values)
 
     def joined(self) -> Joined:
-        out, offsets = np.empty(int((self.ends - self.starts).sum()), np.uint8), np.zeros(len(self) + 1, np.int64)
+        """Decode all the texts into one string with offsets."""
+        out = np.empty(int((self.ends - self.starts).sum()), np.uint8)
+        offsets = np.zeros(len(self) + 1, np.int64)
         _gather(np.frombuffer(self.data, np.uint8), self.starts.copy(), self.ends.copy(), out, offsets)
         return Joined(str(out.data, "utf-8"), offsets)
 
@@ -68,13 +74,12 @@ class Cells:
         if self.values is not None:
             return iter(self.values)
         data = self.data
-        return iter(
-            [data[start:end].decode() for start, end in zip(self.starts.tolist(), self.ends.tolist(), strict=True)]
-        )
+        spans = zip(self.starts.tolist(), self.ends.tolist(), strict=True)
+        return iter([data[start:end].decode() for start, end in spans])
 
 
-class SplitBlock(Block):
-    """Row i has the cells from `offsets[i]` to `offsets[i + 1]`. Strings are made only of those that are asked for."""
+class SpanBlock(Block):
+    """A block whose cells are decoded only on demand. Row i has the cells `offsets[i]:offsets[i + 1]`."""
 
     def __init__(self, numbers: list[int], cells: Cells, offsets: np.ndarray) -> None:
         self.numbers, self.cells, self._offsets = numbers, cells, offsets
@@ -85,7 +90,7 @@ class SplitBlock(Block):
         return [cells[start:end] for start, end in pairwise(self._offsets.tolist())]
 
     @property
-    def greatest_width(self) -> int:
+    def max_width(self) -> int:
         return int(np.diff(self._offsets).max(initial=0))
 
     def has_width(self, width: int) -> bool:
@@ -95,110 +100,124 @@ class SplitBlock(Block):
         width = int(self._offsets[1])
         return [self.cells.take(slice(column, None, width)) for column in range(width)]
 
-    def rows_equal_to(self, header: list[str]) -> set[int]:
-        # Comparing a column's lengths and bytes at once leaves next to no row to make strings of.
-        width, data, rows = len(header), np.frombuffer(self.cells.data, np.uint8), np.arange(len(self.numbers))
+    def repeated_headers(self, header: list[str]) -> set[int]:
+        # Filtering on the lengths and bytes of two columns leaves almost no row to decode.
+        width = len(header)
+        data = np.frombuffer(self.cells.data, np.uint8)
+        rows = np.arange(len(self.numbers))
         for column in width - 1, 1:
-            name, cells = np.frombuffer(header[column].encode(), np.uint8), self.cells.take(rows * width + column)
-            fits = cells.ends - cells.starts == len(name)
-            rows = rows[fits][(data[cells.starts[fits, None] + np.arange(len(name))] == name).all(axis=1)]
-        found = ((row, list(self.cells.take(slice(row * width, (row + 1) * width)))) for row in rows.tolist())
-        return {self.numbers[row] for row, cells in found if is_header(cells, header)}
+            name = np.frombuffer(header[column].encode(), np.uint8)
+            cells = self.cells.take(rows * width + column)
+            same_length = cells.ends - cells.starts == len(name)
+            same_bytes = data[cells.starts[same_length, None] + np.arange(len(name))] == name
+            rows = rows[same_length][same_bytes.all(axis=1)]
+        decoded = ((row, list(self.cells.take(slice(row * width, (row + 1) * width)))) for row in rows.tolist())
+        return {self.numbers[row] for row, cells in decoded if is_header(cells, header)}
 
     @property
-    def spans_lines(self) -> bool:
-        """Whether any cell holds a line break."""
+    def has_line_breaks(self) -> bool:
         return b"\n" in self.cells.data or b"\r" in self.cells.data
 
     def widths(self) -> np.ndarray:
-        """The number of cells in each row that is not an empty line."""
+        """Return the number of cells in each row that is not an empty line."""
         widths, sizes = np.diff(self._offsets), self.cells.ends - self.cells.starts
         return widths[(widths > 1) | (sizes[self._offsets[:-1]] > 0)]
 
 
 @kernel
-def _split(
+def _parse_rows(
     data: np.ndarray,
     separator: int,
     quote: int,
-    spaced: bool,
+    skip_spaces: bool,
     out: np.ndarray,
     cell_ends: np.ndarray,
     row_ends: np.ndarray,
     lines: np.ndarray,
 ) -> tuple[int, np.int64, np.int64]:
-    """`data` ends with a line's end. Return the number of whole rows, where they end, and where the reading stopped."""
-    at = size = np.uint64(0)
+    """Unquote the cells of `data`, which ends with a line break, into `out`.
+
+    Cell i ends at `cell_ends[i + 1]`. Row i ends before cell `row_ends[i + 1]`, and has `lines[i]` lines above it.
+    Return the number of complete rows, the offset in `data` at which they end, and the offset at which parsing stopped.
+    """
+    i = size = np.uint64(0)
     one, end = np.uint64(1), np.uint64(len(data))
     rows = cells = line = cell_ends[0] = row_ends[0] = lines[0] = 0
-    done = at
-    while at < end:
-        while spaced and data[at] == _SPACE:
-            at += one
-        if data[at] == quote:
-            at += one
-            while at < end and (data[at] != quote or data[at + one] == quote):
-                out[size] = data[at]
-                line += data[at] == _LF or (data[at] == _CR and (at + one == end or data[at + one] != _LF))
-                at += one + np.uint64(data[at] == quote)
+    consumed = i
+    while i < end:
+        while skip_spaces and data[i] == _SPACE:
+            i += one
+        if data[i] == quote:
+            i += one
+            while i < end and (data[i] != quote or data[i + one] == quote):
+                out[size] = data[i]
+                line += data[i] == _LF or (data[i] == _CR and (i + one == end or data[i + one] != _LF))
+                i += one + np.uint64(data[i] == quote)
                 size += one
-            if at == end:
+            if i == end:
                 break
-            at += one
+            i += one
         else:
-            while data[at] != separator and data[at] != _LF and data[at] != _CR:
-                out[size] = data[at]
-                at, size = at + one, size + one
+            while data[i] != separator and data[i] != _LF and data[i] != _CR:
+                out[size] = data[i]
+                i, size = i + one, size + one
         cells += 1
         cell_ends[cells] = size
-        if data[at] == _LF or data[at] == _CR:
-            at += one + np.uint64(data[at] == _CR and at + one < end and data[at + one] == _LF)
-            rows, line, done = rows + 1, line + 1, at
+        if data[i] == _LF or data[i] == _CR:
+            i += one + np.uint64(data[i] == _CR and i + one < end and data[i + one] == _LF)
+            rows, line, consumed = rows + 1, line + 1, i
             row_ends[rows], lines[rows] = cells, line
-        elif data[at] == separator:
-            at += one
+        elif data[i] == separator:
+            i += one
         else:
             break
-    return rows, np.int64(done), np.int64(at)
+    return rows, np.int64(consumed), np.int64(i)
 
 
-def split(data: bytes, separator: int, quote: int, spaced: bool, line: int) -> tuple[SplitBlock, int, bytes, bool]:
-    """The whole rows of `data`, which starts on `line`. Then the next line's number, the bytes that are left, and
-    whether those are faulty and not just unfinished. With `spaced`, the spaces before a cell are dropped."""
+def parse_rows(
+    data: bytes, separator: int, quote: int, skip_spaces: bool, first_line: int
+) -> tuple[SpanBlock, int, bytes, bool]:
+    """Parse the complete rows of `data`. With `skip_spaces`, the spaces before a cell are dropped.
+
+    Return the rows, the next line's number, the remaining bytes, and whether those are malformed or just incomplete.
+    """
     data = data if data.endswith((b"\n", b"\r")) else data + b"\n"
-    out, (cell_ends, row_ends, lines) = np.empty(len(data), np.uint8), np.empty((3, len(data) + 1), np.int32)
-    spaced = spaced and separator != _SPACE
-    rows, done, stop = _split(np.frombuffer(data, np.uint8), separator, quote, spaced, out, cell_ends, row_ends, lines)
+    skip_spaces = skip_spaces and separator != _SPACE
+    out = np.empty(len(data), np.uint8)
+    cell_ends, row_ends, lines = np.empty((3, len(data) + 1), np.int32)
+    rows, consumed, stop = _parse_rows(
+        np.frombuffer(data, np.uint8), separator, quote, skip_spaces, out, cell_ends, row_ends, lines
+    )
     ends = cell_ends[: row_ends[rows] + 1].astype(np.int64)
     cells = Cells(out[: ends[-1]].tobytes(), ends[:-1], ends[1:])
-    block = SplitBlock((lines[:rows].astype(np.int64) + line).tolist(), cells, row_ends[: rows + 1].copy())
-    return block, line + int(lines[rows]), data[done:], bool(stop < len(data))
+    block = SpanBlock((lines[:rows].astype(np.int64) + first_line).tolist(), cells, row_ends[: rows + 1].copy())
+    return block, first_line + int(lines[rows]), data[consumed:], bool(stop < len(data))
 
 
 @kernel
-def _join(
-    data: np.ndarray, starts: np.ndarray, ends: np.ndarray, guarded: np.ndarray, separator: np.uint8, out: np.ndarray
+def _format_rows(
+    data: np.ndarray, starts: np.ndarray, ends: np.ndarray, escaped: np.ndarray, separator: np.uint8, out: np.ndarray
 ) -> np.int64:
     size, one = np.uint64(0), np.uint64(1)
     for row in range(starts.shape[1]):
         # In TSV, the cells after a line break are all quoted, which tells such a row from lines with literal quotes.
         quotes_rest = False
         for column in range(len(starts)):
-            first, is_special = size, quotes_rest
+            cell_start, needs_quotes = size, quotes_rest
             start, end = np.uint64(starts[column, row]), np.uint64(ends[column, row])
             out[size] = _APOSTROPHE
-            size += np.uint64(guarded[column, row])
-            for at in range(end - start):
-                byte = out[size + at] = data[start + at]
-                is_special |= (byte == separator) | (byte == QUOTE) | (byte == _LF) | (byte == _CR)
+            size += np.uint64(escaped[column, row])
+            for i in range(end - start):
+                byte = out[size + i] = data[start + i]
+                needs_quotes |= (byte == separator) | (byte == QUOTE) | (byte == _LF) | (byte == _CR)
             size += end - start
-            if is_special:
-                out[first], out[first + one] = QUOTE, _APOSTROPHE
-                size = first + one + np.uint64(guarded[column, row])
-                for at in range(start, end):
-                    out[size] = out[size + one] = data[at]
-                    quotes_rest |= (separator == _TAB) & ((data[at] == _LF) | (data[at] == _CR))
-                    size += one + np.uint64(data[at] == QUOTE)
+            if needs_quotes:
+                out[cell_start], out[cell_start + one] = QUOTE, _APOSTROPHE
+                size = cell_start + one + np.uint64(escaped[column, row])
+                for i in range(start, end):
+                    out[size] = out[size + one] = data[i]
+                    quotes_rest |= (separator == _TAB) & ((data[i] == _LF) | (data[i] == _CR))
+                    size += one + np.uint64(data[i] == QUOTE)
                 out[size] = QUOTE
                 size += one
             out[size] = separator
@@ -207,7 +226,11 @@ def _join(
     return np.int64(size)
 
 
-def join(data: bytes, starts: np.ndarray, ends: np.ndarray, guarded: np.ndarray, separator: str) -> memoryview:
-    """The rows of some cells, whose arrays have the shape (columns, rows). A `guarded` cell gets an apostrophe."""
+def format_rows(data: bytes, starts: np.ndarray, ends: np.ndarray, escaped: np.ndarray, separator: str) -> memoryview:
+    """Return the cells as delimited text, with an apostrophe before the `escaped` ones.
+
+    `starts`, `ends` and `escaped` have the shape (n_columns, n_rows).
+    """
     out = np.empty(2 * int((ends - starts).sum()) + 4 * starts.size, np.uint8)
-    return out[: _join(np.frombuffer(data, np.uint8), starts, ends, guarded, np.uint8(ord(separator)), out)].data
+    size = _format_rows(np.frombuffer(data, np.uint8), starts, ends, escaped, np.uint8(ord(separator)), out)
+    return out[:size].data

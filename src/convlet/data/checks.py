@@ -1,4 +1,4 @@
-"""What quietly spoils a model. Each finding names the rows."""
+"""Checks for problems in training data that would harm a model silently. Each warning names its rows."""
 
 from collections import Counter
 from collections.abc import Hashable, Iterator
@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from convlet.data.read.column_sample import is_placeholder
 from convlet.data.read.columns import unused_prose
-from convlet.data.read.contents import is_placeholder
 from convlet.data.read.examples import DataFile, Examples
 from convlet.data.read.label_cells import score
 from convlet.errors import DataError
@@ -16,55 +16,62 @@ from convlet.support.arrays import first_occurrences
 from convlet.support.messages import counted, first_few
 from convlet.tasks.labels import look_alikes
 
-_MOST_LOOK_ALIKES = 10
-_FEWEST_FOR_IDS, _ID_SHARE = 10, 0.8
-_MOST_STRAYS, _STRAY_ROWS, _STRAY_RATIO = 10, 2, 10
-_MOST_GRADES, _MOST_HALF_GRADES = 10, 21
+_MAX_WARNINGS = 10  # For each check.
+# Labels look like ids if this many are distinct, and they are this fraction of the rows.
+_MIN_IDS, _MIN_ID_FRACTION = 10, 0.8
+# A class is rare if it has at most this many rows, and the typical class has this many times more.
+_MAX_RARE_ROWS, _MIN_RARE_RATIO = 2, 10
+# Fractional labels are classes up to this many distinct values, or up to the second number if all are halves.
+_MAX_GRADES, _MAX_HALF_GRADES = 10, 21
 
 
 def as_read(row: Any) -> Hashable:
-    """A model sees neither letter case nor spacing."""
+    """Return a key that is equal for inputs that a model cannot tell apart, as it ignores case and spacing."""
     if isinstance(row, str):
         return " ".join(row.casefold().split())
     return (as_read(row[0]), *map(tuple, row[1:3])) if len(row) > 2 else tuple(map(as_read, row))
 
 
-def _label_set(label: Any) -> frozenset[Any]:
-    return frozenset(label if isinstance(label, list) else [label])
+def _as_list(label: Any) -> list[Any]:
+    return label if isinstance(label, list) else [label]
 
 
 def conflicts(file: DataFile, examples: Examples) -> Iterator[str]:
-    firsts, found, labels = first_occurrences(map(as_read, examples.texts)), dict[int, int](), examples.labels
-    repeats = np.flatnonzero(firsts != np.arange(len(firsts)))
-    for first, row in zip(map(int, firsts[repeats]), map(int, repeats), strict=True):
-        if labels[first] != labels[row] and _label_set(labels[first]) != _label_set(labels[row]):
-            found.setdefault(first, row)
+    """Yield a warning if duplicate texts have different labels."""
+    labels = examples.labels
+    firsts = first_occurrences(map(as_read, examples.texts))
+    duplicates = np.flatnonzero(firsts != np.arange(len(firsts)))
+    conflicting: dict[int, int] = {}  # From a text's first row to the first row that disagrees with it.
+    for first, row in zip(map(int, firsts[duplicates]), map(int, duplicates), strict=True):
+        if labels[first] != labels[row] and set(_as_list(labels[first])) != set(_as_list(labels[row])):
+            conflicting.setdefault(first, row)
 
-    def shown(rows: tuple[int, int]) -> str:
+    def describe(rows: tuple[int, int]) -> str:
         return " and ".join(f"{file.table.place(examples.lines[row])} ({labels[row]!r})" for row in rows)
 
-    if found:
-        verb = "has" if len(found) == 1 else "have"
-        yield f"{counted(len(found), 'repeated text')} {verb} different labels: {first_few(found.items(), 3, shown)}."
+    if conflicting:
+        verb = "has" if len(conflicting) == 1 else "have"
+        listed = first_few(conflicting.items(), 3, describe)
+        yield f"{counted(len(conflicting), 'repeated text')} {verb} different labels: {listed}."
 
 
 def class_counts(labels: list[Any]) -> Counter[Any]:
-    """The number of rows of each class. The labels are all lists, or none is."""
+    """Count the rows of each class. Either all labels are lists or none is."""
     return Counter(chain.from_iterable(map(dict.fromkeys, labels)) if isinstance(labels[0], list) else labels)
 
 
 def _labelled_lines(examples: Examples) -> Iterator[tuple[Any, int]]:
     for labels, line in zip(examples.labels, examples.lines, strict=True):
-        for label in labels if isinstance(labels, list) else [labels]:
+        for label in _as_list(labels):
             yield label, line
 
 
 def refuse_scores(file: DataFile, counts: Counter[Any]) -> None:
-    """Stop if the labels are points on a scale. A few grades, such as half stars, are classes."""
+    """Raise if the labels are continuous values. A few grades, such as half stars, pass as classes."""
     scores = {label: value for label in counts if (value := score(str(label).strip("%$€£¥ "))) is not None}
     fractions = [label for label, value in scores.items() if value % 1]
-    most = _MOST_GRADES if any(2 * scores[label] % 1 for label in fractions) else _MOST_HALF_GRADES
-    if fractions and len(scores) > min(most, max(4, counts.total() / 2)) and len(scores) > 0.9 * len(counts):
+    max_grades = _MAX_GRADES if any(2 * scores[label] % 1 for label in fractions) else _MAX_HALF_GRADES
+    if fractions and len(scores) > min(max_grades, max(4, counts.total() / 2)) and len(scores) > 0.9 * len(counts):
         raise DataError(
             f"{file.name}: the labels are {len(scores):,} different numbers, such as {first_few(fractions, 3, str)}. "
             "That takes a regression, which convlet has only for pairs of texts. Round them to a few grades or, if "
@@ -72,78 +79,79 @@ def refuse_scores(file: DataFile, counts: Counter[Any]) -> None:
         )
 
 
-def _strays(counts: Counter[Any], are_relations: bool) -> dict[Any, str]:
-    """The classes that are probably none, the rarest first, and why. Among relations, NA is a class."""
+def _suspect_classes(counts: Counter[Any], are_relations: bool) -> dict[Any, str]:
+    """Return the labels that are probably mistakes, rarest first, with reasons. For relations, NA is a class."""
     sizes = np.sort(list(counts.values()))
     typical = sizes[np.searchsorted(sizes.cumsum(), sizes.sum() / 2)]  # The size of the median row's class.
     others = set(map(str, counts)) - {"-1"}
-    found = {}
+    reasons = {}
     for label, count in reversed(counts.most_common()):
         if str(label) == "-1":  # But -1, 0 and 1 may be a scale.
-            is_mark = others == set(map(str, range(len(others)))) and (len(others) > 2 or count < typical / 4)
+            means_missing = others == set(map(str, range(len(others)))) and (len(others) > 2 or count < typical / 4)
         else:  # But - is a class beside +.
-            is_mark = is_placeholder(str(label)) and not are_relations and "+" not in others
-        if is_mark:
-            found[label] = f"has {counted(count, 'row')}, and often means that a row has no label"
-        elif count <= _STRAY_ROWS and typical >= _STRAY_RATIO * count:
-            found[label] = f"has only {counted(count, 'row')}"
-    return found
+            means_missing = is_placeholder(str(label)) and not are_relations and "+" not in others
+        if means_missing:
+            reasons[label] = f"has {counted(count, 'row')}, and often means that a row has no label"
+        elif count <= _MAX_RARE_ROWS and typical >= _MIN_RARE_RATIO * count:
+            reasons[label] = f"has only {counted(count, 'row')}"
+    return reasons
 
 
-def _stray_classes(file: DataFile, examples: Examples, counts: Counter[Any]) -> Iterator[str]:
-    strays = _strays(counts, file.kind == "relation")
-    lines = {label: list[int]() for label in islice(strays, _MOST_STRAYS)}
+def _suspect_class_warnings(file: DataFile, examples: Examples, counts: Counter[Any]) -> Iterator[str]:
+    suspects = _suspect_classes(counts, file.kind == "relation")
+    lines = {label: list[int]() for label in islice(suspects, _MAX_WARNINGS)}
     for label, line in _labelled_lines(examples) if lines else ():
         if label in lines and len(lines[label]) < 10:
             lines[label].append(line)
-    for label, own in lines.items():
-        may_be_header = not file.table.has_header and own == [1]
+    for label, label_lines in lines.items():
+        may_be_header = not file.table.has_header and label_lines == [1]
         remedy = "If that line is a header, add --header 1" if may_be_header else "If it is no class, mend or clear it"
-        yield f"the label {label!r:.80} {strays[label]} ({file.table.places(own)}). {remedy}."
-    if len(strays) > len(lines):
-        yield f"{counted(len(strays) - len(lines), 'more class')} may be stray."
+        yield f"the label {label!r:.80} {suspects[label]} ({file.table.places(label_lines)}). {remedy}."
+    if len(suspects) > len(lines):
+        yield f"{counted(len(suspects) - len(lines), 'more class')} may be mistakes."
 
 
 def unused_columns(file: DataFile) -> Iterator[str]:
+    """Yield a note on each column of prose that is not used."""
     used = [*file.text_columns, *file.label_columns, *(file.entities.columns if file.entities else ())]
-    for column in unused_prose(file.table, used)[:_MOST_STRAYS]:
+    for column in unused_prose(file.table, used)[:_MAX_WARNINGS]:
         name = "".join(file.column_names([column])) or column + 1
         remedy = f" --text {column + 1} would learn from it instead." * (file.kind == "text")
         yield f"The column {name!r} also holds prose, and is not used.{remedy}"
 
 
 def label_faults(file: DataFile, examples: Examples, counts: Counter[Any]) -> Iterator[str]:
+    """Yield warnings on labels that look like ids, mistakes or variants of one another."""
     lines: dict[Any, int] = {}
     for label, line in _labelled_lines(examples):
         lines.setdefault(label, line)
-    if len(lines) >= max(_FEWEST_FOR_IDS, _ID_SHARE * len(examples.labels)):
-        rows, places = counted(len(examples.labels), "row"), file.table.places(list(lines.values()), 3)
+    if len(lines) >= max(_MIN_IDS, _MIN_ID_FRACTION * len(examples.labels)):
+        rows, locations = counted(len(examples.labels), "row"), file.table.places(list(lines.values()), 3)
         yield (
             f"the labels look like ids: {rows} have {len(lines):,} different ones, such as {first_few(lines, 3)} "
-            f"({places}). Name the right column with --label."
+            f"({locations}). Name the right column with --label."
         )
         return
-    yield from _stray_classes(file, examples, counts)
-    for group in look_alikes(sorted(lines, key=str))[:_MOST_LOOK_ALIKES]:
-        places = file.table.places([lines[label] for label in group])
-        yield f"the labels {first_few(group)} look alike ({places}), but each is a class of its own."
-    # Where every label has them, as after the commas of a typed table, they are no slip.
+    yield from _suspect_class_warnings(file, examples, counts)
+    for group in look_alikes(sorted(lines, key=str))[:_MAX_WARNINGS]:
+        locations = file.table.places([lines[label] for label in group])
+        yield f"the labels {first_few(group)} look alike ({locations}), but each is a class of its own."
+    # Where every label has them, as after the commas of a typed table, they are no mistake.
     if padded := {label: line for label, line in examples.padded.items() if lines.get(label.strip(), line) != line}:
-        places = file.table.places(list(padded.values()))
-        yield f"{first_few(padded)} ({places}) differ only in spaces from other labels, and were read as those."
+        locations = file.table.places(list(padded.values()))
+        yield f"{first_few(padded)} ({locations}) differ only in spaces from other labels, and were read as those."
 
 
 def leaks(dev_file: DataFile, dev: Examples, file: DataFile, examples: Examples) -> Iterator[str]:
-    held = dict.fromkeys(map(as_read, dev.texts), -1)
+    """Yield a warning if texts of the validation set are also in the training set."""
+    training_line = dict.fromkeys(map(as_read, dev.texts), -1)
     for text, line in zip(map(as_read, examples.texts), examples.lines, strict=False):
-        if held.get(text) == -1:
-            held[text] = line
-    found = [
-        (line, held[text]) for text, line in zip(map(as_read, dev.texts), dev.lines, strict=True) if held[text] >= 0
-    ]
-    if found:
-        shown = first_few(found, 3, lambda lines: f"{dev_file.table.place(lines[0])} is {file.table.place(lines[1])}")
+        if training_line.get(text) == -1:
+            training_line[text] = line
+    dev_rows = zip(map(as_read, dev.texts), dev.lines, strict=True)
+    if leaked := [(line, training_line[text]) for text, line in dev_rows if training_line[text] >= 0]:
+        listed = first_few(leaked, 3, lambda lines: f"{dev_file.table.place(lines[0])} is {file.table.place(lines[1])}")
         yield (
-            f"{counted(len(found), 'row')} of {dev_file.name} are also in {file.name}, so the held-out score is "
-            f"too high: {shown}."
+            f"{counted(len(leaked), 'row')} of {dev_file.name} are also in {file.name}, so the held-out score is "
+            f"too high: {listed}."
         )

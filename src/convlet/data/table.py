@@ -1,4 +1,4 @@
-"""What every reader returns, and what it may be told beforehand."""
+"""The table that every reader returns, and the options that it takes."""
 
 import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -14,14 +14,22 @@ MAX_ROW_LENGTH = 2 * MAX_TEXT_LENGTH
 MAX_COLUMNS = 16_384
 SAMPLE_ROWS, SAMPLE_CHARACTERS = 2000, 4_000_000
 BLOCK_CHARACTERS = 2**19
-ABSENT: Any = type("Absent", (), {"__repr__": lambda self: "ABSENT"})()  # A key that a JSON row does not have.
+
 
 Row = tuple[int, list[Any]]  # A row's number, such as that of the line on which it starts, and its cells.
-Columns = Sequence[Iterable[Any]]  # Some rows' cells, column by column.
+Columns = Sequence[Iterable[Any]]  # The cells of a batch of rows, column by column.
 Split = Literal["train", "dev", "test"]
 
 
-class Displayed(str):
+class _Absent:
+    def __repr__(self) -> str:
+        return "ABSENT"
+
+
+ABSENT: Any = _Absent()  # The cell for a key that a JSON row does not have.
+
+
+class FormattedCell(str):
     """A spreadsheet's cell as it is shown, with the value behind it: a number, a boolean, or None for an error.
 
     `number_format` is Excel's code for showing a number so, or the id of a built-in one.
@@ -31,26 +39,26 @@ class Displayed(str):
     number_format: str | int
 
     @staticmethod
-    def of(text: str, value: float | bool | None, number_format: str | int = 0) -> "Displayed":
-        cell = Displayed(text)
+    def of(text: str, value: float | bool | None, number_format: str | int = 0) -> "FormattedCell":
+        cell = FormattedCell(text)
         cell.value, cell.number_format = value, number_format
         return cell
 
 
-def typed(cell: Any) -> Any:
-    """The cell for a format that has types: a spreadsheet's TRUE is a boolean, and its 007 is text."""
-    if type(cell) is not Displayed:
+def typed_value(cell: Any) -> Any:
+    """Return the cell for a format that has types: a spreadsheet's TRUE is a boolean, and its 007 is text."""
+    if type(cell) is not FormattedCell:
         return cell
     return cell.value if type(cell.value) is bool else str(cell)
 
 
-def content(cell: Any) -> Any:
-    """The cell as a text or a label. A spreadsheet's error, such as #N/A, is neither."""
-    return "" if type(cell) is Displayed and cell.value is None else typed(cell)
+def input_value(cell: Any) -> Any:
+    """Return the cell as a text or a label. A spreadsheet's error, such as #N/A, counts as blank."""
+    return "" if type(cell) is FormattedCell and cell.value is None else typed_value(cell)
 
 
 class Block:
-    """Some rows in turn, with their numbers. A Python call for each row would cost as much as predicting it."""
+    """A batch of consecutive rows and their numbers. A Python call per row would cost as much as predicting it."""
 
     def __init__(self, numbers: list[int], rows: list[list[Any]]) -> None:
         self.numbers, self.rows = numbers, rows
@@ -64,24 +72,26 @@ class Block:
     def columns(self) -> list[Any]:
         return list(zip(*self.rows, strict=True))
 
-    def rows_equal_to(self, header: list[str]) -> set[int]:
-        """The numbers of the rows that repeat the header. All rows have its width, which is at least two."""
+    def repeated_headers(self, header: list[str]) -> set[int]:
+        """Return the numbers of the rows that equal the header. All rows must have its width, of at least two."""
         return {number for number, cells in self if cells[-1] == header[-1] and is_header(cells, header)}
 
 
 def is_header(cells: list[Any], header: list[str]) -> bool:
-    """A file that was appended to another may have brought its byte order mark."""
+    """Return whether the cells equal the header, apart from the byte order mark of an appended file."""
     return cells[1:] == header[1:] and spelled(cells[0]).removeprefix("\ufeff") == header[0]
 
 
 @dataclass(frozen=True)
 class ModelSchema:
-    """What a model was trained on.
+    """The labels and columns that a model was trained on.
 
     Attributes:
-        classes: its labels, as they would be spelled in a file.
+        classes: its labels, as they would be written in a file.
+        kind: "text", "pair" or "relation".
+        several_labels: whether its task is multi-label.
         texts, labels: the names of the columns.
-        separator: what stood between the labels in a cell.
+        separator: the separator between the labels in a cell.
     """
 
     classes: Collection[str] = ()
@@ -94,15 +104,17 @@ class ModelSchema:
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """What the caller needs from a file, and knows about it.
+    """The options for reading a data file.
 
     Attributes:
         labelled: whether there must be a label column.
-        texts, labels, separator, sheet: what the user named.
-        entities: whether to look for marked entities, where no model says so.
-        trained: the model that the file is for, if there is one yet.
-        is_table: whether it must have columns, so that lines of bare text are out of the question.
-        split: which to take, from a folder that holds a data set's splits.
+        texts, labels: the columns that the user chose, by name or by number from 1.
+        separator: the separator between the labels in a cell, if the user gave it.
+        schema: the schema of the model that the file is for, if there is one yet.
+        entities: whether to look for marked entities when there is no schema.
+        split: the split to read from a folder that holds several.
+        sheet: the sheet of a workbook or the list of a JSON document, if the user chose one.
+        requires_columns: whether the file must be a table, and cannot be lines of bare text.
         header: the number of the header's line or row, if the user gave it. 0 means that there is none.
     """
 
@@ -110,24 +122,29 @@ class ReadOptions:
     texts: Sequence[str] = ()
     labels: Sequence[str] = ()
     separator: str | None = None
-    trained: ModelSchema | None = None
+    schema: ModelSchema | None = None
     entities: bool = True
     split: Split = "train"
     sheet: str | None = None
-    is_table: bool = False
+    requires_columns: bool = False
     header: int | None = None
 
     @property
     def classes(self) -> Collection[str]:
-        return self.trained.classes if self.trained else ()
+        return self.schema.classes if self.schema else ()
+
+    @property
+    def column_names(self) -> list[str]:
+        """The columns that the user chose by name rather than by number."""
+        return [name for name in (*self.texts, *self.labels) if not name.isdecimal()]
 
 
 @dataclass
 class Table:
-    """`blocks` can be read once. `sample` repeats the first of their rows.
+    """A stream of rows under named columns. `blocks` can be read once, and `sample` holds its first rows.
 
     Attributes:
-        place: what to call a row, given its number.
+        place: gives a row's location for messages, such as "line 7", from its number.
         types: the columns' Arrow types, if the file states them.
         typed_labels: whether the file's writer meant 1 and "1" to differ.
     """
@@ -151,48 +168,52 @@ class Table:
         return chain.from_iterable(self.blocks)
 
     def keep(self) -> list[Row]:
-        """All rows, which can then be read once more."""
+        """Return all rows, and keep them in memory so that `blocks` can be read once more."""
         kept = list(self.blocks)
         self.blocks = iter(kept)
         return list(chain.from_iterable(kept))
 
-    def places(self, numbers: Sequence[int], most: int = 5) -> str:
-        return first_few(numbers, most, self.place)
+    def places(self, numbers: Sequence[int], limit: int = 5) -> str:
+        """Return the locations of the first few rows, for a message."""
+        return first_few(numbers, limit, self.place)
 
 
-def _characters(cells: Iterable[Any]) -> int:
-    return sum(len(cell) + 1 if type(cell) is str else _size(cell) for cell in cells)
+def _row_size(cells: Iterable[Any]) -> int:
+    """Estimate the size of the cells, in characters."""
+    return sum(len(cell) + 1 if type(cell) is str else _cell_size(cell) for cell in cells)
 
 
-def _size(cell: Any) -> int:
+def _cell_size(cell: Any) -> int:
     if type(cell) in (list, tuple, dict):
-        return 8 + _characters(cell.values() if type(cell) is dict else cell)
+        return 8 + _row_size(cell.values() if type(cell) is dict else cell)
     return len(cell) if type(cell) is bytes else 8
 
 
-def blocks_of(rows: Iterable[Row]) -> Iterator[Block]:
+def group_into_blocks(rows: Iterable[Row]) -> Iterator[Block]:
     block, characters = Block([], []), 0
     for number, cells in rows:
         block.numbers.append(number)
         block.rows.append(cells)
-        if (characters := characters + _characters(cells) + 8) > BLOCK_CHARACTERS:
+        if (characters := characters + _row_size(cells) + 8) > BLOCK_CHARACTERS:
             yield block
             block, characters = Block([], []), 0
     yield block
 
 
 def peek(blocks: Iterator[Block]) -> tuple[list[Row], Iterator[Block]]:
-    """The first rows, and all the blocks again."""
-    taken, first, characters = [], list[Row](), 0
+    """Return a sample of the first rows, and an iterator that still yields every block."""
+    consumed: list[Block] = []
+    sample: list[Row] = []
+    characters = 0
     for block in blocks:
-        taken.append(block)
-        first += islice(block, SAMPLE_ROWS - len(first))
-        if (
-            len(first) == SAMPLE_ROWS
-            or (characters := characters + sum(map(_characters, block.rows))) > SAMPLE_CHARACTERS
-        ):
+        consumed.append(block)
+        sample += islice(block, SAMPLE_ROWS - len(sample))
+        if len(sample) == SAMPLE_ROWS:
             break
-    return first, chain(taken, blocks)
+        characters += sum(map(_row_size, block.rows))
+        if characters > SAMPLE_CHARACTERS:
+            break
+    return sample, chain(consumed, blocks)
 
 
 def check_width(name: str, columns: int) -> None:
@@ -202,20 +223,24 @@ def check_width(name: str, columns: int) -> None:
         )
 
 
+def empty_file_error(name: str) -> DataError:
+    return DataError(f"{name} is empty. Give a file with at least one text.")
+
+
 def is_blank(cell: Any) -> bool:
     # NaN is how pandas writes a missing value to JSON.
     return not cell.strip() if isinstance(cell, str) else cell is None or cell is ABSENT or cell != cell
 
 
 def spelled(value: Any) -> str:
-    """A label or a cell as a text file shows it."""
+    """Return a label or a cell as it is written in a text file."""
     if isinstance(value, str):
         return value
     if isinstance(value, list | dict):
-        return as_json(value)
+        return to_json(value)
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     return "" if is_blank(value) else str(value)
 
 
-as_json = json.JSONEncoder(ensure_ascii=False, default=spelled).encode
+to_json = json.JSONEncoder(ensure_ascii=False, default=spelled).encode

@@ -1,4 +1,4 @@
-"""The files of a folder, a zip archive or a tar archive."""
+"""Listing the files of a folder, a zip archive or a tar archive."""
 
 import errno
 import os
@@ -14,15 +14,15 @@ from lzma import LZMAError
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from convlet.data.read.source import Source, encoding_of
+from convlet.data.read.source import DataSource, detect_encoding
 from convlet.errors import ConvletError, DataError
 
 MAX_UNPACKED_BYTES = 2_000_000_000
 MAX_MEMBERS = 500_000
-_LITTER = {"__macosx", "thumbs.db", "desktop.ini", "_success", "icon\r"}
+_JUNK_NAMES = {"__macosx", "thumbs.db", "desktop.ini", "_success", "icon\r"}
 _MAX_TAR_HEADER = 10_000_000
-_UTF8_NAME = 0x800
-_DAMAGE = (
+_UTF8_NAME_FLAG = 0x800
+_CORRUPTION_ERRORS = (
     zipfile.BadZipFile,
     tarfile.TarError,
     zlib.error,
@@ -36,23 +36,23 @@ _DAMAGE = (
 
 
 class Member(NamedTuple):
-    """A file: the names of its folders and its own, where its bytes are, and the archive that they came from."""
+    """A file in a folder or an archive. `names` are the parts of its relative path, and `path` has its bytes."""
 
     names: tuple[str, ...]
     path: Path
-    archive: Source | None = None
+    archive: DataSource | None = None
 
     @property
     def name(self) -> str:
         return "/".join(self.names)
 
 
-def _is_litter(name: str) -> bool:
-    return name.startswith((".", "~$")) or name.lower() in _LITTER
+def _is_junk(name: str) -> bool:
+    return name.startswith((".", "~$")) or name.lower() in _JUNK_NAMES
 
 
-def _names(parts: Iterable[str]) -> tuple[str, ...]:
-    # macOS stores an accent as a character of its own.
+def _normalise_parts(parts: Iterable[str]) -> tuple[str, ...]:
+    # macOS stores names in decomposed form.
     return tuple(unicodedata.normalize("NFC", part) for part in parts if part not in ("", ".", ".."))
 
 
@@ -62,17 +62,17 @@ def members_of_folder(folder: Path) -> list[Member]:
 
     members, seen = [], set()
     for parent, folders, files in os.walk(folder, onerror=refuse, followlinks=True):
-        if (real := Path(parent).resolve()) in seen:  # A link has led back.
+        if (real := Path(parent).resolve()) in seen:  # A symbolic link has made a cycle.
             folders.clear()
             continue
         seen.add(real)
-        folders[:] = sorted(name for name in folders if not _is_litter(name))
-        paths = (Path(parent, name) for name in files if not _is_litter(name))
-        members += [Member(_names(path.relative_to(folder).parts), path) for path in paths if path.is_file()]
+        folders[:] = sorted(name for name in folders if not _is_junk(name))
+        paths = (Path(parent, name) for name in files if not _is_junk(name))
+        members += [Member(_normalise_parts(path.relative_to(folder).parts), path) for path in paths if path.is_file()]
     return sorted(members)
 
 
-def _check_size(source: Source, sizes: Iterable[int]) -> None:
+def _check_size(source: DataSource, sizes: Iterable[int]) -> None:
     total = 0
     for count, size in enumerate(sizes, 1):
         if (total := total + size) > MAX_UNPACKED_BYTES or count > MAX_MEMBERS:
@@ -83,25 +83,27 @@ def _check_size(source: Source, sizes: Iterable[int]) -> None:
 
 
 @contextmanager
-def opened(source: Source) -> Iterator[IO[bytes]]:
-    """The archive's bytes. What a damaged one raises in the block becomes a `DataError`."""
+def open_archive(source: DataSource) -> Iterator[IO[bytes]]:
+    """Yield the archive's bytes, and turn the errors that a damaged one raises into a `DataError`."""
     try:
         with source.open() as stream:
             yield stream
     except ConvletError:
         raise
-    except _DAMAGE as error:
+    except _CORRUPTION_ERRORS as error:
         if getattr(error, "errno", None) not in (None, errno.EINVAL):  # Such as a full disk.
             raise
-        raise DataError(f"{source.name} is a damaged or cut archive or workbook ({error}). Copy it again.") from None
+        raise DataError(
+            f"{source.name} is a damaged or truncated archive or workbook ({error}). Copy it again."
+        ) from None
 
 
-def _unpacked(source: Source, entries: Iterator[tuple[str, Callable[[], Any]]]) -> list[Member]:
-    """Each file is written under a number, so that no name in an archive can lead out of the scratch folder."""
+def _extract(source: DataSource, entries: Iterator[tuple[str, Callable[[], Any]]]) -> list[Member]:
+    """Write each file under a number, so that no name in an archive can lead out of the temporary folder."""
     members: list[Member] = []
     for name, open_entry in entries:
-        if (names := _names(name.replace("\\", "/").split("/"))) and not any(map(_is_litter, names)):
-            members.append(Member(names, source.scratch / str(len(members)), source))
+        if (names := _normalise_parts(name.replace("\\", "/").split("/"))) and not any(map(_is_junk, names)):
+            members.append(Member(names, source.temp_dir / str(len(members)), source))
             with open_entry() as entry, members[-1].path.open("wb") as copy:
                 shutil.copyfileobj(entry, copy)
     return sorted(members)
@@ -109,27 +111,30 @@ def _unpacked(source: Source, entries: Iterator[tuple[str, Callable[[], Any]]]) 
 
 def _zip_entries(archive: zipfile.ZipFile, encoding: str | None) -> Iterator[tuple[str, Callable[[], IO[bytes]]]]:
     # Names that are not marked as UTF-8 are in the code page of whoever packed them. zipfile takes it for DOS's.
-    unmarked = {entry: entry.filename.encode("cp437") for entry in archive.filelist if not entry.flag_bits & _UTF8_NAME}
-    encoding = encoding_of(b"\n".join(unmarked.values())) if encoding in (None, "utf-16") else encoding
+    unmarked = {
+        entry: entry.filename.encode("cp437") for entry in archive.filelist if not entry.flag_bits & _UTF8_NAME_FLAG
+    }
+    encoding = detect_encoding(b"\n".join(unmarked.values())) if encoding in (None, "utf-16") else encoding
     for entry in archive.filelist:
-        is_foreign = entry in unmarked and encoding not in (None, "cp1252", "windows-1252")
+        needs_decoding = entry in unmarked and encoding not in (None, "cp1252", "windows-1252")
         if not entry.filename.endswith(("/", "\\")):
-            yield unmarked[entry].decode(str(encoding)) if is_foreign else entry.filename, partial(archive.open, entry)
+            name = unmarked[entry].decode(str(encoding)) if needs_decoding else entry.filename
+            yield name, partial(archive.open, entry)
 
 
-def members_of_zip(source: Source) -> list[Member] | None:
-    """None, if it is a workbook."""
-    with opened(source) as stream, zipfile.ZipFile(stream) as archive:
+def members_of_zip(source: DataSource) -> list[Member] | None:
+    """Extract the archive and return its files, or return None if it is a workbook."""
+    with open_archive(source) as stream, zipfile.ZipFile(stream) as archive:
         _check_size(source, (entry.file_size for entry in archive.filelist))
         if any(entry.flag_bits & 1 for entry in archive.filelist):
             raise DataError(f"{source.name} is protected by a password. Unpack it, and give the folder.")
         if {"[Content_Types].xml", "META-INF/manifest.xml"}.isdisjoint(archive.namelist()):
-            return _unpacked(source, _zip_entries(archive, source.named_encoding))
+            return _extract(source, _zip_entries(archive, source.explicit_encoding))
         return None
 
 
-class _TarEntry(tarfile.TarInfo):
-    """tarfile reads a long name or an extended header whole, whatever size it claims."""
+class _BoundedTarInfo(tarfile.TarInfo):
+    """A tar entry with a bounded header. tarfile reads a long name or an extended header of any size."""
 
     def _proc_member(self, archive: tarfile.TarFile) -> Any:  # tarfile's source names this as the hook for subclasses.
         if self.type in b"LKxXg" and self.size > _MAX_TAR_HEADER:
@@ -137,10 +142,10 @@ class _TarEntry(tarfile.TarInfo):
         return super()._proc_member(archive)  # type: ignore[misc]
 
 
-def members_of_tar(source: Source) -> list[Member]:
-    with opened(source) as stream, tarfile.open(fileobj=stream, tarinfo=_TarEntry) as archive:
+def members_of_tar(source: DataSource) -> list[Member]:
+    with open_archive(source) as stream, tarfile.open(fileobj=stream, tarinfo=_BoundedTarInfo) as archive:
         _check_size(source, (entry.size for entry in archive))
         files = (entry for entry in archive if entry.isfile() or entry.islnk())
-        members = _unpacked(source, ((entry.name, partial(archive.extractfile, entry)) for entry in files))
-        stream.read(2**20)  # gzip checks its sum only at the end, and tarfile stops short of that.
+        members = _extract(source, ((entry.name, partial(archive.extractfile, entry)) for entry in files))
+        stream.read(2**20)  # gzip verifies its checksum only at the end, and tarfile stops short of that.
         return members

@@ -1,4 +1,4 @@
-"""Many files as one table: a folder for each class, a file for each class, a data set's splits, or a table in parts."""
+"""Reading many files as one table: a folder or a file for each class, a data set's splits, or a sharded table."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -6,62 +6,65 @@ from dataclasses import dataclass, field, replace
 from itertools import takewhile
 
 from convlet.data.read.archives import Member
-from convlet.data.read.contents import Column
-from convlet.data.read.names import LABEL_NAMES, plain
-from convlet.data.read.source import Source, inner_suffix
-from convlet.data.table import Block, ReadOptions, Row, Table, blocks_of
+from convlet.data.read.column_sample import ColumnSample
+from convlet.data.read.names import LABEL_NAMES, normalise_name
+from convlet.data.read.source import DataSource, format_suffix
+from convlet.data.table import Block, ReadOptions, Row, Table, group_into_blocks
 from convlet.errors import DataError
 from convlet.support.messages import first_few
 from convlet.text.strings import MAX_TEXT_LENGTH
 
 TABLE_SUFFIXES = {".csv", ".tsv", ".tab", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx", ".xls", ".ods"}
-_ABOUT_THE_DATA = re.compile(
+_METADATA_FILE = re.compile(
     r"((?i:readme|class|classes|labels|categories)|.*(README|[a-z]2id)|LICEN[CS]E|COPYING)(\..*)?|.*\.convlet"
 )
 _SPLIT = re.compile(r"(?<![a-z])(?:(train)(?:ing)?|(test)(?:ing)?|(dev|val|valid|validation|trial))(?![a-z])")
 _ALL_CLASSES = {"all", "combined", "merged"}
-_MOST_NUMBERED_CLASSES = 20
-_FILE = 2**40  # A row's number is its file's times this, plus its own in that file.
+_MAX_NUMBERED_CLASSES = 20
+_FILE_STRIDE = 2**40  # A row's number is its file's index times this, plus its number in that file.
 
 
 def _split_of(name: str) -> str | None:
-    """A name with two of them, such as train_test_counts, is of neither."""
-    found = {("train", "test", "dev")[(word.lastindex or 0) - 1] for word in _SPLIT.finditer(name.lower())}
-    return found.pop() if len(found) == 1 else None
+    """Return the split that a name mentions. One that mentions two, such as train_test_counts, has none."""
+    splits = {("train", "test", "dev")[(word.lastindex or 0) - 1] for word in _SPLIT.finditer(name.lower())}
+    return splits.pop() if len(splits) == 1 else None
 
 
 def _listed(names: list[str]) -> str:
     return first_few(names, 8, str)
 
 
-def _shared_start(names: list[list[str]]) -> str:
+def _common_prefix(names: list[list[str]]) -> str:
     return "".join(words[0] for words in takewhile(lambda words: len(set(words)) == 1, zip(*names, strict=False)))
 
 
 def _class_names(names: list[str]) -> list[str]:
-    """What tells the names apart, such as "pos" and "neg" for reviews.pos and reviews.neg.gz."""
+    """Return what tells the names apart, such as "pos" and "neg" for reviews.pos and reviews.neg.gz."""
     words = [re.split(r"([._ -])", re.sub(r"(?i)(\.txt)?(\.gz)?$", "", name)) for name in names]
-    # A start that all share is left out only up to a full stop, so that "card_lost" and "card_late" stay whole.
-    shared = _shared_start(words).rfind(".") + 1
-    ending = len(_shared_start([each[::-1] for each in words]))
-    return ["".join(each)[shared : -ending or None] or "".join(each) for each in words]
+    # A common prefix is dropped only up to a full stop, so that "card_lost" and "card_late" stay whole.
+    prefix_length = _common_prefix(words).rfind(".") + 1
+    suffix_length = len(_common_prefix([parts[::-1] for parts in words]))
+    return ["".join(parts)[prefix_length : -suffix_length or None] or "".join(parts) for parts in words]
 
 
 @dataclass
 class Folder:
-    """`read` makes a table of one file. With `as_tables`, it does so whatever the file's extension."""
+    """A reader of the files in a folder or an archive.
+
+    `read` makes a table of one file. With `as_tables`, it is used whatever the file's extension.
+    """
 
     name: str
     members: list[Member]
-    wanted: ReadOptions
+    options: ReadOptions
     encoding: str | None
-    read: Callable[[Source], Table]
+    read: Callable[[DataSource], Table]
     as_tables: bool
     _depth: int = 0
     _left_out: list[str] = field(default_factory=list)
 
-    def _source(self, member: Member) -> Source:
-        return Source(member.path, self.encoding, f"{self.name}/{member.name}", member.archive)
+    def _source(self, member: Member) -> DataSource:
+        return DataSource(member.path, self.encoding, f"{self.name}/{member.name}", member.archive)
 
     def _entries(self) -> list[str]:
         return list(dict.fromkeys(member.names[self._depth] for member in self.members))
@@ -74,39 +77,39 @@ class Folder:
         self.members = list(filter(test, self.members))
 
     def _choose_split(self) -> None:
-        """Among "train", "bus" and "plane", the first is a class and no split."""
+        """Keep only the requested split. Among "train", "bus" and "plane", the first is a class and no split."""
         splits = {entry: _split_of(entry) for entry in self._entries()}
         if len(splits) == 1 or (None in splits.values() and len(set(splits.values())) < 3):
             return
         if len(set(splits.values())) > 1:
-            chosen = [entry for entry, split in splits.items() if split == self.wanted.split]
+            chosen = [entry for entry, split in splits.items() if split == self.options.split]
             if len({re.sub(r"\d", "", entry) for entry in chosen}) != 1:
                 raise DataError(f"{self.name} holds {_listed(chosen or list(splits))}. Give the path of one of them.")
             self._keep(lambda member: member.names[self._depth] in chosen)
 
     def _choose_inner_split(self) -> None:
-        """Each folder may have the splits inside it, as when there is one for each language."""
+        """Keep only the requested split inside each folder, as when there is a folder for each language."""
         splits = {member: _split_of(member.names[self._depth + 1]) for member in self.members}
         if None not in splits.values() and len(set(splits.values())) > 1:
-            self._left_out += [member.name for member, split in splits.items() if split != self.wanted.split]
-            self.members = [member for member, split in splits.items() if split == self.wanted.split]
+            self._left_out += [member.name for member, split in splits.items() if split != self.options.split]
+            self.members = [member for member, split in splits.items() if split == self.options.split]
             if not self.members:
                 raise DataError(f"{self.name} holds {_listed(self._left_out)}. Give the path of one of them.")
 
-    def _narrow(self) -> None:
+    def _descend(self) -> None:
         """Go down to the level that holds the data."""
         while True:
-            self._keep(lambda member: not (self._is_file(member) and _ABOUT_THE_DATA.fullmatch(member.names[-1])))
+            self._keep(lambda member: not (self._is_file(member) and _METADATA_FILE.fullmatch(member.names[-1])))
             if not self.members:
                 raise DataError(f"{self.name} holds no data files. Give it a folder or a file for each class.")
             self._choose_split()
             entries = self._entries()
-            if len(entries) > 1 or self._is_file(self.members[0]) or entries[0] in self.wanted.classes:
+            if len(entries) > 1 or self._is_file(self.members[0]) or entries[0] in self.options.classes:
                 return
             self._depth += 1
 
     def table(self) -> Table:
-        self._narrow()
+        self._descend()
         if len(self.members) == 1 and self._is_file(self.members[0]):
             table = self.read(self._source(self.members[0]))
             table.format = f"the file {self.members[0].name}, {table.format}"
@@ -120,20 +123,20 @@ class Folder:
             self._keep(lambda member: names[member.names[-1]].lower() not in _ALL_CLASSES)
         entries = [member.names[self._depth] for member in self.members]
         labels = entries if in_folders else _class_names(entries)
-        are_tables = {inner_suffix(member.names[-1]) in TABLE_SUFFIXES for member in self.members}
+        are_tables = {format_suffix(member.names[-1]) in TABLE_SUFFIXES for member in self.members}
         if self.as_tables or are_tables == {True}:
-            table = self._stacked(labels)
-        elif in_folders or not (self.wanted.labelled or Column(labels).are_classes(self.wanted.classes)):
-            table = self._documents(labels if in_folders else None)
+            table = self._concatenate_tables(labels)
+        elif in_folders or not (self.options.labelled or ColumnSample(labels).are_classes(self.options.classes)):
+            table = self._read_documents(labels if in_folders else None)
         elif True in are_tables:
             raise DataError(f"{self.name} holds {_listed(entries)}. Give the path of one of them.")
         else:
-            table = self._lines(labels)
+            table = self._read_class_files(labels)
         if self._left_out:
             table.notes.append(f"Left out: {_listed(list(dict.fromkeys(self._left_out)))}.")
         return table
 
-    def _documents(self, labels: list[str] | None) -> Table:
+    def _read_documents(self, labels: list[str] | None) -> Table:
         encodings: dict[str, None] = {}
 
         def rows() -> Iterator[Row]:
@@ -143,46 +146,54 @@ class Folder:
                 encodings[source.encoding] = None
                 yield number, [member.name, text, *(labels[number : number + 1] if labels else ())]
 
-        layout, columns = "a folder for each class" if labels else "a text in each file", ["file", "text"]
-        table = Table(layout, columns + ["label"] * bool(labels), blocks_of(rows()))
-        table.encoding, table.place = " and ".join(encodings), lambda number: self.members[number].name
+        layout = "a folder for each class" if labels else "a text in each file"
+        columns = ["file", "text", "label"] if labels else ["file", "text"]
+        table = Table(layout, columns, group_into_blocks(rows()), place=lambda number: self.members[number].name)
+        table.encoding = " and ".join(encodings)  # These are known only once the table has read its sample.
         return table
 
-    def _place(self, number: int) -> str:
-        return f"{self.members[number // _FILE].name}:{number % _FILE}"
+    def _location(self, number: int) -> str:
+        return f"{self.members[number // _FILE_STRIDE].name}:{number % _FILE_STRIDE}"
 
-    def _lines(self, labels: list[str]) -> Table:
-        if sum(any(map(str.isdigit, label)) for label in labels) > max(_MOST_NUMBERED_CLASSES, len(labels) / 2):
+    def _read_class_files(self, labels: list[str]) -> Table:
+        if sum(any(map(str.isdigit, label)) for label in labels) > max(_MAX_NUMBERED_CLASSES, len(labels) / 2):
             raise DataError(
                 f"{self.name} holds {len(labels):,} numbered files, and nothing that gives their labels. "
                 "Put them in a folder for each class."
             )
         sources = list(map(self._source, self.members))
         rows = (
-            (file * _FILE + number, [line.rstrip("\r\n"), labels[file]])
+            (file * _FILE_STRIDE + number, [line.rstrip("\r\n"), labels[file]])
             for file, source in enumerate(sources)
             for number, line in enumerate(source.lines(), 1)
         )
         encodings = " and ".join(dict.fromkeys(source.encoding for source in sources))
-        return Table("a file for each class", ["text", "label"], blocks_of(rows), place=self._place, encoding=encodings)
+        return Table(
+            "a file for each class",
+            ["text", "label"],
+            group_into_blocks(rows),
+            place=self._location,
+            encoding=encodings,
+        )
 
-    def _stacked(self, labels: list[str]) -> Table:
-        """Tables that have no column of labels get one with their files' names."""
+    def _concatenate_tables(self, labels: list[str]) -> Table:
+        """Concatenate the files' tables. If they have no label column, their files' names become one."""
         first = self.read(self._source(self.members[0]))
-        names = list(map(plain, first.columns))
-        named = self.wanted.labelled and set().union(*LABEL_NAMES).isdisjoint(names)
+        names = list(map(normalise_name, first.columns))
+        adds_labels = self.options.labelled and set().union(*LABEL_NAMES).isdisjoint(names)
 
         def blocks() -> Iterator[Block]:
             for file, member in enumerate(self.members):
                 table = self.read(self._source(member)) if file else first
-                if list(map(plain, table.columns)) != names:
+                if list(map(normalise_name, table.columns)) != names:
                     raise DataError(
                         f"{self.name}: {member.name} has other columns than {self.members[0].name}. "
                         "Give the path of one of them, or make their columns the same."
                     )
                 for block in table.blocks:
-                    rows = [[*cells, labels[file]] for cells in block.rows] if named else block.rows
-                    yield Block([file * _FILE + number for number in block.numbers], rows)
+                    rows = [[*cells, labels[file]] for cells in block.rows] if adds_labels else block.rows
+                    yield Block([file * _FILE_STRIDE + number for number in block.numbers], rows)
 
-        layout, columns = f"{len(self.members):,} files of {first.format}", first.columns + ["file"] * named
-        return replace(first, format=layout, columns=columns, blocks=blocks(), place=self._place)
+        layout = f"{len(self.members):,} files of {first.format}"
+        columns = first.columns + ["file"] * adds_labels
+        return replace(first, format=layout, columns=columns, blocks=blocks(), place=self._location)

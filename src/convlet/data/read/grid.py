@@ -1,34 +1,34 @@
-"""From a grid of cells to a table: the rows under the header, each of the table's width."""
+"""Turning a grid of cells into a table, whose rows are those under the header and all have one width."""
 
 import warnings
 from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import islice
 
-from convlet.data.read.header import NO_HEADER, find_header, usual_width
+from convlet.data.read.header import NO_HEADER, commonest_width, find_header
 from convlet.data.table import Block, ReadOptions, Table, check_width, is_blank, peek, spelled
 from convlet.errors import ConvletWarning, DataError
 
 
-def table_of_grid(
+def table_from_grid(
     name: str,
     format: str,
     blocks: Iterator[Block],
-    wanted: ReadOptions,
+    options: ReadOptions,
     unit: str = "line",
     separator: str | None = None,
 ) -> Table:
-    """`unit` is what the rows' numbers count."""
+    """Find the header and check the rows under it. `unit` is what the rows' numbers count, such as "line"."""
     sample, blocks = peek(blocks)
     check_width(name, max((len(cells) for _, cells in sample), default=0))
-    header = find_header(name, unit, sample, wanted)
+    header = find_header(name, unit, sample, options)
     if header == NO_HEADER:
-        columns = [f"column_{number}" for number in range(1, usual_width(sample) + 1)]
+        columns = [f"column_{number}" for number in range(1, commonest_width(sample) + 1)]
     else:
         columns = list(map(spelled, dict(sample)[header]))
     width, has_warned = len(columns), False
 
-    def fitted(block: Block) -> Block:
+    def fit_to_width(block: Block) -> Block:
         first = bisect_right(block.numbers, header)
         if not first and block.has_width(width):
             return block
@@ -50,18 +50,18 @@ def table_of_grid(
             kept.rows.append(cells[:width])
         return kept
 
-    def without_headers(block: Block) -> Block:
-        """Files that were joined each bring their header. In one column, it cannot be told from a text."""
+    def drop_repeated_headers(block: Block) -> Block:
+        """Drop the headers of concatenated files. In a single column, they cannot be told from texts."""
         nonlocal has_warned
-        if header == NO_HEADER or width == 1 or not (repeats := block.rows_equal_to(columns)):
+        if header == NO_HEADER or width == 1 or not (repeats := block.repeated_headers(columns)):
             return block
         if not has_warned:
-            message = f"{name}, {unit} {min(repeats)} repeats the header. Such rows are passed over."
+            message = f"{name}, {unit} {min(repeats)} repeats the header. Such rows are skipped."
             warnings.warn(message, ConvletWarning, stacklevel=1)
             has_warned = True
         rows = {number: cells for number, cells in block if number not in repeats}
         return Block(list(rows), list(rows.values()))
 
     notes = [f"The header is on {unit} {header}; what is above it was skipped."] * (header > 1)
-    blocks = map(without_headers, map(fitted, blocks))
+    blocks = map(drop_repeated_headers, map(fit_to_width, blocks))
     return Table(format, columns, blocks, header != NO_HEADER, notes, f"{unit} {{}}".format)

@@ -1,14 +1,14 @@
-"""JSON lines, and a JSON document that holds a table."""
+"""Reading JSON lines, and JSON documents that hold a table."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from convlet.data.read.grid import table_of_grid
-from convlet.data.read.names import TEXT_NAMES, plain
-from convlet.data.read.source import Source
-from convlet.data.table import ABSENT, ReadOptions, Table, blocks_of, check_width
+from convlet.data.read.grid import table_from_grid
+from convlet.data.read.names import TEXT_NAMES, normalise_name
+from convlet.data.read.source import DataSource
+from convlet.data.table import ABSENT, ReadOptions, Table, check_width, group_into_blocks
 from convlet.errors import DataError
 
 MAX_DOCUMENT_LENGTH = 500_000_000
@@ -29,21 +29,21 @@ def _is_too_deep(value: Any) -> bool:
     return True
 
 
-def _parsed(text: str, name: str, line: int, remedy: str) -> Any:
-    """`text` starts on `line`."""
+def _parse(text: str, name: str, line: int, remedy: str) -> Any:
+    """Parse `text`, which starts on `line` of its file."""
     try:
         value = _DECODER.decode(text)
         if type(value) in (dict, list) and text.count("[") + text.count("{") > MAX_DEPTH and _is_too_deep(value):
             raise RecursionError
     except json.JSONDecodeError as error:
-        line, fault = line + min(error.lineno - 1, text.rstrip().count("\n")), error.msg
+        line, problem = line + min(error.lineno - 1, text.rstrip().count("\n")), error.msg
     except ValueError:
-        fault = "a number has thousands of digits"
+        problem = "a number has thousands of digits"
     except RecursionError:
-        fault = f"it is nested over {MAX_DEPTH} deep"
+        problem = f"it is nested over {MAX_DEPTH} deep"
     else:
         return value
-    raise DataError(f"{name}, line {line}: this is not valid JSON ({fault}). {remedy}.")
+    raise DataError(f"{name}, line {line}: this is not valid JSON ({problem}). {remedy}.")
 
 
 def _table_of_objects(name: str, format: str, objects: Callable[[], Objects], unit: str) -> Table:
@@ -54,10 +54,10 @@ def _table_of_objects(name: str, format: str, objects: Callable[[], Objects], un
             check_width(name, len(keys))
     columns = list(keys) or ["text"]
     rows = ((number, [row.get(key, ABSENT) for key in columns]) for number, row in objects())
-    return Table(format, columns, blocks_of(rows), place=f"{unit} {{}}".format)
+    return Table(format, columns, group_into_blocks(rows), place=f"{unit} {{}}".format)
 
 
-def read_json_lines(source: Source) -> Table:
+def read_json_lines(source: DataSource) -> Table:
     remedy = f"Write one object per line, such as {_EXAMPLE}"
 
     def objects() -> Iterator[tuple[int, dict[str, Any]]]:
@@ -65,39 +65,39 @@ def read_json_lines(source: Source) -> Table:
             if len(line) > MAX_ROW_CONTAINERS and line.count("[") + line.count("{") > MAX_ROW_CONTAINERS:
                 raise DataError(f"{source.name}, line {number}: it has over {MAX_ROW_CONTAINERS:,} brackets. Split it.")
             if line.strip():
-                if type(value := _parsed(line, source.name, number, remedy)) is not dict:
+                if type(value := _parse(line, source.name, number, remedy)) is not dict:
                     raise DataError(f"{source.name}, line {number}: this is not a JSON object. {remedy}.")
                 yield number, value
 
     return _table_of_objects(source.name, "JSON lines", objects, "line")
 
 
-def _all_of(kind: type, values: Iterable[Any]) -> bool:
-    return set(map(type, values)) == {kind}
+def _all_of(expected_type: type, values: Iterable[Any]) -> bool:
+    return set(map(type, values)) == {expected_type}
 
 
 def _has_named_columns(document: Any) -> bool:
-    """Whether it is in pandas's "split" form."""
+    """Return whether the document is in pandas's "split" form."""
     return type(document) is dict and type(document.get("columns")) is list and type(document.get("data")) is list
 
 
-def _items_of(document: dict[str, Any], name: str, wanted: ReadOptions) -> list[Any]:
-    """The rows that an object holds: under one of its keys, as its columns, by their ids or by their labels."""
-    names = {plain(text) for text in wanted.texts}.union(*TEXT_NAMES)
-    texts = [value for key, value in document.items() if plain(key) in names]
+def _extract_rows(document: dict[str, Any], name: str, options: ReadOptions) -> list[Any]:
+    """Return the rows that an object holds: under one of its keys, as its columns, by id or by label."""
+    names = {normalise_name(text) for text in options.texts}.union(*TEXT_NAMES)
+    texts = [value for key, value in document.items() if normalise_name(key) in names]
     if any(type(text) is str for text in texts):
         return [document]
     if _has_named_columns(document):
         return [document["columns"], *document["data"]]
     lists = [key for key, value in document.items() if type(value) is list and _all_of(dict, value)]
     if lists:
-        if len(lists) > 1 and wanted.sheet not in lists:
+        if len(lists) > 1 and options.sheet not in lists:
             raise DataError(f"{name} holds several lists: {', '.join(map(repr, lists))}. Choose with --sheet NAME.")
-        return document[wanted.sheet if wanted.sheet in lists else lists[0]]
+        return document[options.sheet if options.sheet in lists else lists[0]]
     values = list(document.values())
     if _all_of(list, values):
         if not texts:
-            return [{"text": text, "label": label} for label, own in document.items() for text in own]
+            return [{"text": text, "label": label} for label, label_texts in document.items() for text in label_texts]
         if len(set(map(len, values))) > 1:
             raise DataError(f"{name} holds columns of different lengths. Give each a value for every row.")
         return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
@@ -110,24 +110,24 @@ def _items_of(document: dict[str, Any], name: str, wanted: ReadOptions) -> list[
     return [document]
 
 
-def read_json(source: Source, wanted: ReadOptions) -> Table:
+def read_json(source: DataSource, options: ReadOptions) -> Table:
     remedy = f"Write a list of objects, such as [{_EXAMPLE}]"
     text = source.text(MAX_DOCUMENT_LENGTH, "Write it as JSON lines, which may be of any length")
-    document = _parsed(text, source.name, 1, remedy)
-    items = _items_of(document, source.name, wanted) if type(document) is dict else document
+    document = _parse(text, source.name, 1, remedy)
+    items = _extract_rows(document, source.name, options) if type(document) is dict else document
     if type(items) is not list:
         raise DataError(f"{source.name} holds one value and no rows. {remedy}.")
     if _all_of(list, items):
-        wanted = replace(wanted, header=1) if _has_named_columns(document) else wanted
-        return table_of_grid(source.name, "JSON", blocks_of(enumerate(items, 1)), wanted, "item")
+        options = replace(options, header=1) if _has_named_columns(document) else options
+        return table_from_grid(source.name, "JSON", group_into_blocks(enumerate(items, 1)), options, "item")
     items = [{"text": text} for text in items] if _all_of(str, items) else items
     if wrong := next((number for number, item in enumerate(items, 1) if type(item) is not dict), None):
         raise DataError(f"{source.name}, item {wrong}: this is not a JSON object. {remedy}.")
     return _table_of_objects(source.name, "JSON", lambda: enumerate(items, 1), "item")
 
 
-def holds_json_lines(source: Source) -> bool:
-    """Of a file that is JSON of one kind or the other."""
+def holds_json_lines(source: DataSource) -> bool:
+    """Tell JSON lines from a JSON document, for a file that is one of the two."""
     first, *others = (line.strip() for line in source.first_lines[:2])
     if not first.startswith("{") or first == "{":
         return False

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from convlet.data.read.source import Source
-from convlet.data.table import Row, Table, blocks_of
+from convlet.data.read.source import DataSource
+from convlet.data.table import Row, Table, group_into_blocks
 from convlet.errors import DataError
 from convlet.text import trees
 
@@ -17,10 +17,10 @@ _LABEL_FIRST = re.compile(r"\s*(\S*)\s*(.*)", re.DOTALL)
 
 
 def _table(name: str, columns: list[str], rows: Iterator[Row]) -> Table:
-    return Table(name, columns, blocks_of(rows))
+    return Table(name, columns, group_into_blocks(rows))
 
 
-def _rows(source: Source, parse: Callable[[str], list[Any]]) -> Iterator[Row]:
+def _rows(source: DataSource, parse: Callable[[str], list[Any]]) -> Iterator[Row]:
     return ((number, parse(line.rstrip("\r\n"))) for number, line in enumerate(source.lines(), 1))
 
 
@@ -32,46 +32,46 @@ def split_label_last(line: str) -> list[str]:
     return ["", "", *line.rsplit(None, 1)][-2:]
 
 
-def read_texts(source: Source) -> Table:
+def read_texts(source: DataSource) -> Table:
     return _table("one text per line", ["text"], _rows(source, lambda line: [line]))
 
 
-def read_label_first(source: Source) -> Table:
+def read_label_first(source: DataSource) -> Table:
     return _table("label-first lines", ["label", "text"], _rows(source, split_label_first))
 
 
-def read_label_last(source: Source) -> Table:
+def read_label_last(source: DataSource) -> Table:
     return _table("label-last lines", ["text", "label"], _rows(source, split_label_last))
 
 
-def read_fasttext(source: Source) -> Table:
-    """Labels may stand anywhere on a line. If any line has several, every row's label is a list."""
-    several = any(len(set(FASTTEXT_LABEL.findall(line))) > 1 for line in source.lines())
+def read_fasttext(source: DataSource) -> Table:
+    """Read lines with `__label__` words anywhere. If any line has several, every row's label is a list."""
+    is_multi_label = any(len(set(FASTTEXT_LABEL.findall(line))) > 1 for line in source.lines())
 
     def parse(line: str) -> list[Any]:
         labels = FASTTEXT_LABEL.findall(line)
-        return [labels if several else labels[0] if labels else "", FASTTEXT_LABEL.sub("", line)]
+        return [labels if is_multi_label else labels[0] if labels else "", FASTTEXT_LABEL.sub("", line)]
 
     return _table("fastText lines", ["label", "text"], _rows(source, parse))
 
 
-def read_trees(source: Source) -> Table:
-    """The label is the root's."""
+def read_trees(source: DataSource) -> Table:
+    """Read one bracketed tree from each line. Its label is that of its root."""
 
     def rows() -> Iterator[Row]:
         for number, line in enumerate(source.lines(), 1):
             try:
                 yield number, [trees.parse(line).nodes[-1][0] if line.strip() else "", line.strip()]
-            except ValueError as fault:
+            except ValueError as error:
                 raise DataError(
-                    f"{source.name}, line {number}: this is not a tree: {fault}. Write one on each line."
+                    f"{source.name}, line {number}: this is not a tree: {error}. Write one on each line."
                 ) from None
 
     return _table(TREES, ["label", "text"], rows())
 
 
-def read_semeval(source: Source) -> Table:
-    """SemEval-2010 Task 8: a numbered, quoted sentence, and under it perhaps its label and a comment."""
+def read_semeval(source: DataSource) -> Table:
+    """Read SemEval-2010 Task 8's format: a numbered, quoted sentence, and perhaps a label and a comment."""
 
     def rows() -> Iterator[Row]:
         row: Row | None = None

@@ -2,7 +2,7 @@
 
 import re
 
-# A name of the first rank wins over those of the second. Two names of one rank are ambiguous.
+# These are in two tiers. A name of the first wins over those of the second, and two names of one tier are ambiguous.
 _TEXT_NAMES = (
     "text texts 文本",
     "sentence review content comment message body tweet utterance query question document description phrase input "
@@ -12,8 +12,8 @@ _LABEL_NAMES = (
     "label labels 标签",
     "category class intent sentiment target topic tag tags polarity emotion categories cats y 类别 分类 类型 情感 意图",
 )
-TEXT_NAMES = [set(rank.split()) for rank in _TEXT_NAMES]
-LABEL_NAMES = [set(rank.split()) for rank in _LABEL_NAMES]
+TEXT_NAMES = [set(tier.split()) for tier in _TEXT_NAMES]
+LABEL_NAMES = [set(tier.split()) for tier in _LABEL_NAMES]
 PAIR_NAMES = [("premise", "hypothesis")] + [
     (stem + first, stem + second)
     for stem in ("text", "sentence", "sent", "s", "question", "q", "query", "文本", "句子")
@@ -30,20 +30,20 @@ _LABEL_STEMS = re.compile(
 )
 RELATION_NAMES = {"relation", "rel", "predicate", "关系"}
 
-# These are next to never a cell's value. They include the columns that convlet adds.
-UNMISTAKABLE_NAMES = {"id", "prediction", "confidence", "suggested", "probability", *TEXT_NAMES[0], *LABEL_NAMES[0]}
+# These are almost never a cell's value. They include the columns that convlet adds.
+UNAMBIGUOUS_NAMES = {"id", "prediction", "confidence", "suggested", "probability", *TEXT_NAMES[0], *LABEL_NAMES[0]}
 _OTHER_WORDS = (
     "index name date time timestamp created at start end type kind source channel status priority subject summary "
     "detail note answer response feedback customer user author ticket issue key rating score star column number "
     "head tail premise hypothesis 编号 序号 日期 时间 用户"
 )
-_WORDS = UNMISTAKABLE_NAMES.union(*TEXT_NAMES, *LABEL_NAMES, RELATION_NAMES, _OTHER_WORDS.split()) - {"y"}
+_WORDS = UNAMBIGUOUS_NAMES.union(*TEXT_NAMES, *LABEL_NAMES, RELATION_NAMES, _OTHER_WORDS.split()) - {"y"}
 _ENTITIES = {name for names in ENTITY_NAMES for name in names}
-_FAMILIAR = re.compile(rf"(?:(?:{'|'.join(sorted(_WORDS))})s?){{1,4}}(?:\d{{1,3}}|[ab])?|[qs]\d{{1,3}}|y")
+_COMMON_NAME = re.compile(rf"(?:(?:{'|'.join(sorted(_WORDS))})s?){{1,4}}(?:\d{{1,3}}|[ab])?|[qs]\d{{1,3}}|y")
 
 
-def plain(name: str) -> str:
-    """The name without its letter case and the marks between its words."""
+def normalise_name(name: str) -> str:
+    """Return the name in lower case, without the spaces, underscores or hyphens between its words."""
     return re.sub(r"[\s_-]", "", name.casefold())
 
 
@@ -51,8 +51,8 @@ def hints_at_labels(name: str) -> bool:
     return _LABEL_STEMS.search(name.casefold()) is not None
 
 
-def is_familiar(name: str) -> bool:
-    """Whether the name is made of words that are common in headers, as "Review_Text" and "ticket id" are."""
+def is_common_name(name: str) -> bool:
+    """Return whether the name is made of words that are common in headers, as "Review_Text" and "ticket id" are."""
     if len(name) > 60 or name.startswith("__label__"):
         return False
-    return plain(name) in _ENTITIES or _FAMILIAR.fullmatch(plain(name)) is not None
+    return normalise_name(name) in _ENTITIES or _COMMON_NAME.fullmatch(normalise_name(name)) is not None

@@ -1,4 +1,4 @@
-"""Parquet files."""
+"""Reading Parquet files in batches of bounded size."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -6,15 +6,13 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
-import numpy as np
-
-from convlet.data.read.source import Source
+from convlet.data.read.source import DataSource
 from convlet.data.table import Block, Table, check_width
 from convlet.errors import DataError
 
 MAX_GROUP_BYTES, MAX_ROW_BYTES = 2**32, 100_000_000
-_MOST_BLOCK_ROWS = 4096
-_BATCH_BYTES = 2**23  # If each of its rows were as large as a row may be.
+_MAX_BLOCK_ROWS = 4096
+_BATCH_BYTES = 2**23  # The size of a batch in which every row reaches its upper bound.
 
 
 def _values(column: Any) -> list[Any]:
@@ -25,17 +23,18 @@ def _values(column: Any) -> list[Any]:
 
 
 def _longest_entry(array: Any) -> int:
-    """The bytes of the longest value in the array's dictionaries, at any depth."""
+    """Return the size in bytes of the longest value in the array's dictionaries, at any depth."""
     if hasattr(array, "dictionary"):
-        sizes = array.dictionary.cast("large_binary").buffers()[1] if len(array.dictionary) else None
-        return int(np.diff(np.frombuffer(sizes, np.int64)[: len(array.dictionary) + 1]).max()) if sizes else 0
+        from pyarrow import compute
+
+        return compute.max(compute.binary_length(array.dictionary.cast("large_binary"))).as_py() or 0
     if hasattr(array, "values"):
         return _longest_entry(array.values)
     return max(map(_longest_entry, array.flatten()), default=0) if hasattr(array, "field") else 0
 
 
 def _row_bytes(group: Any, first_row: Callable[[str], Any]) -> int:
-    """How large a row of the group may be, unpacked. A dictionary stores a value once for any number of rows."""
+    """Estimate an upper bound on a decoded row's size. A dictionary stores a value once for any number of rows."""
     total = 0
     for column in map(group.column, range(group.num_columns)):
         values = -(-column.num_values // group.num_rows)
@@ -49,21 +48,21 @@ def _row_bytes(group: Any, first_row: Callable[[str], Any]) -> int:
     return total
 
 
-def read_parquet(source: Source) -> Table:
+def read_parquet(source: DataSource) -> Table:
     import pyarrow
     from pyarrow import parquet
 
     @contextmanager
-    def opened() -> Iterator[Callable[..., Any]]:
+    def open_parquet() -> Iterator[Callable[..., Any]]:
         try:
             with source.open() as stream:
                 yield partial(parquet.ParquetFile, stream, buffer_size=2**20, pre_buffer=False)
         except MemoryError:
             raise
         except (pyarrow.ArrowException, OSError, UnicodeError, KeyError) as error:
-            raise DataError(f"{source.name} is a damaged or cut Parquet file ({error}). Copy it again.") from None
+            raise DataError(f"{source.name} is a damaged or truncated Parquet file ({error}). Copy it again.") from None
 
-    with opened() as reader:
+    with open_parquet() as reader:
         schema, metadata = (file := reader()).schema_arrow, file.metadata
     check_width(source.name, len(schema))
     groups = {index: group for index in range(metadata.num_row_groups) if (group := metadata.row_group(index)).num_rows}
@@ -77,15 +76,15 @@ def read_parquet(source: Source) -> Table:
 
         if (row_bytes := _row_bytes(groups[index], first_row)) > MAX_ROW_BYTES:
             raise DataError(f"{source.name} has rows of over {MAX_ROW_BYTES:,} bytes. Split them, or drop a column.")
-        size = min(1 + _BATCH_BYTES // row_bytes, _MOST_BLOCK_ROWS) if row_bytes else _MOST_BLOCK_ROWS
+        size = min(1 + _BATCH_BYTES // row_bytes, _MAX_BLOCK_ROWS) if row_bytes else _MAX_BLOCK_ROWS
         return reader(metadata=metadata).iter_batches(size, [index], use_threads=False)
 
     def blocks() -> Iterator[Block]:
-        done = 0
-        with opened() as reader:
+        rows_read = 0
+        with open_parquet() as reader:
             for batch in chain.from_iterable(batches(reader, index) for index in groups):
                 rows = list(map(list, zip(*map(_values, batch.columns), strict=True)))
-                yield Block(list(range(done + 1, done + 1 + len(rows))), rows)
-                done += len(rows)
+                yield Block(list(range(rows_read + 1, rows_read + 1 + len(rows))), rows)
+                rows_read += len(rows)
 
     return Table("Parquet", schema.names or ["text"], blocks(), place="row {}".format, types=schema.types)

@@ -1,4 +1,4 @@
-"""A data file as bytes or as text: unzipped, decoded, and readable more than once."""
+"""A data file as bytes or as text: decompressed, decoded, and readable more than once."""
 
 import io
 import shutil
@@ -19,7 +19,7 @@ from convlet.support.files import unzipped
 
 _DETECTED_BYTES = 2**24
 MAX_EXPANSION = 100
-_ALWAYS_UNPACKED = 32_000_000
+_MIN_UNPACKED_LIMIT = 32_000_000
 
 
 def check_encoding(encoding: str) -> None:
@@ -29,60 +29,63 @@ def check_encoding(encoding: str) -> None:
         raise SettingError(f"There is no encoding {encoding!r}. Try utf-8, utf-16, cp1252 or gb18030.") from None
 
 
-def encoding_of(data: bytes) -> str | None:
+def detect_encoding(data: bytes) -> str | None:
     # These two are plain ASCII with escapes, so a text such as "+aNA" would pass for one.
-    found = chardet.detect(data, prefer_superset=True, max_bytes=len(data) + 1, exclude_encodings=("utf-7", "hz"))
-    encoding = found["encoding"]
+    detected = chardet.detect(data, prefer_superset=True, max_bytes=len(data) + 1, exclude_encodings=("utf-7", "hz"))
+    encoding = detected["encoding"]
     # A file may be ASCII only as far as chardet read. Of the supersets, UTF-8 is the one that fails when wrong.
     return "utf-8" if encoding == "Windows-1252" and data.isascii() else encoding and encoding.lower()
 
 
-def inner_suffix(name: str) -> str:
-    """The extension that names the format, such as ".csv" for "Data.CSV.gz"."""
+def format_suffix(name: str) -> str:
+    """Return the extension that names the format, such as ".csv" for "Data.CSV.gz"."""
     return Path(name.lower().removesuffix(".gz")).suffix
 
 
-def _lines_of(text: str) -> io.StringIO:
-    """Each line with its ending, which is LF, CRLF or CR and nothing else."""
+def _split_lines(text: str) -> io.StringIO:
+    """Iterate over the lines with their endings, which are LF, CRLF or CR and nothing else."""
     return io.StringIO(text, newline="")
 
 
-class Source:
-    """The path "-" is standard input. `name` stands for the path in messages, and gives the extension."""
+class DataSource:
+    """A file, a pipe or, for the path "-", standard input. `name` is used in messages and gives the extension."""
 
     def __init__(
-        self, path: Path, encoding: str | None = None, name: str | None = None, archive: "Source | None" = None
+        self, path: Path, encoding: str | None = None, name: str | None = None, archive: "DataSource | None" = None
     ) -> None:
-        self.name, self.path, self.named_encoding = name or str(path), path, encoding
-        self.suffix, self._archive = inner_suffix(self.name), archive  # Whose scratch folder holds the file.
+        self.name = name or str(path)
+        self.path = path
+        self.suffix = format_suffix(self.name)
+        self.explicit_encoding = encoding
+        self._archive = archive  # This keeps alive the temporary folder that holds the file.
         if encoding is not None:
             check_encoding(encoding)
         if self.name == "-":
             self.name = "standard input"
-            self._keep_copy(sys.stdin.buffer)
+            self._copy_to_file(sys.stdin.buffer)
         elif not path.is_file():
             with self.open() as pipe:
-                self._keep_copy(pipe)
+                self._copy_to_file(pipe)
 
     @cached_property
-    def scratch(self) -> Path:
-        """A folder that lasts as long as this object."""
+    def temp_dir(self) -> Path:
+        """A temporary folder that lasts as long as this object."""
         self._folder = tempfile.TemporaryDirectory(prefix="convlet-")
         return Path(self._folder.name)
 
-    def _keep_copy(self, pipe: IO[bytes]) -> None:
-        with (self.scratch / "input").open("wb") as copy:
+    def _copy_to_file(self, pipe: IO[bytes]) -> None:
+        with (self.temp_dir / "input").open("wb") as copy:
             shutil.copyfileobj(pipe, copy)
-        self.path = self.scratch / "input"
+        self.path = self.temp_dir / "input"
 
     def open(self) -> AbstractContextManager[Any]:
         return unzipped(self.path, self.name)
 
     @property
-    def most_unpacked(self) -> int:
-        """The limit on bytes, for a format that is held in memory. Real data packs far less tightly than this."""
-        packed = (self._archive or self).path.stat().st_size
-        return max(_ALWAYS_UNPACKED, MAX_EXPANSION * packed)
+    def max_unpacked_bytes(self) -> int:
+        """The size limit for a format that is held in memory. Real data compresses far less than this allows."""
+        compressed_size = (self._archive or self).path.stat().st_size
+        return max(_MIN_UNPACKED_LIMIT, MAX_EXPANSION * compressed_size)
 
     def start(self, size: int) -> bytes:
         with self.open() as stream:
@@ -90,57 +93,58 @@ class Source:
 
     @cached_property
     def encoding(self) -> str:
-        if encoding := self.named_encoding or encoding_of(self.start(_DETECTED_BYTES)):
+        if encoding := self.explicit_encoding or detect_encoding(self.start(_DETECTED_BYTES)):
             return encoding
         raise DataError(f"{self.name} does not look like text. If it is, name its encoding with --encoding.")
 
-    def _blocks(self, errors: str, limits_lines: bool = False) -> Iterator[str]:
+    def _blocks(self, errors: str, limit_line_length: bool = False) -> Iterator[str]:
         with self.open() as stream:
             text, is_first = io.TextIOWrapper(stream, self.encoding, errors, newline=""), True
             while block := text.read(BLOCK_CHARACTERS) + (rest := text.readline(MAX_ROW_LENGTH)):
-                if len(rest) == MAX_ROW_LENGTH and limits_lines:
-                    line = self._first_line(lambda line: len(line) >= MAX_ROW_LENGTH)
+                if len(rest) == MAX_ROW_LENGTH and limit_line_length:
+                    line = self._find_line(lambda line: len(line) >= MAX_ROW_LENGTH)
                     raise DataError(f"{self.name}, line {line}: it is over {MAX_ROW_LENGTH:,} characters. Split it.")
                 yield block.removeprefix("\ufeff") if is_first else block
                 is_first = False
 
-    def _first_line(self, test: Callable[[str], bool]) -> int:
-        lines = enumerate(chain.from_iterable(map(_lines_of, self._blocks("replace"))), 1)
+    def _find_line(self, test: Callable[[str], bool]) -> int:
+        lines = enumerate(chain.from_iterable(map(_split_lines, self._blocks("replace"))), 1)
         return next((number for number, line in lines if test(line)), 1)
 
-    def blocks(self, limits_lines: bool = True) -> Iterator[str]:
-        """Runs of whole lines. Without `limits_lines`, a line that is too long for a row comes in parts."""
+    def blocks(self, limit_line_length: bool = True) -> Iterator[str]:
+        """Yield chunks of whole lines. Without `limit_line_length`, a line that is too long comes in parts."""
         try:
-            yield from self._blocks("strict", limits_lines)
+            yield from self._blocks("strict", limit_line_length)
         except UnicodeError:
-            raise undecodable(self.name, self._first_line(lambda line: "\ufffd" in line), self.encoding) from None
+            raise decoding_error(self.name, self._find_line(lambda line: "\ufffd" in line), self.encoding) from None
 
     def lines(self) -> Iterator[str]:
-        return chain.from_iterable(map(_lines_of, self.blocks()))
+        return chain.from_iterable(map(_split_lines, self.blocks()))
 
     @cached_property
     def first_lines(self) -> list[str]:
-        """Those that are not blank, to tell the format by."""
+        """The first lines that are not blank, from which the format is detected."""
         lines, characters = list[str](), 0
         # A JSON document may be one line of any length.
-        may_be_json = next(self.blocks(limits_lines=False), "").lstrip().startswith(("[", "{"))
-        for block in self.blocks(limits_lines=not may_be_json):
+        may_be_json = next(self.blocks(limit_line_length=False), "").lstrip().startswith(("[", "{"))
+        for block in self.blocks(limit_line_length=not may_be_json):
             if block.strip():
-                lines += filter(str.strip, _lines_of(block))
+                lines += filter(str.strip, _split_lines(block))
                 characters += len(block)
             if len(lines) >= SAMPLE_ROWS or characters > SAMPLE_CHARACTERS:
                 break
         return lines[:SAMPLE_ROWS]
 
-    def text(self, most: int, remedy: str) -> str:
-        blocks, characters, limit = [], 0, min(most, self.most_unpacked)
-        for block in self.blocks(limits_lines=False):
+    def text(self, max_length: int, remedy: str) -> str:
+        """Return the whole text, or raise an error that ends with `remedy` if it is too long."""
+        blocks, characters, limit = [], 0, min(max_length, self.max_unpacked_bytes)
+        for block in self.blocks(limit_line_length=False):
             blocks.append(block)
             if (characters := characters + len(block)) > limit:
-                expansion = f", or over {MAX_EXPANSION} times its packed size" * (limit < most)
-                raise DataError(f"{self.name} is over {most:,} characters long{expansion}. {remedy}.")
+                expansion = f", or over {MAX_EXPANSION} times its compressed size" * (limit < max_length)
+                raise DataError(f"{self.name} is over {max_length:,} characters long{expansion}. {remedy}.")
         return "".join(blocks)
 
 
-def undecodable(name: str, line: int, encoding: str) -> DataError:
+def decoding_error(name: str, line: int, encoding: str) -> DataError:
     return DataError(f"{name}, line {line}: this is not valid {encoding}. Name the right encoding with --encoding.")

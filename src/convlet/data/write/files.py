@@ -2,7 +2,6 @@
 
 import gzip
 import sys
-import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.format import write_array_header_1_0
 
-from convlet.data.read.source import inner_suffix
+from convlet.data.read.source import format_suffix
 from convlet.data.table import Columns
 from convlet.data.write.text_formats import DelimitedWriter, JsonWriter
 from convlet.data.write.typed_formats import ParquetWriter, WorkbookWriter
@@ -20,13 +19,14 @@ from convlet.support.files import replacing
 from convlet.support.threads import stream_in_threads
 
 _SEPARATORS = {".csv": ",", ".txt": ",", "": ",", ".tsv": "\t"}
-_JSON, _TYPED = (".json", ".jsonl", ".ndjson"), (".parquet", ".xlsx")
+_JSON_SUFFIXES = ".json", ".jsonl", ".ndjson"
+_TYPED_SUFFIXES = ".parquet", ".xlsx"
 
 
-def free_names(wanted: Sequence[str], taken: Sequence[str]) -> list[str]:
-    """`wanted`, with a suffix on each name that is taken in any letter case."""
-    used, names = {name.strip().casefold() for name in taken}, []
-    for base in wanted:
+def free_names(proposed: Sequence[str], existing: Sequence[str]) -> list[str]:
+    """Return the `proposed` names, with a numeric suffix on each that exists already in any letter case."""
+    used, names = {name.strip().casefold() for name in existing}, []
+    for base in proposed:
         name, number = base, 1
         while name.casefold() in used:
             number += 1
@@ -37,27 +37,28 @@ def free_names(wanted: Sequence[str], taken: Sequence[str]) -> list[str]:
 
 
 def check_table_name(path: Path) -> None:
-    if inner_suffix(path.name) not in (*_SEPARATORS, *_JSON) and path.suffix.lower() not in _TYPED:
+    if format_suffix(path.name) not in (*_SEPARATORS, *_JSON_SUFFIXES) and path.suffix.lower() not in _TYPED_SUFFIXES:
         raise SettingError(
             f"Cannot write {path}: the extension picks the format. Use .csv, .tsv, .jsonl, .json, .parquet or .xlsx."
         )
 
 
-def write_rows[Part](
+def write_rows[Batch](
     path: Path | None,
     names: list[str] | None,
-    parts: Iterable[Part],
-    columns_of: Callable[[Part], Columns],
+    batches: Iterable[Batch],
+    columns_of: Callable[[Batch], Columns],
     threads: int = 1,
     raw_cells: bool = False,
     types: Sequence[Any] = (),
 ) -> list[str]:
-    """Write the rows of each part in turn, while threads work on the next. Return what the user should be told.
+    """Write each batch's rows in order while threads prepare the next ones, and return notes for the user.
 
-    They go to `path`, which appears only when it is complete, or else as CSV to standard output. Text is in UTF-8.
-    Without `names` they are bare lines with tabs, whatever the extension. `types` are as `ParquetWriter` takes them.
+    The rows go to `path`, which appears only when it is complete, or else as CSV to standard output. Text is in UTF-8.
+    Without `names`, they are tab-separated lines with no header, whatever the extension. `types` are the Arrow types of
+    the first columns, for Parquet.
     """
-    suffix = ".tsv" if names is None else inner_suffix(path.name) if path else ""
+    suffix = ".tsv" if names is None else format_suffix(path.name) if path else ""
     if path and names is not None:
         check_table_name(path)
     keys = list(names or ())
@@ -69,35 +70,31 @@ def write_rows[Part](
         writer: DelimitedWriter | JsonWriter | ParquetWriter | WorkbookWriter
         if suffix in _SEPARATORS:
             writer = DelimitedWriter(stream, _SEPARATORS[suffix], names, raw_cells)
-        elif suffix in _JSON:
+        elif suffix in _JSON_SUFFIXES:
             writer = JsonWriter(stream, keys, as_list=suffix == ".json")
+        elif suffix == ".xlsx":
+            writer = WorkbookWriter(stream, names or [])
         else:
-            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="convlet-")))
-            is_sheet = suffix == ".xlsx"
-            writer = (
-                WorkbookWriter(stream, scratch, names or [])
-                if is_sheet
-                else ParquetWriter(stream, scratch, keys, types)
-            )
+            writer = ParquetWriter(stream, keys, types)
 
-        def put(prepared: Any) -> None:
-            writer.put(prepared)
+        def write(prepared: Any) -> None:
+            writer.write(prepared)
             if not path:
                 stream.flush()
 
-        stream_in_threads(lambda part: writer.prepare(columns_of(part)), parts, put, threads)
+        stream_in_threads(lambda batch: writer.prepare(columns_of(batch)), batches, write, threads)
         return writer.finish()
 
 
-def write_matrix(path: Path, parts: Iterable[np.ndarray], width: int) -> int:
-    """Write float32 rows as a .npy file without holding them all. Return their number."""
+def write_matrix(path: Path, batches: Iterable[np.ndarray], width: int) -> int:
+    """Stream batches of shape (n_rows, width) to a float32 .npy file, and return the number of rows."""
     rows = 0
     with replacing(path) as stream:
         # NumPy pads the header so that the number of rows can be written over it afterwards.
         write_array_header_1_0(stream, {"descr": "<f4", "fortran_order": False, "shape": (0, width)})
-        for part in parts:
-            stream.write(part.astype("<f4").tobytes())
-            rows += len(part)
+        for batch in batches:
+            stream.write(batch.astype("<f4").tobytes())
+            rows += len(batch)
         stream.seek(0)
         write_array_header_1_0(stream, {"descr": "<f4", "fortran_order": False, "shape": (rows, width)})
     return rows

@@ -9,7 +9,7 @@ from convlet.data.table import MAX_ROW_LENGTH
 
 @lru_cache(256)
 def local_name(name: str) -> str:
-    """Writers differ in their prefixes, and Excel's two dialects in their namespaces."""
+    """Strip the namespace prefix, which differs between writers and between Excel's two dialects."""
     return name.rpartition(":")[2]
 
 
@@ -17,32 +17,36 @@ def _refuse_doctype(*_: object) -> None:
     raise ValueError("it declares entities of its own")
 
 
-class Handler:
-    """Gets each element's start and end. The text between them is gathered while `collects` is true."""
+class XmlHandler:
+    """A base for SAX-style handlers. Character data is collected while `is_collecting` is true."""
 
     def __init__(self) -> None:
-        self.collects, self._parts, self._length = False, list[str](), 0
+        self.is_collecting = False
+        self._parts: list[str] = []
+        self._length = 0
 
     def start(self, tag: str, attributes: dict[str, str]) -> None:
         raise NotImplementedError
 
     def end(self, tag: str) -> None:
-        """Most handlers need only the starts."""
+        """Handle the end of an element, which most handlers ignore."""
 
     def add_text(self, text: str) -> None:
-        if self.collects:
+        if self.is_collecting:
             self._parts.append(text)
             self._length += len(text)
             if self._length > MAX_ROW_LENGTH:
                 raise ValueError(f"a cell is over {MAX_ROW_LENGTH:,} characters long")
 
     def take_text(self) -> str:
-        text, self._parts, self._length = "".join(self._parts), [], 0
+        text = "".join(self._parts)
+        self._parts, self._length = [], 0
         return text
 
     def parse(self, archive: ZipFile, part: str) -> None:
         parser = expat.ParserCreate()
-        parser.buffer_text, parser.StartDoctypeDeclHandler = True, _refuse_doctype
+        parser.buffer_text = True
+        parser.StartDoctypeDeclHandler = _refuse_doctype
         parser.StartElementHandler, parser.EndElementHandler = self.start, self.end
         parser.CharacterDataHandler = self.add_text
         with archive.open(part) as stream:

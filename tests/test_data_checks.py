@@ -1,4 +1,4 @@
-"""`train`'s warnings."""
+"""The checks that `convlet train` runs on its data."""
 
 import json
 from pathlib import Path
@@ -10,8 +10,10 @@ from containers import put, workbook
 
 @pytest.fixture
 def warnings(convlet):
-    def train(name, content, *more):
-        status, _, messages = convlet("train", put(Path(name), content), "-o", "m", "--set", "epochs=1", *SMALL, *more)
+    def train(name, content, *options):
+        status, _, messages = convlet(
+            "train", put(Path(name), content), "-o", "m", "--set", "epochs=1", *SMALL, *options
+        )
         assert status == 0
         return [line.removeprefix("Warning: ") for line in messages.splitlines() if line.startswith("Warning")]
 
@@ -41,9 +43,9 @@ def test_labels_that_differ_in_case_or_spaces(warnings):
 
 
 def test_labels_that_look_like_ids(warnings):
-    (found,) = warnings("a.csv", "text,label\n" + "".join(f"text {row},T{row}\n" for row in range(30)))
-    assert "look like ids: 30 rows have 30 different ones" in found
-    assert "line 2, line 3" in found
+    (reported,) = warnings("a.csv", "text,label\n" + "".join(f"text {row},T{row}\n" for row in range(30)))
+    assert "look like ids: 30 rows have 30 different ones" in reported
+    assert "line 2, line 3" in reported
 
 
 def test_dev_rows_that_are_in_training_or_have_an_unknown_label(warnings):
@@ -53,30 +55,30 @@ def test_dev_rows_that_are_in_training_or_have_an_unknown_label(warnings):
     assert unknown.endswith("in no training row: 'x' (line 4).")
 
 
-def labelled(labels):
-    return delimited([("text", "label"), *((f"text number {at}", label) for at, label in enumerate(labels))])
+def csv_with_labels(labels):
+    return delimited([("text", "label"), *((f"text number {index}", label) for index, label in enumerate(labels))])
 
 
-def test_stray_classes_are_named_with_their_rows(warnings):
-    found = warnings("a.csv", labelled(["Which team?", '{"ImportId":"Q2"}', *"ab" * 20, "?", "?", "?"]))
-    assert sorted(warning.partition(". If")[0] for warning in found) == [
+def test_suspect_classes_are_named_with_their_rows(warnings):
+    reported = warnings("a.csv", csv_with_labels(["Which team?", '{"ImportId":"Q2"}', *"ab" * 20, "?", "?", "?"]))
+    assert sorted(warning.partition(". If")[0] for warning in reported) == [
         "the label '?' has 3 rows, and often means that a row has no label (line 44, line 45, line 46)",
         "the label 'Which team?' has only 1 row (line 2)",
         """the label '{"ImportId":"Q2"}' has only 1 row (line 3)""",
     ]
 
 
-def test_minus_one_is_stray_beside_numbered_classes_but_not_on_a_scale(warnings):
-    [found] = warnings("a.csv", labelled([-1, 0, 1, 2] * 5))
-    assert "'-1' has 5 rows" in found
-    assert "line 2, line 6" in found
-    assert warnings("a.csv", labelled([-1, 0, 1] * 5)) == []
-    assert warnings("a.csv", labelled("+-" * 5)) == []
+def test_minus_one_is_suspect_beside_numbered_classes_but_not_on_a_scale(warnings):
+    [reported] = warnings("a.csv", csv_with_labels([-1, 0, 1, 2] * 5))
+    assert "'-1' has 5 rows" in reported
+    assert "line 2, line 6" in reported
+    assert warnings("a.csv", csv_with_labels([-1, 0, 1] * 5)) == []
+    assert warnings("a.csv", csv_with_labels("+-" * 5)) == []
 
 
 def test_the_classes_are_shown_with_their_counts_before_training(convlet):
     def messages(labels):
-        return convlet("train", put(Path("a.csv"), labelled(labels)), "-o", "m", "--set", "epochs=1", *SMALL)[2]
+        return convlet("train", put(Path("a.csv"), csv_with_labels(labels)), "-o", "m", "--set", "epochs=1", *SMALL)[2]
 
     assert "Rows in each class: 'a' (3), 'b' (2)." in messages("ababa").partition("Training")[0]
     many = messages([f"c{size}" for size in range(1, 16) for _ in range(size)])
@@ -87,25 +89,30 @@ def test_the_classes_are_shown_with_their_counts_before_training(convlet):
 
 def test_a_column_of_prose_that_is_not_used_is_named(convlet):
     rows = [
-        (f"about the order {at}", f"{text} {at}", "by the web form", label)
-        for at, (text, label) in enumerate(zip(*reviews(20), strict=True))
+        (f"about the order {index}", f"{text} {index}", "by the web form", label)
+        for index, (text, label) in enumerate(zip(*reviews(20), strict=True))
     ]
     put(Path("a.csv"), delimited([("subject", "body", "channel", "label"), *rows]))
     messages = convlet("train", "a.csv", "-o", "m", "--set", "epochs=1", *SMALL)[2]
     assert "'subject' also holds prose, and is not used. --text 1" in messages
     assert "channel" not in messages
-    assert (
-        "text in column 'subject'" in convlet("train", "a.csv", "-o", "m", "--text", 1, "--set", "epochs=1", *SMALL)[2]
-    )
+    messages = convlet("train", "a.csv", "-o", "m", "--text", 1, "--set", "epochs=1", *SMALL)[2]
+    assert "text in column 'subject'" in messages
 
 
 @pytest.mark.parametrize("form", ["{:.1f}", "${:.2f}"])
-def test_points_on_a_scale_are_refused_as_classes(convlet, form):
-    words = "train", put(Path("a.csv"), labelled([form.format(at % 20 / 10) for at in range(60)])), "-o", "m", *SMALL
-    status, _, messages = convlet(*words)
+def test_continuous_labels_are_refused_as_classes(convlet, form):
+    arguments = (
+        "train",
+        put(Path("a.csv"), csv_with_labels([form.format(index % 20 / 10) for index in range(60)])),
+        "-o",
+        "m",
+        *SMALL,
+    )
+    status, _, messages = convlet(*arguments)
     assert (status, "20 different numbers" in messages, "regression" in messages) == (2, True, True)
-    assert "20 classes" in convlet(*words, "--task", "classify", "--set", "epochs=1")[2]
+    assert "20 classes" in convlet(*arguments, "--task", "classify", "--set", "epochs=1")[2]
 
 
 def test_half_stars_are_classes(warnings):
-    assert warnings("a.csv", labelled([at % 10 / 2 for at in range(60)])) == []
+    assert warnings("a.csv", csv_with_labels([index % 10 / 2 for index in range(60)])) == []

@@ -1,4 +1,4 @@
-"""What the cells of a column look like: numbers, identifiers, categories or prose."""
+"""Classifying the cells of a column as numbers, identifiers, categories or prose."""
 
 import re
 from collections import Counter
@@ -19,31 +19,31 @@ _MEASURED_CHARACTERS = 200
 _MEASURED_CELLS = 200
 
 
-def mostly(tests: Iterable[bool]) -> bool:
-    """Whether more than nine in ten hold."""
-    counts = Counter(tests)
+def mostly(conditions: Iterable[bool]) -> bool:
+    """Return whether more than nine in ten of the conditions hold."""
+    counts = Counter(conditions)
     return counts[True] > 9 * counts[False]
 
 
 def is_placeholder(cell: str) -> bool:
-    """Whether the cell is one of the usual ways to write that a value is missing."""
+    """Return whether the cell is a common way to write a missing value."""
     return cell.casefold() in _PLACEHOLDERS
 
 
 def is_numeric(cell: str) -> bool:
-    """Whether the cell is a number, an amount, a date or a time."""
+    """Return whether the cell is a number, an amount, a date or a time."""
     return _NUMERIC.fullmatch(cell) is not None
 
 
 def word_count(text: str) -> float:
-    """The words at the start of the text. In a script without spaces they are estimated from its characters."""
+    """Count the words at the start of the text. For a script without spaces, estimate them from its characters."""
     text, ideographs = _IDEOGRAPHS.subn(" ", text[:_MEASURED_CHARACTERS])
     text, letters = _UNSPACED_LETTERS.subn(" ", text)
     return len(_WORD.findall(text)) + ideographs / 2 + letters / 5
 
 
-class Column:
-    """A sample of one column. `cells` has those that are not blank, as text."""
+class ColumnSample:
+    """Statistics on a sample of one column. `cells` holds those that are not blank, as text."""
 
     def __init__(self, cells: Iterable[Any]) -> None:
         self.cells = [text for cell in cells if (text := spelled(cell).strip())]
@@ -59,7 +59,7 @@ class Column:
 
     @property
     def repeats(self) -> bool:
-        """Whether the values come back often enough to be labels."""
+        """Whether the values repeat often enough to be labels."""
         return 0 < len(self.counts) <= len(self.cells) / 2
 
     @cached_property
@@ -80,6 +80,7 @@ class Column:
         return not self.repeats and mostly(" " not in cell and has_digit(cell) for cell in self.cells)
 
     def are_classes(self, classes: Collection[str]) -> bool:
+        """Return whether most of the cells are among the classes."""
         return sum(cell in classes for cell in self.cells) > 0.8 * len(self.cells)
 
 

@@ -2,10 +2,10 @@
 
 import re
 
-from convlet.data.read.source import Source
+from convlet.data.read.source import DataSource
 from convlet.errors import DataError
 
-_BY_START = {
+_BY_SIGNATURE = {
     b"%PDF-": "a PDF",
     b"SQLite format 3": "an SQLite database",
     b"{\\rtf": "an RTF document",
@@ -36,21 +36,21 @@ _BY_LINES = {
     "Rasa's Markdown": r"\A(?:<!--.*\n)*## intent:",
     "a Markdown table": r"\A(?:.*\n){0,3}\|.*\|\s*\n\|(?: *:?-+:? *\|)+\s*\n",
 }
-_LOOKED_AT_LINES, _LOOKED_AT_CHARACTERS = 50, 500
+_SNIFFED_LINES, _SNIFFED_CHARACTERS = 50, 500
 
 
-def refusal(name: str, format: str) -> DataError:
+def unsupported_error(name: str, format: str) -> DataError:
     return DataError(f"{name} is {format}, which convlet does not read. Save its rows as CSV, xlsx, Parquet or JSON.")
 
 
-def refuse_foreign_bytes(name: str, start: bytes) -> None:
-    if format := next((format for mark, format in _BY_START.items() if start.startswith(mark)), None):
-        raise refusal(name, format)
+def check_signature(name: str, start: bytes) -> None:
+    if format := next((format for signature, format in _BY_SIGNATURE.items() if start.startswith(signature)), None):
+        raise unsupported_error(name, format)
 
 
-def refuse_foreign_text(source: Source) -> None:
-    lines = source.first_lines[:_LOOKED_AT_LINES]
-    start = "".join(line[:_LOOKED_AT_CHARACTERS].rstrip("\r\n") + "\n" for line in lines)
+def check_text_format(source: DataSource) -> None:
+    lines = source.first_lines[:_SNIFFED_LINES]
+    start = "".join(line[:_SNIFFED_CHARACTERS].rstrip("\r\n") + "\n" for line in lines)
     by_lines = (format for format, pattern in _BY_LINES.items() if re.search(pattern, start))
     if format := next(by_lines, None) or _BY_SUFFIX.get(source.suffix):
-        raise refusal(source.name, format)
+        raise unsupported_error(source.name, format)
