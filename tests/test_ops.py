@@ -1,5 +1,7 @@
 """The fused operations: each back end against a loop that spells out the formula, and gradients against autograd."""
 
+import subprocess
+import sys
 from itertools import pairwise
 
 import numpy as np
@@ -8,9 +10,10 @@ import torch
 
 from convlet.kernels.quantisation import quantise
 from convlet.ops import Filters, Parameter
-from convlet.ops.fused import tables
+from convlet.ops.fused import primitives, tables
 from convlet.ops.fused.tables import TableOps, plan, stored_weights
 from convlet.ops.fused.taped import TapedOps
+from convlet.ops.interface import ACTIVATIONS
 from convlet.ops.torch import autograd
 from convlet.ops.torch.autograd import AutogradOps
 from convlet.ops.torch.padded import PaddedOps
@@ -65,9 +68,12 @@ class Case:
         weights = {name: torch.tensor(array, requires_grad=True) for name, array in self.weights.items()}
         if kind == "autograd":
             return AutogradOps(weights, self.ids, self.offsets, None, None, None), weights
+        return self.padded_ops(weights), weights
+
+    def padded_ops(self, weights):
         ids = np.full((len(self.lengths), self.lengths.max() + 3), 7)
         ids[np.arange(ids.shape[1]) < self.lengths[:, None]] = self.ids
-        return PaddedOps(weights, torch.from_numpy(ids), torch.from_numpy(self.lengths)), weights
+        return PaddedOps(weights, torch.from_numpy(ids), torch.from_numpy(self.lengths))
 
     def by_tables(self, network):
         ops = TableOps(self.parameters, stored_weights(self.parameters, self.weights), None, fresh=True, threads=2)
@@ -83,38 +89,25 @@ def case(request, monkeypatch):
     return Case(request.param)
 
 
+@pytest.fixture
+def int8(monkeypatch):
+    """Train with the int8 product, whatever the processor and the size of the vectors."""
+    monkeypatch.setattr(primitives, "uses_int8", lambda dimensions: True)
+
+
 @pytest.mark.parametrize("kind", ["autograd", "padded"])
 def test_torch_back_ends_match_the_reference(case, kind):
     features = case.features(case.torch_ops(kind)[0])
     np.testing.assert_allclose(features.detach(), case.reference_features(), atol=1e-4)
 
 
-def test_low_precision_products_stay_close(case, monkeypatch):
+def test_low_precision_products_stay_close(case, int8, monkeypatch):
     expected = case.forward(case.torch_ops("padded")[0]).detach()
     monkeypatch.setattr(autograd, "processor_has", lambda feature: True)
     monkeypatch.setattr(autograd, "_LARGE_LAYER", 0)
     ops = case.torch_ops("autograd")[0]
     np.testing.assert_allclose(case.features(ops).detach(), case.reference_features(), atol=0.1)
     np.testing.assert_allclose(case.forward(ops).detach(), expected, atol=0.03 * expected.abs().max().item())
-
-
-@pytest.mark.parametrize("dimensions", [1, 2, 16, 17, 300])
-@pytest.mark.parametrize("words", [0, 1, 33])
-def test_the_product_is_right_at_any_size(words, dimensions):
-    vectors, weights = np.split(np.random.default_rng(0).normal(size=(words + 5, dimensions)).astype("f"), [words])
-    (words, word_scales), (rows, row_scales) = autograd._scaled(vectors, weights)
-    table = autograd._responses(words, rows)
-    np.testing.assert_allclose(
-        table * word_scales[:, None] * row_scales, vectors @ weights.T, atol=0.05 * dimensions**0.5
-    )
-
-
-def test_quantising_matches_numpy():
-    matrix = np.random.default_rng(0).normal(size=(9, 37)).astype(np.float32) * np.float32([[0], *[[3]] * 8])
-    values, scales = quantise(matrix)
-    np.testing.assert_array_equal(scales, np.abs(matrix).max(axis=1) / 127)
-    assert (np.abs(values * scales[:, None] - matrix) <= 0.501 * scales[:, None]).all()
-    assert np.isnan(quantise(np.array([[1, np.nan, 2]]))[1][0])
 
 
 def test_tables_match_the_reference_to_int8_precision(case):
@@ -145,20 +138,113 @@ def test_sparse_gradients_match_autograd(case):
         np.testing.assert_allclose(ours, theirs, atol=2e-3, rtol=1e-3)
 
 
-def test_taped_gradients_match_autograd(case):
+def conv_max_and_gradients(case, vectors, weights):
+    """Return the result of `conv_max` and its two gradients, for a fixed gradient of the result."""
+    batch = {"ids": case.ids, "offsets": case.offsets, "filters": case.filters}
+    out, backward = primitives.conv_max(vectors, weights, frozen=False, **batch)
+    return out, *backward(np.sin(np.arange(out.size, dtype=np.float32)).reshape(out.shape))
+
+
+def reference_conv_max_and_gradients(case, vectors, weights):
+    """Return the same from torch's own convolution and autograd, in float64."""
+    leaves = [torch.tensor(array, dtype=torch.float64, requires_grad=True) for array in (vectors, weights)]
+    ops = case.padded_ops({"words": leaves[0], "conv.weight": leaves[1], "conv.bias": 0})
+    out = ops.conv_max(ops.lookup("words"), "conv", case.filters)
+    gradients = torch.autograd.grad(out, leaves, torch.arange(out.numel()).double().sin().reshape(out.shape))
+    return out.detach().numpy(), *(gradient.numpy() for gradient in gradients)
+
+
+def random_operands(case, dimensions):
+    random = np.random.default_rng(dimensions)
+    return [
+        (random.normal(size=(rows, dimensions)) * random.uniform(0.5, 2, (rows, 1))).astype(np.float32)
+        for rows in (WORDS, case.filters.lag_starts[-1])
+    ]
+
+
+@pytest.mark.parametrize("dimensions", [21, 64, 300])
+def test_int8_training_is_exact_at_the_dequantised_values(case, int8, dimensions):
+    operands = random_operands(case, dimensions)
+    expected = reference_conv_max_and_gradients(case, *(quantise(operand).dequantised() for operand in operands))
+    for ours, theirs in zip(conv_max_and_gradients(case, *operands), expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=2e-6 * abs(theirs).max())
+
+
+@pytest.mark.parametrize("dimensions", [21, 64, 300])
+def test_int8_training_is_within_quantisation_error_of_float(case, int8, dimensions):
+    """Rounding moves each response by about 1%. So where two windows nearly tie, the other one may get the gradient.
+
+    With the same best windows the gradients are within 1% too. Overall, their cosine with the float ones is over 0.97.
+    """
+    operands = random_operands(case, dimensions)
+    out, *gradients = conv_max_and_gradients(case, *operands)
+    expected, *float_gradients = reference_conv_max_and_gradients(case, *operands)
+    assert 0 < np.linalg.norm(out - expected) < 0.015 * np.linalg.norm(expected)
+    for ours, theirs in zip(gradients, float_gradients, strict=True):
+        assert np.vdot(ours, theirs) > 0.97 * np.linalg.norm(ours) * np.linalg.norm(theirs)
+    # The gradient of a row of weights depends on one filter's windows, and for most rows none has changed.
+    errors = np.linalg.norm(gradients[1] - float_gradients[1], axis=1)
+    assert np.median(errors / np.linalg.norm(float_gradients[1], axis=1).clip(1e-9)) < 0.01
+
+
+def test_int8_training_takes_a_batch_of_empty_texts(int8):
+    case = Case(0)
+    case.ids, case.offsets = case.ids[:0], np.zeros(3, np.int64)
+    out, grad_vectors, grad_weights = conv_max_and_gradients(
+        case, case.weights["words"][:0], case.weights["conv.weight"]
+    )
+    assert (out.shape, grad_vectors.shape) == ((2, case.filters.count), (0, DIMENSIONS))
+    assert not out.any()
+    assert not grad_weights.any()
+
+
+def test_int8_training_keeps_a_nan_so_that_divergence_is_noticed(case, int8):
+    case.weights["conv.weight"][:, 0] = np.nan
+    out = conv_max_and_gradients(case, case.weights["words"], case.weights["conv.weight"])[0]
+    assert np.isnan(out[case.lengths > 0]).all()
+
+
+def assert_taped_matches_autograd(case, activation, input_dropout, seed, frozen=()):
+    """Compare two passes, as in adversarial training, through two channels of words that are used three times."""
+
     def forward(ops):
-        return ops.linear(ops.dropout(ops.activate(features(ops), "relu"), 0.3), "output")
+        words = ops.dropout(ops.lookup("words", "more_words"), input_dropout)
+        features = ops.concat(ops.average(words), ops.conv_max(words, "conv", case.filters), ops.average(words))
+        return ops.linear(ops.dropout(ops.activate(features, activation), 0.3), "output")
 
-    def features(ops):
-        words = ops.lookup("words")
-        return ops.concat(ops.average(words), ops.conv_max(words, "conv", case.filters), ops.average(words))
+    arrays = {name: 0.4 * array for name, array in case.weights.items()}
+    arrays["more_words"] = arrays["words"][::-1].copy()
+    weights = {name: torch.tensor(array, requires_grad=name not in frozen) for name, array in arrays.items()}
+    names = [name for name in arrays if name not in frozen]
+    taped = TapedOps(arrays, case.ids, case.offsets, seed, names)
+    reference = AutogradOps(weights, case.ids, case.offsets, None, None, seed)
+    for _ in range(2):
+        logits, backward = forward(taped)
+        expected = forward(reference)
+        np.testing.assert_allclose(logits, expected.detach(), atol=1e-5 * abs(logits).max())
+        backward(gradient := np.cos(logits))
+        expected.backward(torch.from_numpy(gradient))
+    assert set(taped.gradients) == set(names)
+    for name, gradient in taped.gradients.items():
+        assert gradient.dtype == np.float32
+        np.testing.assert_allclose(gradient, weights[name].grad, atol=2e-5 * abs(gradient).max(), err_msg=name)
 
-    taped, weights = TapedOps(case.weights, case.ids, case.offsets, 5, list(case.weights)), case.torch_ops("padded")[1]
-    scores, back = forward(taped)
-    back(np.cos(scores))
-    loss = forward(AutogradOps(weights, case.ids, case.offsets, None, None, 5)).sin().sum()
-    for name, theirs in zip(weights, torch.autograd.grad(loss, list(weights.values())), strict=True):
-        np.testing.assert_allclose(taped.gradients[name], theirs, atol=2e-3, rtol=1e-3)
+
+@pytest.mark.parametrize("input_dropout", [0, 0.2])
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_taped_gradients_match_autograd(case, activation, input_dropout):
+    assert_taped_matches_autograd(case, activation, input_dropout, seed=5)
+
+
+@pytest.mark.parametrize("seed", [0, None])
+@pytest.mark.parametrize("frozen", [(), ("more_words",), ("words", "more_words")])
+def test_taped_gradients_match_autograd_in_int8_with_frozen_words_and_without_a_seed(case, int8, frozen, seed):
+    assert_taped_matches_autograd(case, "tanh", 0.2, seed, frozen)
+
+
+def test_taped_ops_need_no_torch():
+    code = "import sys, convlet.ops.fused.taped; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
 @pytest.mark.parametrize("maps", [3, 64, 70, 200])

@@ -4,9 +4,12 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from convlet.kernels.simd import INT32, WIDE, SimdVector, call, elementwise, place_of, repeated
+
+TRANSPOSE_SIZE = 8
 
 
 def _part(builder: Any, vector: Any, start: int, width: int) -> Any:
@@ -72,6 +75,39 @@ def add_pair_products(typing: Any, sums: Any, address: Any, pair: Any) -> Any:
         )
 
     return sums(sums, address, types.int64), generate
+
+
+@intrinsic
+def transpose_block(typing: Any, source: Any, target: Any) -> Any:
+    """Transpose the top left square of `TRANSPOSE_SIZE` from one int32 matrix to another. Rows must be contiguous."""
+    row_type = ir.VectorType(INT32, TRANSPOSE_SIZE)
+    half = TRANSPOSE_SIZE // 2
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        def row_pointer(argument: int, row: int) -> Any:
+            index = [context.get_constant(types.intp, position) for position in (row, 0)]
+            array_type = signature.args[argument]
+            array = context.make_array(array_type)(context, builder, arguments[argument])
+            pointer = cgutils.get_item_pointer(
+                context, builder, array_type, array, index, boundscheck=context.enable_boundscheck
+            )
+            return builder.bitcast(pointer, row_type.as_pointer())
+
+        rows = [builder.load(row_pointer(0, row), align=4) for row in range(TRANSPOSE_SIZE)]
+        interleavings = [
+            row_type([at + side for at in range(start, start + half) for side in (0, TRANSPOSE_SIZE)])
+            for start in (0, half)
+        ]
+        for _ in range(half.bit_length()):  # Each perfect shuffle moves one bit of the row index to the column index.
+            rows = [
+                builder.shuffle_vector(rows[row], rows[row + half], mask)
+                for row in range(half)
+                for mask in interleavings
+            ]
+        for row, vector in enumerate(rows):
+            builder.store(vector, row_pointer(1, row), align=4)
+
+    return types.void(source, target), generate
 
 
 @intrinsic

@@ -19,6 +19,7 @@ NARROW, WIDE = (16, 64) if "+avx512f" in _FEATURES else (8, 16)
 HALF = WIDE // 2
 _MASKS_BYTES = "+avx512bw" in _FEATURES
 BYTE_STEP = 8 if _MASKS_BYTES else WIDE  # Loading int8 rows is quick if their length is a multiple of this.
+HAS_AVX2 = "+avx2" in _FEATURES
 INT32 = ir.IntType(32)
 
 

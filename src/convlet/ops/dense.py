@@ -25,6 +25,22 @@ def activated(library: Any, x: Any, kind: str) -> Any:
     return x
 
 
+def activation_derivative(x: np.ndarray, y: np.ndarray, kind: str) -> np.ndarray:
+    """Return the derivative of `activated` at `x`, where its value is `y`."""
+    match kind:
+        case "relu":
+            return x > 0
+        case "tanh":
+            return 1 - y * y
+        case "sigmoid":
+            return y * (1 - y)
+        case "cube":
+            return 3 * x * x
+        case "tanh-cube":
+            return (1 - y * y) * (3 * x * x + 1)
+    return np.ones_like(x)
+
+
 class DenseOps(ABC):
     """`library` is `numpy` or `torch`."""
 

@@ -14,17 +14,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from convlet.kernels.quantisation import quantise
-from convlet.kernels.simd import WIDE
 from convlet.ops.flat.base import FlatOps, Ragged
 from convlet.ops.flat.primitives import Result
 from convlet.ops.flat.primitives.recurrence import scan
-from convlet.ops.fused import training_kernels as kernels
+from convlet.ops.fused.primitives import conv_max, dropout_mask
 from convlet.ops.interface import SCAN_WEIGHTS, Filters
 
-Scaled = tuple[np.ndarray, np.ndarray]  # A matrix, and a scale for each of its rows.
-
-_FEWEST_INT8_DIMENSIONS = 16  # There is nothing to gain below this, and with 1 torch's int8 product is wrong.
 _LARGE_LAYER = 100_000  # In weights. Below this, converting to bfloat16 costs more than it saves.
 
 
@@ -33,54 +28,8 @@ def processor_has(feature: str) -> bool:
     return bool(torch.cpu.get_capabilities().get(feature))
 
 
-def _scaled(vectors: np.ndarray, weights: np.ndarray) -> tuple[Scaled, Scaled]:
-    """With VNNI, int8 is several times faster than float32, and it is what prediction uses."""
-    if vectors.shape[1] < _FEWEST_INT8_DIMENSIONS or not processor_has("avx512_vnni"):
-        return (vectors, np.ones(len(vectors), np.float32)), (weights, np.ones(len(weights), np.float32))
-    return quantise(vectors), quantise(weights)
-
-
-def _responses(vectors: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    multiply = torch._int_mm if vectors.dtype == np.int8 else torch.mm
-    return multiply(torch.from_numpy(vectors), torch.from_numpy(weights.T)).numpy()
-
-
 def as_array(tensor: Tensor) -> np.ndarray:
     return np.ascontiguousarray(tensor.numpy(force=True))
-
-
-def conv_max(
-    vectors: np.ndarray, weights: np.ndarray, *, ids: np.ndarray, offsets: np.ndarray, filters: Filters, frozen: bool
-) -> Result:
-    (words, word_scales), (rows, row_scales) = _scaled(vectors, weights)
-    out, ends = np.empty((2, len(offsets) - 1, filters.count), np.float32)
-    kernels.conv_max(ids, offsets, _responses(words, rows), word_scales, row_scales, filters.blocks(WIDE), out, ends)
-
-    def terms_for(matrix: np.ndarray) -> kernels.Terms:
-        most = len(out) * len(rows) + 1
-        return np.empty(most, np.int32), np.empty(most, np.float32), np.zeros(len(matrix) + 1, np.int64)
-
-    def backward(gradient: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        by_row, by_word, for_words, for_rows = (
-            terms_for(rows),
-            terms_for(words),
-            *map(np.empty_like, (vectors, weights)),
-        )
-        if len(ids):
-            kernels.list_winners(ids, offsets, filters.lag_starts, ends.T.copy(), gradient.T.copy(), by_row)
-        kernels.add_terms(by_row, words, word_scales, for_rows)
-        if not frozen:
-            kernels.transpose(by_row, by_word)
-            kernels.add_terms(by_word, rows, row_scales, for_words)
-        return for_words, for_rows
-
-    return out, backward
-
-
-def dropout_mask(seed: int, draw: int, rate: float, shape: tuple[int, ...]) -> np.ndarray:
-    mask = np.empty(shape, np.float32)
-    kernels.dropout_mask(hash((seed, draw)) % 2**32, rate, mask.ravel())
-    return mask
 
 
 class _Primitive(torch.autograd.Function):
