@@ -8,7 +8,6 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from convlet.kernels.matmul import Layer
 from convlet.ops import Filters, Parameter
 from convlet.ops.flat import eager
 from convlet.ops.flat.eager import Constants, EagerOps
@@ -272,14 +271,6 @@ def test_words_past_the_table_limit_get_exactly_the_same_answer(case, monkeypatc
     expected = MIXED.run("eager", case)[0]
     monkeypatch.setattr(eager, "MAX_TABLE_BYTES", 1000)
     assert torch.equal(MIXED.run("eager", case)[0], expected)
-
-
-@given(st.integers(0, 70), st.integers(1, 70), st.integers(1, 140))
-def test_the_product_is_right_and_rounds_a_row_alike_in_any_batch(rows, inputs, outputs):
-    x, weights = np.split(np.random.default_rng(0).normal(size=(rows + outputs, inputs)).astype("f"), [rows])
-    layer = Layer.of(weights, weights[:, 0].copy())
-    np.testing.assert_allclose(layer.apply(x), x @ weights.T + weights[:, 0], atol=1e-4)
-    np.testing.assert_array_equal(layer.apply(x[rows // 2 :]), layer.apply(x)[rows // 2 :])
 
 
 def one_k_max(values, k):

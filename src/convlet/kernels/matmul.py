@@ -1,52 +1,153 @@
-"""A matrix product in which each number is one sum in a fixed order. BLAS rounds a row differently in each batch."""
+"""A float32 matrix product that sums in a fixed order. BLAS would round a row differently in each batch.
 
-from typing import NamedTuple
+The weights are cut into panels, each of which stays in the cache while it is used. One SIMD vector of a panel holds
+the weights of `WIDE` outputs for one input. With few outputs most of that would be padding, so a grouped panel holds
+instead the weights of four outputs for a group of consecutive inputs, and each group is summed at the end.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from convlet.kernels.jit import kernel
-from convlet.kernels.simd import WIDE, load, multiply_add, store
-from convlet.support.arrays import aligned_empty, round_up
+from convlet.kernels.jit import kernel, opaque
+from convlet.kernels.simd import (
+    NARROW,
+    WIDE,
+    load,
+    load_unmasked,
+    multiply_add,
+    quarter_sums,
+    repeat_four_times,
+    store,
+    zeros,
+)
+from convlet.support.arrays import aligned_empty
+
+_GROUP = WIDE // 4  # The inputs in a group.
+_GROUPED_STEP_COST = 1 if _GROUP == NARROW else 1.6  # A group that is less than a register takes longer to load.
+
+
+def _ceil_div(size: int, step: int) -> int:
+    return -(-size // step)
+
+
+def _is_quicker_grouped(outputs: int, inputs: int) -> bool:
+    """Compare the steps that a row takes in each layout. Summing the groups takes about as long as three steps."""
+    grouped_steps = _ceil_div(outputs, 4) * (_ceil_div(inputs, _GROUP) + 3)
+    return _GROUPED_STEP_COST * grouped_steps < _ceil_div(outputs, WIDE) * inputs
 
 
 class Layer(NamedTuple):
-    """A weight matrix cut into panels of shape (inputs, WIDE), each of which stays in the cache while it is used."""
+    """A dense layer, with its weights as `panels` of shape (panels, steps, WIDE) and `biases` of shape (outputs,)."""
 
     panels: np.ndarray
     biases: np.ndarray
+    is_grouped: bool
 
     @staticmethod
     def of(weights: np.ndarray, biases: np.ndarray | None = None) -> "Layer":
-        """From weights of shape (outputs, inputs)."""
+        """Return the layer for weights of shape (outputs, inputs)."""
         outputs, inputs = weights.shape
-        padded = np.zeros((round_up(outputs, WIDE), inputs), np.float32)
-        padded[:outputs] = weights
-        panels = aligned_empty((len(padded) // WIDE, inputs, WIDE), np.float32)
-        panels[:] = padded.reshape(-1, WIDE, inputs).transpose(0, 2, 1)
-        return Layer(panels, np.zeros(outputs, np.float32) if biases is None else biases)
+        is_grouped = _is_quicker_grouped(outputs, inputs)
+        group = _GROUP if is_grouped else 1
+        panel_outputs = WIDE // group
+        count, steps = _ceil_div(outputs, panel_outputs), _ceil_div(inputs, group)
+        padded = np.zeros((count, panel_outputs, steps, group), np.float32)
+        padded.reshape(count * panel_outputs, steps * group)[:outputs, :inputs] = weights
+        panels = aligned_empty((count, steps, panel_outputs, group), np.float32)
+        panels[:] = padded.swapaxes(1, 2)
+        biases = np.zeros(outputs, np.float32) if biases is None else biases
+        return Layer(panels.reshape(count, steps, WIDE), biases, is_grouped)
 
     def apply(self, inputs: np.ndarray) -> np.ndarray:
+        """Return the outputs, of shape (rows, outputs), for inputs of shape (rows, inputs)."""
         out = aligned_empty((len(inputs), len(self.biases)), np.float32)
-        multiply(np.ascontiguousarray(inputs), *self, out, len(out))
+        linear(np.ascontiguousarray(inputs), *self, out, 0, len(out))
         return out
 
 
+# In these kernels `group` is None for the plain layout, so that numba compiles each layout without the other's branch.
+
+
 @kernel
-def multiply(inputs: np.ndarray, panels: np.ndarray, biases: np.ndarray, out: np.ndarray, rows: int) -> None:
-    """Multiply the leading columns of `inputs`. Four rows share each read of the weights, and the last row stands in
-    for any that are missing."""
-    for block in range(0, rows, 64):
+def _add_step(total: Any, inputs: np.ndarray, row: int, panel: np.ndarray, step: int, group: int | None) -> Any:
+    weights = load_unmasked(panel[np.uint64(step)])
+    if group is None:
+        return multiply_add(inputs[np.uint64(row), np.uint64(step)], weights, total)
+    return multiply_add(repeat_four_times(load(inputs, (row, step * _GROUP), _GROUP)), weights, total)
+
+
+@kernel
+def _write(total: Any, panel: int, biases: np.ndarray, result: np.ndarray, group: int | None) -> None:
+    if group is None:
+        store(result, (panel * WIDE,), total + load(biases, (panel * WIDE,), WIDE))
+    else:
+        store(result, (panel * 4,), quarter_sums(total) + load(biases, (panel * 4,), 4))
+
+
+@kernel
+def _tile(
+    inputs: np.ndarray,
+    panels: np.ndarray,
+    biases: np.ndarray,
+    out: np.ndarray,
+    column: int,
+    rows: tuple[int, ...],
+    indices: tuple[int, ...],
+    group: int | None,
+) -> None:
+    """Multiply each of four `rows` by the panel at its index. Four independent sums keep the processor busy."""
+    s0 = s1 = s2 = s3 = zeros(WIDE)
+    for counter in range(panels.shape[1]):
+        step = opaque(counter)
+        s0 = _add_step(s0, inputs, rows[0], panels[indices[0]], step, group)
+        s1 = _add_step(s1, inputs, rows[1], panels[indices[1]], step, group)
+        s2 = _add_step(s2, inputs, rows[2], panels[indices[2]], step, group)
+        s3 = _add_step(s3, inputs, rows[3], panels[indices[3]], step, group)
+    for at, total in enumerate((s0, s1, s2, s3)):
+        _write(total, indices[at], biases, out[rows[at], column : column + len(biases)], group)
+
+
+@kernel
+def _four_from(first: int, end: int) -> tuple[int, ...]:
+    """Return four consecutive indices, repeating the last one before `end` if there are too few."""
+    return first, min(first + 1, end - 1), min(first + 2, end - 1), min(first + 3, end - 1)
+
+
+@kernel
+def _multiply(
+    inputs: np.ndarray,
+    panels: np.ndarray,
+    biases: np.ndarray,
+    out: np.ndarray,
+    column: int,
+    rows: int,
+    group: int | None,
+) -> None:
+    """Four rows share each read of a panel. A row that is left over alone takes four panels at a time."""
+    if rows % 4 == 1:
+        rows -= 1
+        for panel in range(0, len(panels), 4):
+            _tile(inputs, panels, biases, out, column, (rows, rows, rows, rows), _four_from(panel, len(panels)), group)
+    block_rows = 64 if group is None else 16  # A grouped layer has small panels, and keeps the inputs in the cache.
+    for block in range(0, rows, block_rows):
         for panel in range(len(panels)):
-            column = panel * WIDE
-            for first in range(block, min(block + 64, rows), 4):
-                second, third, fourth = min(first + 1, rows - 1), min(first + 2, rows - 1), min(first + 3, rows - 1)
-                x0, x1, x2, x3 = inputs[first], inputs[second], inputs[third], inputs[fourth]
-                s0 = s1 = s2 = s3 = load(biases, (column,), WIDE)
-                for axis in range(panels.shape[1]):
-                    weights = load(panels, (panel, axis, 0), WIDE)
-                    s0, s1 = multiply_add(x0[axis], weights, s0), multiply_add(x1[axis], weights, s1)
-                    s2, s3 = multiply_add(x2[axis], weights, s2), multiply_add(x3[axis], weights, s3)
-                store(out, (first, column), s0)
-                store(out, (second, column), s1)
-                store(out, (third, column), s2)
-                store(out, (fourth, column), s3)
+            for first in range(block, min(block + block_rows, rows), 4):
+                _tile(inputs, panels, biases, out, column, _four_from(first, rows), (panel, panel, panel, panel), group)
+
+
+@kernel
+def linear(
+    inputs: np.ndarray,
+    panels: np.ndarray,
+    biases: np.ndarray,
+    is_grouped: bool,
+    out: np.ndarray,
+    column: int,
+    rows: int,
+) -> None:
+    """Write a `Layer`'s outputs to `out[:rows, column:]`. Any further columns of `inputs` only have to be finite."""
+    if is_grouped:
+        _multiply(inputs, panels, biases, out, column, rows, _GROUP)
+    else:
+        _multiply(inputs, panels, biases, out, column, rows, None)

@@ -5,6 +5,7 @@ row one number at a time. Each lane is computed alone, so only `horizontal_sums`
 """
 
 import operator
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -119,6 +120,17 @@ def load(typing: Any, array: Any, index: Any, width: Any) -> Any:
 
 
 @intrinsic
+def load_unmasked(typing: Any, row: Any) -> Any:
+    """Return a contiguous row of exactly `WIDE` float32 values, more quickly than `load` does."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(row)(context, builder, arguments[0]).data
+        return builder.load(builder.bitcast(data, context.get_value_type(SimdVector(WIDE)).as_pointer()), align=4)
+
+    return SimdVector(WIDE)(row), generate
+
+
+@intrinsic
 def width_of(typing: Any, value: Any) -> Any:
     return types.int64(value), lambda context, *_: context.get_constant(types.int64, value.width)
 
@@ -141,6 +153,34 @@ def horizontal_sums(typing: Any, values: Any) -> Any:
     return SimdVector(len(values))(values), lambda context, builder, _, own: horizontal_reductions(
         builder, own[0], builder.fadd
     )
+
+
+def subvector(builder: Any, vector: Any, indices: Iterable[int]) -> Any:
+    """Emit `vector[indices]`."""
+    mask = list(indices)
+    return builder.shuffle_vector(vector, vector, ir.VectorType(INT32, len(mask))(mask))
+
+
+@intrinsic
+def quarter_sums(typing: Any, vector: Any) -> Any:
+    """Return a SIMD vector of four elements: the sum of each quarter of `vector`."""
+    size = vector.width // 4
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        quarters = [subvector(builder, arguments[0], range(at, at + size)) for at in range(0, vector.width, size)]
+        return horizontal_reductions(builder, cgutils.pack_array(builder, quarters), builder.fadd)
+
+    return SimdVector(4)(vector), generate
+
+
+@intrinsic
+def repeat_four_times(typing: Any, vector: Any) -> Any:
+    """Return four copies of `vector`, end to end."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return subvector(builder, arguments[0], [*range(vector.width)] * 4)
+
+    return SimdVector(4 * vector.width)(vector), generate
 
 
 @intrinsic

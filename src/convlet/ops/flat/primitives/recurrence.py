@@ -3,7 +3,7 @@
 import numpy as np
 
 from convlet.kernels.jit import kernel
-from convlet.kernels.matmul import Layer, multiply
+from convlet.kernels.matmul import Layer, linear
 from convlet.kernels.rows import add_scaled
 from convlet.kernels.simd import NARROW, load, store
 from convlet.ops.flat.primitives import Result
@@ -37,7 +37,7 @@ def _forward(
     for time in range(walks[0, 1]):
         while walks[active - 1, 1] <= time:
             active -= 1
-        multiply(flat_states, layer[0], layer[1], gates, active)
+        linear(flat_states, layer[0], layer[1], layer[2], gates, 0, active)
         for text in range(active):
             token = walks[text, 0] + direction * time
             own, state, notes = inputs[ids[token]], states[text], kept[min(token, len(kept) - 1)]
@@ -91,7 +91,7 @@ def _backward(
                     store(for_terms, (token, gate, unit), load(found, (0, gate, unit), NARROW))
             if shifted:
                 add_scaled(state[0], gradient[token], np.float32(1))
-        multiply(for_gates, layer[0], layer[1], for_states, active)
+        linear(for_gates, layer[0], layer[1], layer[2], for_states, 0, active)
         for text in range(active):
             add_scaled(carried[text, 0], for_states[text], np.float32(1))
 
