@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from convlet.kernels import output_layer
 from convlet.kernels.jit import Step, bind
+from convlet.kernels.matmul import Layer, linear
 from convlet.kernels.quantisation import quantise
 from convlet.kernels.simd import WIDE
 from convlet.ops.dense import activated
@@ -141,13 +141,13 @@ class TableOps:
         return peaks / 127
 
     def _responses(self, words: Entries, weights: np.ndarray) -> Entries:
-        panels, zeros = output_layer.panels_of(weights), np.zeros(len(weights), np.float32)
+        layer = Layer.of(weights)
         # No row then lies across one cache line more than it has to.
         width = round_up(len(weights), 16) if len(weights) > 8 else 1 << (len(weights) - 1).bit_length()
         (out := table_empty((len(words.vectors), width), np.float32)).fill(0)
 
         def fill(chunk: slice) -> None:
-            output_layer.linear(words.vectors[chunk].astype(np.float32), panels, zeros, out[chunk], 0, len(out[chunk]))
+            linear(words.vectors[chunk].astype(np.float32), *layer, out[chunk], 0, len(out[chunk]))
 
         self._by_chunks(fill, len(out))
         return words._replace(vectors=out)
@@ -235,11 +235,11 @@ class TableOps:
                 kept[start : start + part.width] = False
             else:
                 rest.append(part)
-        own = output_layer.panels_of(weights[:, kept])
+        layer = Layer.of(weights[:, kept], biases)
 
         def planner(batch: Batch, out: np.ndarray, column: int) -> list[Step]:
             inputs, steps = plan(tuple(rest), batch)
-            steps.append(bind(output_layer.linear, inputs, own, biases, out, column))
+            steps.append(bind(linear, inputs, *layer, out, column))
             return steps + [
                 bind(kernels.average, *words_of(batch), *entries, len(biases), True, out, column) for entries in means
             ]
