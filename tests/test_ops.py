@@ -25,11 +25,12 @@ WORDS, DIMENSIONS = 30, 21
 
 
 class Case:
+    """A random batch, and a random network of every fused operation."""
+
     def __init__(self, seed):
         random = np.random.default_rng(seed)
-        self.filters = Filters(
-            tuple(random.integers(1, 7, random.integers(1, 4)).tolist()), int(random.integers(1, 40))
-        )
+        widths = random.integers(1, 7, random.integers(1, 4)).tolist()
+        self.filters = Filters(tuple(widths), int(random.integers(1, 40)))
         self.lengths = random.permutation([0, 1, 2, *random.integers(0, 25, 8)])
         self.offsets = offsets_of(self.lengths)
         self.ids = random.integers(0, WORDS, self.offsets[-1]).astype(np.int32)
@@ -64,9 +65,9 @@ class Case:
             rows.append(np.concatenate([mean, best + self.weights["conv.bias"], mean.clip(0)]))
         return np.array(rows)
 
-    def torch_ops(self, kind):
+    def torch_ops(self, back_end):
         weights = {name: torch.tensor(array, requires_grad=True) for name, array in self.weights.items()}
-        if kind == "autograd":
+        if back_end == "autograd":
             return AutogradOps(weights, self.ids, self.offsets, None, None, None), weights
         return self.padded_ops(weights), weights
 
@@ -95,16 +96,16 @@ def int8(monkeypatch):
     monkeypatch.setattr(primitives, "uses_int8", lambda dimensions: True)
 
 
-@pytest.mark.parametrize("kind", ["autograd", "padded"])
-def test_torch_back_ends_match_the_reference(case, kind):
-    features = case.features(case.torch_ops(kind)[0])
+@pytest.mark.parametrize("back_end", ["autograd", "padded"])
+def test_torch_back_ends_match_the_reference(case, back_end):
+    features = case.features(case.torch_ops(back_end)[0])
     np.testing.assert_allclose(features.detach(), case.reference_features(), atol=1e-4)
 
 
 def test_low_precision_products_stay_close(case, int8, monkeypatch):
     expected = case.forward(case.torch_ops("padded")[0]).detach()
     monkeypatch.setattr(autograd, "processor_has", lambda feature: True)
-    monkeypatch.setattr(autograd, "_LARGE_LAYER", 0)
+    monkeypatch.setattr(autograd, "_MIN_BFLOAT16_WEIGHTS", 0)
     ops = case.torch_ops("autograd")[0]
     np.testing.assert_allclose(case.features(ops).detach(), case.reference_features(), atol=0.1)
     np.testing.assert_allclose(case.forward(ops).detach(), expected, atol=0.03 * expected.abs().max().item())
@@ -130,8 +131,8 @@ def test_words_past_the_table_limit_get_exactly_the_same_answer(case, monkeypatc
 
 def test_sparse_gradients_match_autograd(case):
     gradients = []
-    for kind in "autograd", "padded":
-        ops, weights = case.torch_ops(kind)
+    for back_end in "autograd", "padded":
+        ops, weights = case.torch_ops(back_end)
         loss = ops.linear(ops.activate(case.features(ops), "relu"), "output").sin().sum()
         gradients.append(torch.autograd.grad(loss, list(weights.values())))
     for ours, theirs in zip(*gradients, strict=True):
@@ -248,7 +249,7 @@ def test_taped_ops_need_no_torch():
 
 
 @pytest.mark.parametrize("maps", [3, 64, 70, 200])
-def test_a_text_of_many_stretches_pools_as_a_short_one(maps):
+def test_a_text_that_the_tables_read_in_several_chunks_pools_as_a_short_one(maps):
     case = Case(0)
     case.filters, case.lengths = Filters((1, 4), maps), np.array([255, 256, 257, 0, 513, 900])
     case.offsets = offsets_of(case.lengths)

@@ -23,17 +23,17 @@ from convlet.support.arrays import offsets_of
 from convlet.text.piece_table import Mixtures
 from convlet.text.reader import Batch
 
-WORDS, ROWS, UNITS, KEPT = 40, 22, 19, 70  # No size is a whole number of vector registers.
+WORDS, ROWS, UNITS, MAX_LENGTH = 40, 22, 19, 70  # No size is a multiple of the SIMD width.
 FILTERS = Filters((1, 4, 3), 67)
 PARAMETERS = {
     "words": Parameter((WORDS, ROWS), per_word=True),
     **FILTERS.parameters("conv", ROWS, 0),
     **row_filters("rows1", ROWS, 4, 1, 3),
     **row_filters("rows2", ROWS // 2, 3, 3, 5),
-    **FILTERS.parameters("placed", ROWS + 6, 0),
-    "far": Parameter((9, 3)),
+    **FILTERS.parameters("entity_conv", ROWS + 6, 0),
+    "positions": Parameter((9, 3)),
     "rows1.bias": Parameter((3 * ROWS // 2,)),
-    **{name: kind for cell in GATES for name, kind in recurrent_layer(cell, cell, ROWS, UNITS).items()},
+    **{name: parameter for cell in GATES for name, parameter in recurrent_layer(cell, cell, ROWS, UNITS).items()},
     **dense_layer("joined", UNITS + ROWS, 7),
     **dense_layer("compose", 2 * ROWS, ROWS),
     "tensor.weight": Parameter((2 * ROWS * ROWS, 2 * ROWS)),
@@ -55,7 +55,7 @@ def windows(x, width, border):
 def full_conv(x, w, border, name="conv"):
     width = sorted(FILTERS.widths)[-2]
     filters = [w[f"{name}.weight"][FILTERS.lag_starts[:width][::-1] + FILTERS.maps + f] for f in range(FILTERS.maps)]
-    rows = [[(window * one).sum() for one in filters] for window in windows(x, width, border)]
+    rows = [[(window * weights).sum() for weights in filters] for window in windows(x, width, border)]
     return np.reshape(rows, (-1, FILTERS.maps)) + w[f"{name}.bias"][FILTERS.maps : 2 * FILTERS.maps]
 
 
@@ -70,21 +70,28 @@ def kmax(x, k):
     return np.take_along_axis(x, np.sort(np.argsort(-x, axis=0, kind="stable")[:k], axis=0), axis=0)
 
 
-def reduced(x, kind):
-    return {"max": np.max, "average": np.mean, "sum": np.sum}[kind](x, axis=0) if len(x) else np.zeros(x.shape[1])
+def flattened(x):
+    return np.pad(x, ((0, MAX_LENGTH - len(x)), (0, 0))).ravel()
 
 
-def states(x, w, cell, reverse, shifted):
-    """torch's own cells are the reference."""
-    peer = {"rnn": torch.nn.RNNCell, "gru": torch.nn.GRUCell, "lstm": torch.nn.LSTMCell}[cell](ROWS, UNITS)
+def reduced(x, reduction):
+    return {"max": np.max, "average": np.mean, "sum": np.sum}[reduction](x, axis=0) if len(x) else np.zeros(x.shape[1])
+
+
+def reference_states(x, w, cell, reverse, shifted):
+    """Return the states that torch's own recurrent cell gives for one text."""
+    torch_cell = {"rnn": torch.nn.RNNCell, "gru": torch.nn.GRUCell, "lstm": torch.nn.LSTMCell}[cell](ROWS, UNITS)
     names = {"weight_ih": "input.weight", "bias_ih": "input.bias", "weight_hh": "weight", "bias_hh": "bias"}
-    peer.load_state_dict({theirs: torch.tensor(w[f"{cell}.{ours}"]) for theirs, ours in names.items()})
-    found, memory = [torch.tensor(w[f"{cell}.start"])], torch.zeros(UNITS)
+    torch_cell.load_state_dict({theirs: torch.tensor(w[f"{cell}.{ours}"]) for theirs, ours in names.items()})
+    history, cell_state = [torch.tensor(w[f"{cell}.start"])], torch.zeros(UNITS)
     for word in torch.tensor(x).flip(0) if reverse else torch.tensor(x):
-        state, memory = peer(word, (found[-1], memory)) if cell == "lstm" else (peer(word, found[-1]), None)
-        found.append(state.detach())
-    found = np.array(found)[:-1] if shifted else np.array(found)[1:]
-    return found[::-1] if reverse else found
+        if cell == "lstm":
+            state, cell_state = torch_cell(word, (history[-1], cell_state))
+        else:
+            state = torch_cell(word, history[-1])
+        history.append(state.detach())
+    out = np.array(history)[:-1] if shifted else np.array(history)[1:]
+    return out[::-1] if reverse else out
 
 
 def balanced_root(x, w):
@@ -92,12 +99,12 @@ def balanced_root(x, w):
         return reduced(x, "sum")
     half = 1 << (len(x) - 1).bit_length() - 1
     children = np.concatenate([balanced_root(x[:half], w), balanced_root(x[half:], w)])
-    tensor = [children @ one @ children for one in w["tensor.weight"].reshape(ROWS, 2 * ROWS, -1) / 9]
+    tensor = [children @ matrix @ children for matrix in w["tensor.weight"].reshape(ROWS, 2 * ROWS, -1) / 9]
     return np.tanh(tensor + w["compose.weight"] @ children / 9 + w["compose.bias"] / 9)
 
 
-def edges_for(length):
-    """The tail is before the head, and in short texts they overlap."""
+def spans_for(length):
+    """Return the spans of a head and a tail. The tail comes first, and in short texts they overlap."""
     return [length // 2, min(length // 2 + 2, length), length // 5, min(length // 5 + 1, length)]
 
 
@@ -105,18 +112,18 @@ NEAR = "head", "before tail", "after head", "between"
 
 
 def around_entities(x, w):
-    head, head_end, _, tail_end = edges = edges_for(len(x))
+    head, head_end, _, tail_end = spans = spans_for(len(x))
     pieces = [reduced(piece, "max") for piece in np.split(x, sorted([head_end, tail_end]))]
-    near = x[head:head_end], x[: edges[2]][-1:], x[head_end:][:1], x[tail_end:head]
+    near = x[head:head_end], x[: spans[2]][-1:], x[head_end:][:1], x[tail_end:head]
     return np.concatenate([*pieces, *(reduced(region, "average") for region in near)])
 
 
 def with_positions(x, w):
-    def far(start, end):
+    def embedded(start, end):
         distances = [at - start if at < start else max(0, at - end + 1) for at in range(len(x))]
-        return w["far"][np.clip(distances, -4, 4).astype(int) + 4]
+        return w["positions"][np.clip(distances, -4, 4).astype(int) + 4]
 
-    return np.hstack([x, far(*edges_for(len(x))[:2]), far(*edges_for(len(x))[2:])])
+    return np.hstack([x, embedded(*spans_for(len(x))[:2]), embedded(*spans_for(len(x))[2:])])
 
 
 def dcnn_layers(ops, x):
@@ -137,7 +144,7 @@ def tree(ops, x):
     return ops.tree(x, compose)
 
 
-# Each has the operations on word vectors x, and the reference for one text with weights w.
+# Each case has the operations on word vectors x, and the reference for one text with weights w.
 SEQUENCES = {
     **{
         f"conv {b}": (lambda ops, x, b=b: ops.conv(x, "conv", FILTERS, b)[1], lambda x, w, b=b: full_conv(x, w, b))
@@ -151,42 +158,44 @@ SEQUENCES = {
         for b in BORDERS
     },
     **{
-        f"scan {cell} {turned}": (
-            lambda ops, x, cell=cell, turned=turned: ops.scan(x, cell, turned, turned),
-            lambda x, w, cell=cell, turned=turned: states(x, w, cell, turned, turned),
+        f"scan {cell} {reverse}": (
+            lambda ops, x, cell=cell, reverse=reverse: ops.scan(x, cell, reverse, reverse),
+            lambda x, w, cell=cell, reverse=reverse: reference_states(x, w, cell, reverse, reverse),
         )
         for cell in GATES
-        for turned in (False, True)
+        for reverse in (False, True)
     },
     **{
-        f"local {kind}": (
-            lambda ops, x, kind=kind: ops.local(x, kind, 3),
-            lambda x, w, kind=kind: np.reshape(
-                [reduced(x[at : at + 3], kind) for at in range(0, len(x), 3)], (-1, ROWS)
+        f"local {reduction}": (
+            lambda ops, x, reduction=reduction: ops.local(x, reduction, 3),
+            lambda x, w, reduction=reduction: np.reshape(
+                [reduced(x[at : at + 3], reduction) for at in range(0, len(x), 3)], (-1, ROWS)
             ),
         )
-        for kind in ("max", "average")
+        for reduction in ("max", "average")
     },
     "conv with positions": (
-        lambda ops, x: ops.conv(x, "placed", FILTERS, "same", ops.distances("far", 0), ops.distances("far", 1))[1],
-        lambda x, w: full_conv(with_positions(x, w), w, "same", "placed"),
+        lambda ops, x: ops.conv(x, "entity_conv", FILTERS, "same", *(ops.distances("positions", e) for e in (0, 1)))[1],
+        lambda x, w: full_conv(with_positions(x, w), w, "same", "entity_conv"),
     ),
     "dcnn": (dcnn_layers, dcnn_reference),
     "kmax with ties": (lambda ops, x: ops.kmax(x, 2, 1, 3), lambda x, w: kmax(x, max(2, -(-2 * len(x) // 3)))),
     "project": (
         lambda ops, x: ops.project("joined", ops.scan(x, "rnn", shifted=True), x),
-        lambda x, w: np.hstack([states(x, w, "rnn", False, True), x]) @ w["joined.weight"].T + w["joined.bias"],
+        lambda x, w: (
+            np.hstack([reference_states(x, w, "rnn", False, True), x]) @ w["joined.weight"].T + w["joined.bias"]
+        ),
     ),
 }
 VECTORS = {
     **{
-        f"pool {kind} {count}": (
-            lambda ops, x, kind=kind, count=count: ops.pool(x, kind, count),
-            lambda x, w, kind=kind, count=count: np.concatenate(
-                [reduced(x[np.arange(len(x)) * count // max(1, len(x)) == part], kind) for part in range(count)]
+        f"pool {reduction} {count}": (
+            lambda ops, x, reduction=reduction, count=count: ops.pool(x, reduction, count),
+            lambda x, w, reduction=reduction, count=count: np.concatenate(
+                [reduced(x[np.arange(len(x)) * count // max(1, len(x)) == part], reduction) for part in range(count)]
             ),
         )
-        for kind in ("max", "average", "sum")
+        for reduction in ("max", "average", "sum")
         for count in (1, 3)
     },
     "regions": (
@@ -199,22 +208,24 @@ VECTORS = {
 }
 CASES = VECTORS | {
     name: (
-        lambda ops, x, run=run: ops.flatten(run(ops, x), KEPT),
-        lambda x, w, plain=plain: np.pad(found := plain(x, w), ((0, KEPT - len(found)), (0, 0))).ravel(),
+        lambda ops, x, run=run: ops.flatten(run(ops, x), MAX_LENGTH),
+        lambda x, w, reference=reference: flattened(reference(x, w)),
     )
-    for name, (run, plain) in SEQUENCES.items()
+    for name, (run, reference) in SEQUENCES.items()
 }
 
 
 class Texts:
+    """A batch of random texts of the given lengths, with random weights for all of `PARAMETERS`."""
+
     def __init__(self, lengths):
         random = np.random.default_rng(0)
         self.lengths, self.offsets = np.array(lengths), offsets_of(lengths)
         self.ids = random.integers(0, WORDS, self.offsets[-1]).astype(np.int32)
-        self.depths, self.row_features = np.zeros_like(self.ids), np.float32([edges_for(length) for length in lengths])
-        drawn = {name: random.normal(0, 0.3, kind.shape).astype(np.float32) for name, kind in PARAMETERS.items()}
-        self.arrays = stored_weights(PARAMETERS, drawn)
-        self.weights = drawn | {"words": self.arrays["words"] * self.arrays["words.scales"][:, None]}
+        self.depths, self.row_features = np.zeros_like(self.ids), np.float32([spans_for(length) for length in lengths])
+        weights = {name: random.normal(0, 0.3, p.shape).astype(np.float32) for name, p in PARAMETERS.items()}
+        self.arrays = stored_weights(PARAMETERS, weights)
+        self.weights = weights | {"words": self.arrays["words"] * self.arrays["words.scales"][:, None]}
 
     def run(self, back_end, case):
         weights = {name: torch.tensor(array, requires_grad=True) for name, array in self.weights.items()}
@@ -275,7 +286,7 @@ def test_words_past_the_table_limit_get_exactly_the_same_answer(case, monkeypatc
 
 def one_k_max(values, k):
     column = np.array(values, np.float32)[:, None]
-    return k_max(column, offsets=np.array([0, len(column)]), kept=np.array([0, k]))
+    return k_max(column, offsets=np.array([0, len(column)]), out_offsets=np.array([0, k]))
 
 
 @given(
@@ -286,9 +297,9 @@ def test_k_max_takes_the_earliest_of_equal_values_in_short_and_long_texts(values
     for column in np.float32(values), np.float32(values * 49):
         k = data.draw(st.integers(1, len(column)))
         out, backward = one_k_max(column, k)
-        places = np.sort(np.argsort(-column, kind="stable")[:k])
-        assert np.flatnonzero(backward(np.ones_like(out))[0]).tolist() == places.tolist()
-        assert out[:, 0].tolist() == column[places].tolist()
+        indices = np.sort(np.argsort(-column, kind="stable")[:k])
+        assert np.flatnonzero(backward(np.ones_like(out))[0]).tolist() == indices.tolist()
+        assert out[:, 0].tolist() == column[indices].tolist()
 
 
 def test_the_papers_worked_examples():
@@ -301,9 +312,9 @@ def test_the_papers_worked_examples():
     assert lengths == {"narrow": 3, "same": 7, "wide": 11}
 
 
-def test_the_p_norm_goes_from_the_sum_of_sizes_to_the_largest_without_overflow():
+def test_the_p_norm_goes_from_the_sum_of_magnitudes_to_the_largest_without_overflow():
     column = np.array([[3e20], [-4e20], [1e20]], np.float32)
-    norms = [p_norm(column, bounds=np.array([0, 3]), power=power)[0].item() for power in (1.0, 100.0)]
+    norms = [p_norm(column, offsets=np.array([0, 3]), power=power)[0].item() for power in (1.0, 100.0)]
     assert norms == pytest.approx([8e20, 4e20])
 
 

@@ -1,4 +1,4 @@
-"""Vector registers of whole numbers. No result depends on the processor."""
+"""SIMD vectors of integers, in the manner of `simd`. No result depends on the processor."""
 
 from typing import Any
 
@@ -7,72 +7,99 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from convlet.kernels.simd import INT32, WIDE, SimdVector, call, elementwise, place_of, repeated
+from convlet.kernels.simd import INT32, WIDE, SimdVector, call, elementwise, pointer_and_mask, repeated, shuffle
 
 TRANSPOSE_SIZE = 8
 
 
-def _part(builder: Any, vector: Any, start: int, width: int) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.VectorType(INT32, width)(list(range(start, start + width))))
+@intrinsic
+def load_int8_as_int16(typing: Any, address: Any, like: Any) -> Any:
+    """Return the int8 values at an address as int16, twice as many as the float vector `like` holds."""
+    result = SimdVector(2 * like.width, 16)
+    byte_type = ir.VectorType(ir.IntType(8), result.width)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values = builder.load(builder.inttoptr(arguments[0], byte_type.as_pointer()), align=1)
+        return builder.sext(values, context.get_value_type(result))
+
+    return result(address, like), generate
 
 
 @intrinsic
-def load_int8_as_int16(typing: Any, address: Any, like: Any) -> Any:
-    """The int8 numbers at an address, as int16 in as many registers as `like` fills."""
-    kind, source = SimdVector(2 * like.width, 16), ir.VectorType(ir.IntType(8), 2 * like.width)
+def store_as_int8(typing: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Write a float vector from `array[index]` on, rounded and clipped to plus or minus 127. It must fit in the row."""
+    width = vector.width
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        found = builder.load(builder.inttoptr(arguments[0], source.as_pointer()), align=1)
-        return builder.sext(found, context.get_value_type(kind))
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer, _ = pointer_and_mask(context, builder, signature, arguments, width)
+        values = arguments[2]
+        for comparison, limit in (">", -127), ("<", 127):
+            limits = values.type([limit] * width)
+            values = builder.select(builder.fcmp_ordered(comparison, values, limits), values, limits)
+        values = call(builder, f"llvm.rint.v{width}f32", values.type, values)
+        values = builder.trunc(builder.fptosi(values, ir.VectorType(INT32, width)), ir.VectorType(ir.IntType(8), width))
+        builder.store(values, builder.bitcast(pointer, values.type.as_pointer()), align=1)
 
-    return kind(address, like), generate
+    return types.void(array, index, vector), generate
 
 
 @intrinsic
 def maximum(typing: Any, first: Any, second: Any) -> Any:
-    """Of whole numbers."""
+    """Return the elementwise maximum of two integer vectors."""
 
-    def build(builder: Any, first: Any, second: Any) -> Any:
+    def emit(builder: Any, first: Any, second: Any) -> Any:
         return builder.select(builder.icmp_signed(">", first, second), first, second)
 
-    return elementwise((first, second), build)
+    return elementwise((first, second), emit)
 
 
 @intrinsic
-def halves(typing: Any, value: Any) -> Any:
-    """Whole numbers as two values of floats."""
-    half = SimdVector(value.width // 2)
-    kind = types.UniTuple(half, 2)
+def as_floats(typing: Any, vector: Any) -> Any:
+    """Return an integer vector as a float vector."""
+    result = SimdVector(vector.width)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        parts = (_part(builder, arguments[0], start, half.width) for start in (0, half.width))
-        return context.make_tuple(builder, kind, [builder.sitofp(own, context.get_value_type(half)) for own in parts])
+        return builder.sitofp(arguments[0], context.get_value_type(result))
 
-    return kind(value), generate
+    return result(vector), generate
+
+
+@intrinsic
+def halves(typing: Any, vector: Any) -> Any:
+    """Return the two halves of an integer vector as float vectors."""
+    half = SimdVector(vector.width // 2)
+    result = types.UniTuple(half, 2)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        parts = (shuffle(builder, range(start, start + half.width), arguments[0]) for start in (0, half.width))
+        return context.make_tuple(
+            builder, result, [builder.sitofp(part, context.get_value_type(half)) for part in parts]
+        )
+
+    return result(vector), generate
 
 
 @intrinsic
 def int32_zeros(typing: Any) -> Any:
-    """`WIDE` sums for `add_pair_products`."""
-    return SimdVector(WIDE, 32)(), lambda context, *_: context.get_value_type(SimdVector(WIDE, 32))(None)
+    """Return `WIDE` zeros as int32, to start the sums of `add_pair_products`."""
+    result = SimdVector(WIDE, 32)
+    return result(), lambda context, *_: context.get_value_type(result)(None)
 
 
 @intrinsic
 def add_pair_products(typing: Any, sums: Any, address: Any, pair: Any) -> Any:
-    """Each sum gains the product of its two int16 numbers at `address` with the two in the low bits of `pair`.
+    """Return `sums + matrix @ pair`, for the int16 matrix of shape (WIDE, 2) at `address`.
 
-    Processors have one instruction for this, and LLVM knows it by this shape.
+    `pair` has two int16 in its low 32 bits. LLVM turns this exact pattern into pmaddwd, or vpdpwssd with VNNI.
     """
+    int16_type, int32_type = ir.VectorType(ir.IntType(16), 2 * WIDE), ir.VectorType(INT32, 2 * WIDE)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        total, shorts, wide = arguments[0], ir.VectorType(ir.IntType(16), 2 * WIDE), ir.VectorType(INT32, 2 * WIDE)
-        pairs = builder.bitcast(repeated(builder, builder.trunc(arguments[2], INT32), WIDE), shorts)
-        found = builder.load(builder.inttoptr(arguments[1], shorts.as_pointer()), align=2)
-        products = builder.mul(builder.sext(found, wide), builder.sext(pairs, wide))
-        even, odd = (ir.VectorType(INT32, WIDE)(list(range(start, 2 * WIDE, 2))) for start in range(2))
-        return builder.add(
-            total, builder.add(*(builder.shuffle_vector(products, products, own) for own in (even, odd)))
-        )
+        matrix = builder.load(builder.inttoptr(arguments[1], int16_type.as_pointer()), align=2)
+        pairs = builder.bitcast(repeated(builder, builder.trunc(arguments[2], INT32), WIDE), int16_type)
+        products = builder.mul(builder.sext(matrix, int32_type), builder.sext(pairs, int32_type))
+        even, odd = (shuffle(builder, range(start, 2 * WIDE, 2), products) for start in range(2))
+        return builder.add(arguments[0], builder.add(even, odd))
 
     return sums(sums, address, types.int64), generate
 
@@ -80,54 +107,26 @@ def add_pair_products(typing: Any, sums: Any, address: Any, pair: Any) -> Any:
 @intrinsic
 def transpose_block(typing: Any, source: Any, target: Any) -> Any:
     """Transpose the top left square of `TRANSPOSE_SIZE` from one int32 matrix to another. Rows must be contiguous."""
-    row_type = ir.VectorType(INT32, TRANSPOSE_SIZE)
-    half = TRANSPOSE_SIZE // 2
+    size, half = TRANSPOSE_SIZE, TRANSPOSE_SIZE // 2
+    interleaved = [index for column in range(size) for index in (column, size + column)]
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        def row_pointer(argument: int, row: int) -> Any:
+        def row_pointer(matrix_type: Any, matrix: Any, row: int) -> Any:
+            array = context.make_array(matrix_type)(context, builder, matrix)
             index = [context.get_constant(types.intp, position) for position in (row, 0)]
-            array_type = signature.args[argument]
-            array = context.make_array(array_type)(context, builder, arguments[argument])
             pointer = cgutils.get_item_pointer(
-                context, builder, array_type, array, index, boundscheck=context.enable_boundscheck
+                context, builder, matrix_type, array, index, boundscheck=context.enable_boundscheck
             )
-            return builder.bitcast(pointer, row_type.as_pointer())
+            return builder.bitcast(pointer, ir.VectorType(INT32, size).as_pointer())
 
-        rows = [builder.load(row_pointer(0, row), align=4) for row in range(TRANSPOSE_SIZE)]
-        interleavings = [
-            row_type([at + side for at in range(start, start + half) for side in (0, TRANSPOSE_SIZE)])
-            for start in (0, half)
-        ]
+        rows = [builder.load(row_pointer(source, arguments[0], row), align=4) for row in range(size)]
         for _ in range(half.bit_length()):  # Each perfect shuffle moves one bit of the row index to the column index.
             rows = [
-                builder.shuffle_vector(rows[row], rows[row + half], mask)
+                shuffle(builder, indices, rows[row], rows[half + row])
                 for row in range(half)
-                for mask in interleavings
+                for indices in (interleaved[:size], interleaved[size:])
             ]
         for row, vector in enumerate(rows):
-            builder.store(vector, row_pointer(1, row), align=4)
+            builder.store(vector, row_pointer(target, arguments[1], row), align=4)
 
     return types.void(source, target), generate
-
-
-@intrinsic
-def as_floats(typing: Any, value: Any) -> Any:
-    kind = SimdVector(value.width)
-    return kind(value), lambda context, builder, _, own: builder.sitofp(own[0], context.get_value_type(kind))
-
-
-@intrinsic
-def store_bytes(typing: Any, array: Any, index: Any, value: Any) -> Any:
-    """Round floats to int8, from -127 to 127. They all have to fit in the last axis."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        vector, (address, _, _) = arguments[2], place_of(context, builder, signature, arguments, value.width)
-        for test, bound in (">", -127), ("<", 127):
-            bounds = vector.type([bound] * value.width)
-            vector = builder.select(builder.fcmp_ordered(test, vector, bounds), vector, bounds)
-        vector = call(builder, f"llvm.rint.v{value.width}f32", vector.type, vector)
-        small = ir.VectorType(ir.IntType(8), value.width)
-        vector = builder.trunc(builder.fptosi(vector, ir.VectorType(INT32, value.width)), small)
-        builder.store(vector, builder.bitcast(address, small.as_pointer()), align=1)
-
-    return types.void(array, index, value), generate

@@ -14,11 +14,12 @@ from zlib import crc32
 
 import numba
 from llvmlite import ir
-from numba.core import cgutils
 from numba.core.caching import FunctionCache, IndexDataCacheFile, NullCache
 from numba.extending import intrinsic
 
-Step = Callable[[int], Any]
+from convlet.kernels.simd import INT32, call
+
+Step = Callable[[int], Any]  # A kernel with every argument bound but the last, which is a count.
 
 
 @cache
@@ -26,28 +27,28 @@ def _digest(source: str) -> int:
     return crc32(Path(source).read_bytes())
 
 
-def _sources(function: Any, found: set[str]) -> set[str]:
-    """The files of `function` and of every kernel and intrinsic that it can reach."""
-    if function.__code__.co_filename not in found:
-        found.add(function.__code__.co_filename)
+def _source_files(function: Any, files: set[str]) -> set[str]:
+    """Add to `files` the source files of `function` and of every kernel and intrinsic that it can reach."""
+    if function.__code__.co_filename not in files:
+        files.add(function.__code__.co_filename)
         for value in list(function.__globals__.values()):
             if isinstance(value, numba.core.dispatcher.Dispatcher):
-                _sources(value.py_func, found)
+                _source_files(value.py_func, files)
             elif isinstance(value, numba.core.extending._Intrinsic):
-                found.add(value.__wrapped__.__code__.co_filename)
-    return found
+                files.add(value.__wrapped__.__code__.co_filename)
+    return files
 
 
 @cache
 def _announce_compiling() -> None:
-    """Once in a process. The pause would otherwise look like a hang."""
+    """Warn, once in a process, that kernels are being compiled. The pause would look like a hang."""
     logging.getLogger("convlet").warning(
         "Compiling convlet's kernels for this processor, which takes some seconds the first time."
     )
 
 
 class _CheckedCacheFile(IndexDataCacheFile):
-    """Stores each kernel's key beside its machine code, and compares the two keys on loading.
+    """A cache file that stores each kernel's key beside its machine code, and checks it on loading.
 
     numba writes the index before the code, and reuses the names of old files. So after a full disk, a kill or a race
     between processes, the index can point a key at another kernel's code.
@@ -64,8 +65,8 @@ class _CheckedCacheFile(IndexDataCacheFile):
         return entry[1] if entry and entry[0] == self._full_key(key) else None
 
 
-class _ForgivingCache(FunctionCache):
-    """A cache whose faults cost a compilation, never an answer."""
+class _FaultTolerantCache(FunctionCache):
+    """A cache in which a damaged or unwritable file causes a recompilation, never an error or a wrong answer."""
 
     def __init__(self, function: Any) -> None:
         super().__init__(function)
@@ -74,7 +75,7 @@ class _ForgivingCache(FunctionCache):
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
         # numba watches only the kernel's own file, and would keep the old code of a callee from another.
-        sources = sorted(_sources(self._py_func, {__file__}))
+        sources = sorted(_source_files(self._py_func, {__file__}))
         return super()._index_key(signature, codegen), tuple(map(_digest, sources))
 
     def load_overload(self, signature: Any, context: Any) -> Any:
@@ -105,7 +106,7 @@ def _compile[Function: Callable[..., Any]](function: Function, fastmath: set[str
     options = {"nogil": True, "_nrt": False, "forceinline": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
     dispatcher = numba.njit(fastmath=fastmath, **options)(function)
     try:
-        dispatcher._cache = _ForgivingCache(function)
+        dispatcher._cache = _FaultTolerantCache(function)
     except RuntimeError:  # No folder is writable.
         dispatcher._cache = _NoCache()
     return dispatcher
@@ -128,20 +129,21 @@ def bind(function: Any, *arguments: Any) -> Step:
 
 @intrinsic
 def prefetch(typing: Any, address: Any) -> Any:
+    """Start to bring the cache line at an integer address into the processor's cache."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        pointer, number = ir.IntType(8).as_pointer(), ir.IntType(32)
-        shape = ir.FunctionType(ir.VoidType(), [pointer, number, number, number])
-        hint = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
-        builder.call(hint, [builder.inttoptr(arguments[0], pointer), number(0), number(3), number(1)])
+        pointer = builder.inttoptr(arguments[0], ir.IntType(8).as_pointer())
+        is_write, locality, is_data = INT32(0), INT32(3), INT32(1)
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, is_write, locality, is_data)
 
     return numba.void(address), generate
 
 
 @intrinsic
 def opaque(typing: Any, number: Any) -> Any:
-    """The same whole number, of which the compiler then knows nothing.
+    """Return an integer unchanged, through an optimisation barrier.
 
-    So it cannot unroll the loop round it, which would give the processor more to guess. Wrong guesses are much of the
+    The compiler then cannot unroll the loop round it, which would add branches. Mispredicted branches are much of the
     time that a short text takes.
     """
 
@@ -153,15 +155,15 @@ def opaque(typing: Any, number: Any) -> Any:
 
 @intrinsic
 def either(typing: Any, test: Any, then: Any, otherwise: Any) -> Any:
-    """`then if test else otherwise`, in the type of `then`, and without a branch for the processor to guess."""
-    kind = numba.types.unliteral(then)
+    """Return `then if test else otherwise`, in the type of `then`, without a branch."""
+    result = numba.types.unliteral(then)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         chosen = builder.select(*arguments)
         chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
         return chosen
 
-    return kind(numba.boolean, kind, kind), generate
+    return result(numba.boolean, result, result), generate
 
 
 @kernel

@@ -22,22 +22,23 @@ class Quantised(NamedTuple):
 
 
 @kernel
-def to_int8(value: np.float32) -> np.int8:
+def _to_int8(value: np.float32) -> np.int8:
     return np.int8(np.int32(np.rint(min(max(value, np.float32(-127)), np.float32(127)))))
 
 
 @kernel
 def _quantise(matrix: np.ndarray, values: np.ndarray, scales: np.ndarray) -> None:
     for index in range(len(matrix)):
-        row, out, bits, peak = matrix[index], values[index], matrix[index].view(np.int32), np.int32(0)
+        row, out = matrix[index], values[index]
+        bits, max_bits = row.view(np.int32), np.int32(0)
         # Without their signs, floats sort as their bits do. That vectorises, and keeps a NaN.
         for axis in range(len(row)):
-            peak = max(peak, np.int32(bits[axis] & 0x7FFFFFFF))
-        scales.view(np.int32)[index] = peak
+            max_bits = max(max_bits, np.int32(bits[axis] & 0x7FFFFFFF))
+        scales.view(np.int32)[index] = max_bits
         scales[index] /= np.float32(127)
-        gain = np.float32(1) / max(scales[index], np.float32(1e-30))
+        inverse_scale = np.float32(1) / max(scales[index], np.float32(1e-30))
         for axis in range(len(row)):
-            out[axis] = to_int8(row[axis] * gain)
+            out[axis] = _to_int8(row[axis] * inverse_scale)
 
 
 def quantise(matrix: np.ndarray) -> Quantised:

@@ -1,12 +1,14 @@
-"""Vector registers for kernels: a value that holds several numbers, with ordinary arithmetic.
+"""SIMD vectors for kernels: values that hold several numbers, with elementwise arithmetic.
 
 LLVM vectorises a simple loop by itself, but it will not keep several running sums in registers, and it finishes a short
-row one number at a time. Each lane is computed alone, so only `horizontal_sums` depends on the width.
+row one number at a time. Elementwise results do not depend on the width of a vector. Horizontal sums do.
+
+Each `@intrinsic` is called from kernels without its first argument. It receives numba types, and returns a signature
+and a function that emits LLVM IR. The plain functions that take a `builder` are helpers for emitting that IR.
 """
 
 import operator
-from collections.abc import Iterable
-from functools import partial
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from llvmlite import ir
@@ -15,17 +17,20 @@ from numba.core import cgutils, codegen
 from numba.extending import intrinsic, models, overload, register_model
 
 _FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-# One register, and as many as can be held four times over.
+_HAS_BYTE_MASKS = "+avx512bw" in _FEATURES
+HAS_AVX2 = "+avx2" in _FEATURES
+
+# Widths in floats. NARROW is one register. WIDE is several, but few enough that four such sums stay in registers.
 NARROW, WIDE = (16, 64) if "+avx512f" in _FEATURES else (8, 16)
 HALF = WIDE // 2
-_MASKS_BYTES = "+avx512bw" in _FEATURES
-BYTE_STEP = 8 if _MASKS_BYTES else WIDE  # Loading int8 rows is quick if their length is a multiple of this.
-HAS_AVX2 = "+avx2" in _FEATURES
+BYTE_STEP = 8 if _HAS_BYTE_MASKS else WIDE  # Loading int8 rows is quick if their length is a multiple of this.
+
 INT32 = ir.IntType(32)
+_FLOAT_ALIGNMENT = INT32(4)
 
 
 class SimdVector(types.Type):
-    """They are float32, or whole numbers of so many `bits`."""
+    """The numba type of `width` float32 values or, if `bits` is set, of `width` integers of that size."""
 
     def __init__(self, width: int, bits: int = 0) -> None:
         self.width, self.bits = width, bits
@@ -33,90 +38,102 @@ class SimdVector(types.Type):
 
 
 @register_model(SimdVector)
-class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: SimdVector) -> None:
-        super().__init__(
-            manager, kind, ir.VectorType(ir.IntType(kind.bits) if kind.bits else ir.FloatType(), kind.width)
-        )
+class _SimdVectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector_type: SimdVector) -> None:
+        element = ir.IntType(vector_type.bits) if vector_type.bits else ir.FloatType()
+        super().__init__(manager, vector_type, ir.VectorType(element, vector_type.width))
 
 
-def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
-    shape = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, shape, name), arguments)
+def call(builder: Any, name: str, return_type: Any, *arguments: Any) -> Any:
+    """Emit a call to the LLVM intrinsic of this name."""
+    function_type = ir.FunctionType(return_type, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, function_type, name), arguments)
 
 
-def repeated(builder: Any, value: Any, width: int) -> Any:
-    blank = ir.VectorType(value.type, width)(ir.Undefined)
-    return builder.shuffle_vector(
-        builder.insert_element(blank, value, INT32(0)), blank, ir.VectorType(INT32, width)(None)
+def shuffle(builder: Any, indices: Iterable[int], first: Any, second: Any = None) -> Any:
+    """Emit the vector of the elements at `indices` in `first`, or in `first` and `second` joined end to end."""
+    mask = list(indices)
+    return builder.shuffle_vector(first, first if second is None else second, ir.VectorType(INT32, len(mask))(mask))
+
+
+def repeated(builder: Any, scalar: Any, width: int) -> Any:
+    """Emit a vector of `width` copies of a scalar."""
+    undefined = ir.VectorType(scalar.type, width)(ir.Undefined)
+    return shuffle(builder, [0] * width, builder.insert_element(undefined, scalar, INT32(0)))
+
+
+def horizontal_reductions(builder: Any, vectors: Any, combine: Callable[[Any, Any], Any]) -> Any:
+    """Emit a vector whose element i reduces `vectors[i]` by `combine`. The tuple's length must be a power of two."""
+    partial_results = cgutils.unpack_tuple(builder, vectors)
+    size = partial_results[0].type.count
+    # Each round combines the two halves of every result, and merges two vectors into one so that registers stay full.
+    while size := size // 2:
+        pairs = [partial_results[at : at + 2] for at in range(0, len(partial_results), 2)]
+        indices = range(sum(vector.type.count for vector in pairs[0]))
+        halves = [[index for index in indices if index // size % 2 == half] for half in range(2)]
+        partial_results = [combine(*(shuffle(builder, half, *pair) for half in halves)) for pair in pairs]
+    return partial_results[0]
+
+
+def pointer_and_mask(context: Any, builder: Any, signature: Any, arguments: Any, width: int) -> tuple[Any, Any]:
+    """Emit the pointer to `array[index]`, and a mask of which `width` elements from there are inside the last axis.
+
+    `array` and the tuple `index` are the intrinsic's first two arguments.
+    """
+    array_type, index_types = signature.args[:2]
+    array = context.make_array(array_type)(context, builder, arguments[0])
+    parts = zip(cgutils.unpack_tuple(builder, arguments[1]), index_types, strict=True)
+    index = [context.cast(builder, part, part_type, types.intp) for part, part_type in parts]
+    pointer = cgutils.get_item_pointer(
+        context, builder, array_type, array, index, boundscheck=context.enable_boundscheck
     )
-
-
-def place_of(context: Any, builder: Any, signature: Any, arguments: Any, width: int) -> tuple[Any, Any, Any]:
-    """The address of `array[index]`, its alignment, and which lanes from there are inside the last axis."""
-    kind, index_kinds = signature.args[:2]
-    array = context.make_array(kind)(context, builder, arguments[0])
-    parts = zip(cgutils.unpack_tuple(builder, arguments[1]), index_kinds, strict=True)
-    index = [context.cast(builder, part, part_kind, types.intp) for part, part_kind in parts]
-    address = cgutils.get_item_pointer(context, builder, kind, array, index, boundscheck=context.enable_boundscheck)
-    left = builder.trunc(builder.sub(builder.extract_value(array.shape, kind.ndim - 1), index[-1]), INT32)
-    if _MASKS_BYTES:  # Bits can stay in a mask register all through a loop, where a comparison is made again and again.
+    remaining = builder.trunc(builder.sub(builder.extract_value(array.shape, array_type.ndim - 1), index[-1]), INT32)
+    if _HAS_BYTE_MASKS:  # Bits stay in a mask register all through a loop, whereas LLVM would repeat a comparison.
         bits = ir.IntType(width)
-        some = builder.not_(builder.shl(bits(-1), (builder.zext if width > 32 else builder.trunc)(left, bits)))
-        mask = builder.select(builder.icmp_signed(">=", left, INT32(width)), bits(-1), some)
-        return address, INT32(4), builder.bitcast(mask, ir.VectorType(ir.IntType(1), width))
-    numbers = ir.VectorType(INT32, width)(list(range(width)))
-    return address, INT32(4), builder.icmp_signed("<", numbers, repeated(builder, left, width))
+        low_bits = builder.not_(builder.shl(bits(-1), (builder.zext if width > 32 else builder.trunc)(remaining, bits)))
+        mask = builder.select(builder.icmp_signed(">=", remaining, INT32(width)), bits(-1), low_bits)
+        return pointer, builder.bitcast(mask, ir.VectorType(ir.IntType(1), width))
+    positions = ir.VectorType(INT32, width)(list(range(width)))
+    return pointer, builder.icmp_signed("<", positions, repeated(builder, remaining, width))
 
 
-def _float_address(builder: Any, address: Any) -> Any:
-    return builder.bitcast(address, ir.FloatType().as_pointer())
-
-
-def _bytes_at(builder: Any, address: Any, inside: Any, floats: Any) -> Any:
-    """A masked load of bytes is slow, and before AVX-512 it takes them one by one."""
-    kind = ir.VectorType(ir.IntType(8), width := inside.type.count)
-    masked = partial(call, builder, f"llvm.masked.load.v{width}i8.p0", kind, address, INT32(1), inside, kind(None))
-    found = cgutils.alloca_once(builder, floats)
-    with builder.if_else(builder.extract_element(inside, INT32(width - 1))) as (all_inside, otherwise):
+def _load_int8_as_floats(builder: Any, pointer: Any, mask: Any) -> Any:
+    """Use the mask only at the end of a row. A masked load of bytes is slow, and before AVX-512 takes them singly."""
+    width = mask.type.count
+    byte_type, float_type = ir.VectorType(ir.IntType(8), width), ir.VectorType(ir.FloatType(), width)
+    result = cgutils.alloca_once(builder, float_type)
+    with builder.if_else(builder.extract_element(mask, INT32(width - 1))) as (all_inside, at_the_end):
         with all_inside:
-            builder.store(
-                builder.sitofp(builder.load(builder.bitcast(address, kind.as_pointer()), align=1), floats), found
+            values = builder.load(builder.bitcast(pointer, byte_type.as_pointer()), align=1)
+            builder.store(builder.sitofp(values, float_type), result)
+        with at_the_end:
+            values = call(
+                builder, f"llvm.masked.load.v{width}i8.p0", byte_type, pointer, INT32(1), mask, byte_type(None)
             )
-        with otherwise:
-            builder.store(builder.sitofp(masked(), floats), found)
-    return builder.load(found)
+            builder.store(builder.sitofp(values, float_type), result)
+    return builder.load(result)
 
 
 @intrinsic(prefer_literal=True)
 def load(typing: Any, array: Any, index: Any, width: Any) -> Any:
-    """`width` float32, int8 or int32 numbers from `array[index]` on, as floats. Past the end of the last axis, which
-    must be contiguous, they are zeros. Some lanes may stand for their own width."""
-    if not isinstance(width, types.IntegerLiteral | SimdVector) or array.dtype not in (
-        types.float32,
-        types.int8,
-        types.int32,
-    ):
+    """Return `width` float32 or int8 values from `array[index]` on, as floats, with zeros past the end of the row.
+
+    The last axis must be contiguous. `width` is a constant, or a SIMD vector whose width is used.
+    """
+    if not isinstance(width, types.IntegerLiteral | SimdVector) or array.dtype not in (types.float32, types.int8):
         return None
-    kind = width if isinstance(width, SimdVector) else SimdVector(width.literal_value)
+    result = width if isinstance(width, SimdVector) else SimdVector(width.literal_value)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        zeros, place = context.get_value_type(kind)(None), place_of(context, builder, signature, arguments, kind.width)
+        pointer, mask = pointer_and_mask(context, builder, signature, arguments, result.width)
         if array.dtype == types.int8:
-            return _bytes_at(builder, place[0], place[2], zeros.type)
-        found = call(
-            builder,
-            f"llvm.masked.load.v{kind.width}f32.p0",
-            zeros.type,
-            _float_address(builder, place[0]),
-            *place[1:],
-            zeros,
+            return _load_int8_as_floats(builder, pointer, mask)
+        floats = context.get_value_type(result)
+        return call(
+            builder, f"llvm.masked.load.v{result.width}f32.p0", floats, pointer, _FLOAT_ALIGNMENT, mask, floats(None)
         )
-        if array.dtype == types.int32:
-            return builder.sitofp(builder.bitcast(found, ir.VectorType(INT32, kind.width)), zeros.type)
-        return found
 
-    return kind(array, index, width), generate
+    return result(array, index, width), generate
 
 
 @intrinsic
@@ -131,46 +148,35 @@ def load_unmasked(typing: Any, row: Any) -> Any:
 
 
 @intrinsic
-def width_of(typing: Any, value: Any) -> Any:
-    return types.int64(value), lambda context, *_: context.get_constant(types.int64, value.width)
+def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Write `vector` to a float32 array from `array[index]` on, stopping at the end of the row."""
+    if array.dtype != types.float32:
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer, mask = pointer_and_mask(context, builder, signature, arguments, vector.width)
+        name = f"llvm.masked.store.v{vector.width}f32.p0"
+        call(builder, name, ir.VoidType(), arguments[2], pointer, _FLOAT_ALIGNMENT, mask)
+
+    return types.void(array, index, vector), generate
 
 
-def horizontal_reductions(builder: Any, values: Any, combine: Any) -> Any:
-    """Each value's lanes combined, half with half, as the lanes of one. The number of values is a power of two."""
-    vectors = cgutils.unpack_tuple(builder, values)
-    size = vectors[0].type.count
-    while size := size // 2:  # Two vectors become one for as long as there are two, so no lane is idle.
-        pairs = list(zip(vectors[::2], vectors[1::2], strict=False)) or [(vectors[0], vectors[0])]
-        lanes = range(vectors[0].type.count * min(2, len(vectors)))
-        picks = [[lane for lane in lanes if lane // size % 2 == half] for half in range(2)]
-        masks = [ir.VectorType(INT32, len(own))(own) for own in picks]
-        vectors = [combine(*(builder.shuffle_vector(*pair, mask) for mask in masks)) for pair in pairs]
-    return vectors[0]
-
-
-@intrinsic
-def horizontal_sums(typing: Any, values: Any) -> Any:
-    return SimdVector(len(values))(values), lambda context, builder, _, own: horizontal_reductions(
-        builder, own[0], builder.fadd
-    )
-
-
-def subvector(builder: Any, vector: Any, indices: Iterable[int]) -> Any:
-    """Emit `vector[indices]`."""
-    mask = list(indices)
-    return builder.shuffle_vector(vector, vector, ir.VectorType(INT32, len(mask))(mask))
+@intrinsic(prefer_literal=True)
+def zeros(typing: Any, width: Any) -> Any:
+    """Return a float vector of zeros. `width` must be a constant."""
+    result = SimdVector(width.literal_value)
+    return result(width), lambda context, *_: context.get_value_type(result)(None)
 
 
 @intrinsic
-def quarter_sums(typing: Any, vector: Any) -> Any:
-    """Return a SIMD vector of four elements: the sum of each quarter of `vector`."""
-    size = vector.width // 4
+def width_of(typing: Any, vector: Any) -> Any:
+    return types.int64(vector), lambda context, *_: context.get_constant(types.int64, vector.width)
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        quarters = [subvector(builder, arguments[0], range(at, at + size)) for at in range(0, vector.width, size)]
-        return horizontal_reductions(builder, cgutils.pack_array(builder, quarters), builder.fadd)
 
-    return SimdVector(4)(vector), generate
+@intrinsic
+def first_of(typing: Any, vector: Any) -> Any:
+    """Return element 0 of a float vector."""
+    return types.float32(vector), lambda context, builder, _, arguments: builder.extract_element(arguments[0], INT32(0))
 
 
 @intrinsic
@@ -178,75 +184,76 @@ def repeat_four_times(typing: Any, vector: Any) -> Any:
     """Return four copies of `vector`, end to end."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return subvector(builder, arguments[0], [*range(vector.width)] * 4)
+        return shuffle(builder, [*range(vector.width)] * 4, arguments[0])
 
     return SimdVector(4 * vector.width)(vector), generate
 
 
 @intrinsic
-def first_of(typing: Any, value: Any) -> Any:
-    return types.float32(value), lambda context, builder, _, own: builder.extract_element(own[0], INT32(0))
+def horizontal_sums(typing: Any, vectors: Any) -> Any:
+    """Return a vector whose element i is the sum of `vectors[i]`. The tuple's length must be a power of two."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return horizontal_reductions(builder, arguments[0], builder.fadd)
+
+    return SimdVector(len(vectors))(vectors), generate
 
 
 @intrinsic
-def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
-    """Write to `array[index]` on, up to the end of the last axis."""
-    if array.dtype != types.float32:
-        return None
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        place = place_of(context, builder, signature, arguments, value.width)
-        call(builder, f"llvm.masked.store.v{value.width}f32.p0", ir.VoidType(), arguments[2], *place)
-
-    return types.void(array, index, value), generate
-
-
-@intrinsic(prefer_literal=True)
-def zeros(typing: Any, width: Any) -> Any:
-    kind = SimdVector(width.literal_value)
-    return kind(width), lambda context, *_: context.get_value_type(kind)(None)
-
-
-def elementwise(kinds: tuple[Any, ...], build: Any) -> Any:
-    """The signature and code of `build(builder, *vectors)`. A plain number stands for itself in every lane."""
-    result = next(kind for kind in kinds if isinstance(kind, SimdVector))
+def quarter_sums(typing: Any, vector: Any) -> Any:
+    """Return a vector of four elements: the sum of each quarter of `vector`."""
+    size = vector.width // 4
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vectors = [
-            value
-            if kind == result
-            else repeated(builder, context.cast(builder, value, kind, types.float32), result.width)
-            for value, kind in zip(arguments, signature.args, strict=True)
-        ]
-        return build(builder, *vectors)
+        quarters = [shuffle(builder, range(at, at + size), arguments[0]) for at in range(0, vector.width, size)]
+        return horizontal_reductions(builder, cgutils.pack_array(builder, quarters), builder.fadd)
 
-    return result(*kinds), generate
+    return SimdVector(4)(vector), generate
+
+
+def elementwise(argument_types: tuple[Any, ...], emit: Callable[..., Any]) -> Any:
+    """Return the signature and code of an intrinsic that is `emit(builder, *vectors)`, with scalars broadcast."""
+    result = next(argument for argument in argument_types if isinstance(argument, SimdVector))
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def as_vector(value: Any, value_type: Any) -> Any:
+            if value_type == result:
+                return value
+            return repeated(builder, context.cast(builder, value, value_type, types.float32), result.width)
+
+        return emit(builder, *map(as_vector, arguments, signature.args))
+
+    return result(*argument_types), generate
 
 
 @intrinsic
 def multiply_add(typing: Any, first: Any, second: Any, addend: Any) -> Any:
-    def build(builder: Any, *vectors: Any) -> Any:
+    """Return `first * second + addend`, in one instruction where the processor has it."""
+
+    def emit(builder: Any, *vectors: Any) -> Any:
         return call(builder, f"llvm.fmuladd.v{vectors[0].type.count}f32", vectors[0].type, *vectors)
 
-    return elementwise((first, second, addend), build)
+    return elementwise((first, second, addend), emit)
 
 
 @intrinsic
 def if_greater(typing: Any, first: Any, second: Any, then: Any, otherwise: Any) -> Any:
-    """`then if first > second else otherwise`."""
+    """Return `np.where(first > second, then, otherwise)`."""
 
-    def build(builder: Any, first: Any, second: Any, then: Any, otherwise: Any) -> Any:
+    def emit(builder: Any, first: Any, second: Any, then: Any, otherwise: Any) -> Any:
         return builder.select(builder.fcmp_ordered(">", first, second), then, otherwise)
 
-    return elementwise((first, second, then, otherwise), build)
+    return elementwise((first, second, then, otherwise), emit)
 
 
-def _define(symbol: Any, instruction: Any) -> None:
+def _overload_operator(operation: Any, emit: Callable[..., Any]) -> None:
+    """Let a binary operator take two SIMD vectors, or one and a scalar."""
+
     @intrinsic
     def apply(typing: Any, first: Any, second: Any) -> Any:
-        return elementwise((first, second), instruction)
+        return elementwise((first, second), emit)
 
-    @overload(symbol, jit_options={"_nrt": False, "forceinline": True})
+    @overload(operation, jit_options={"_nrt": False, "forceinline": True})
     def choose(first: Any, second: Any) -> Any:
         def implementation(first: Any, second: Any) -> Any:
             return apply(first, second)
@@ -258,7 +265,7 @@ def _add(builder: Any, first: Any, second: Any) -> Any:
     return (builder.add if isinstance(first.type.element, ir.IntType) else builder.fadd)(first, second)
 
 
-_define(operator.add, _add)
-_define(operator.sub, ir.IRBuilder.fsub)
-_define(operator.mul, ir.IRBuilder.fmul)
-_define(operator.truediv, ir.IRBuilder.fdiv)
+_overload_operator(operator.add, _add)
+_overload_operator(operator.sub, ir.IRBuilder.fsub)
+_overload_operator(operator.mul, ir.IRBuilder.fmul)
+_overload_operator(operator.truediv, ir.IRBuilder.fdiv)

@@ -6,6 +6,8 @@ from convlet.ops.interface import Ops, Sequence, Vector
 
 
 class Auto(KimNonStatic):
+    """A TextCNN whose pooled features are concatenated with the mean word vector."""
+
     output_rate_multiplier = 3
 
     @classmethod

@@ -33,7 +33,7 @@ class Bow(Encoder):
 
 
 class Ngrams(Bow):
-    """The same on the counts of n-grams, for each n in `widths`."""
+    """A linear classifier on the counts of n-grams, for each n in `widths`."""
 
     own_settings = ("widths",)
 
@@ -54,7 +54,7 @@ class Ngrams(Bow):
 
 
 class Nbow(Bow):
-    """The neural bag of words: the sum of the word vectors, squashed."""
+    """The neural bag of words: an activation of the sum of the word vectors."""
 
     own_settings = ("activation",)
 
@@ -70,7 +70,7 @@ class Nbow(Bow):
 
 
 class DeepBow(Encoder):
-    """Hidden layers on the mean word vector."""
+    """A network of hidden layers on the mean word vector."""
 
     own_settings = "hidden", "activation"
 

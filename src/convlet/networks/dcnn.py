@@ -7,12 +7,12 @@ from convlet.networks.base import Encoder
 from convlet.networks.recipe import Recipe, adaptive_recipe
 from convlet.ops.interface import Ops, Parameter, Sequence, Vector, row_filters
 
-# Each layer's share of `l2`, as in the authors' code. Deeper layers take the last.
+# These multiply `l2` in each layer, as in the authors' code. Deeper layers take the last.
 _PENALTIES = 0.3, 0.03
 
 
 class Dcnn(Encoder):
-    """One layer for each of `widths`. The default sizes are the paper's for binary sentiment."""
+    """A DCNN with one layer for each of `widths`. The default sizes are the paper's for binary sentiment."""
 
     own_settings = "widths", "maps", "k", "convolution", "activation"
 
@@ -30,13 +30,15 @@ class Dcnn(Encoder):
         return self.for_each_width("maps")[-1] * (self.recipe.dimensions >> len(self.recipe.widths)) * self.recipe.k
 
     def encoder_parameters(self) -> dict[str, Parameter]:
-        rows, step = self.recipe.dimensions, 2 ** len(self.recipe.widths)
-        if rows % step:
+        rows = self.recipe.dimensions
+        multiple = 2 ** len(self.recipe.widths)
+        if rows % multiple:
             raise SettingError(
                 f"dimensions is {rows}, but each of the {len(self.recipe.widths)} layers folds the rows in half. "
-                f"Use a multiple of {step}, such as {rows - rows % step + step}, or fewer widths."
+                f"Use a multiple of {multiple}, such as {rows - rows % multiple + multiple}, or fewer widths."
             )
-        parameters, maps = {"words": self.word_vectors(init_range=0.02)}, (1, *self.for_each_width("maps"))
+        parameters = {"words": self.word_vectors(init_range=0.02)}
+        maps = 1, *self.for_each_width("maps")
         for layer, width in enumerate(self.recipe.widths, 1):
             [(name, filters)] = row_filters(f"conv{layer}", rows, width, maps[layer - 1], maps[layer]).items()
             rows //= 2

@@ -11,7 +11,7 @@ from convlet.ops.interface import Filters, Ops, Parameter, Sequence, Vector
 
 
 class KimNonStatic(Encoder):
-    """Pretrained vectors, fine-tuned."""
+    """A TextCNN that fine-tunes pretrained vectors."""
 
     own_settings = "widths", "maps", "convolution", "activation", *POOLING_SETTINGS
     frozen_by_channel: ClassVar = {"words": False}
@@ -50,6 +50,7 @@ class KimNonStatic(Encoder):
         }
 
     def convolve(self, ops: Ops[Sequence, Vector], words: Sequence) -> Vector:
+        """Return the pooled and activated responses of the filters."""
         recipe = self.recipe
         if self.is_fused:
             return ops.activate(ops.conv_max(words, "conv", self.filters), recipe.activation)
@@ -62,7 +63,7 @@ class KimNonStatic(Encoder):
 
 
 class KimRand(KimNonStatic):
-    """Random vectors, trained."""
+    """A TextCNN that trains its vectors from a random start."""
 
     @classmethod
     def defaults(cls, rows: int) -> Recipe:
@@ -70,12 +71,12 @@ class KimRand(KimNonStatic):
 
 
 class KimStatic(KimNonStatic):
-    """Pretrained vectors, frozen."""
+    """A TextCNN on frozen pretrained vectors."""
 
     frozen_by_channel: ClassVar = {"words": True}
 
 
 class KimMultichannel(KimNonStatic):
-    """Two copies of the pretrained vectors, of which one is fine-tuned."""
+    """A TextCNN on two copies of the pretrained vectors, of which one is fine-tuned."""
 
     frozen_by_channel: ClassVar = {"words": False, "frozen_words": True}

@@ -6,12 +6,16 @@ from convlet.ops.interface import Filters, Ops, Parameter, Sequence, Vector
 
 
 class LeNet(Encoder):
+    """A network with one convolution and local pooling for each of `widths`, and dense layers of `hidden` units."""
+
     own_settings = "widths", "maps", "convolution", "activation", "pool_size", "k", "hidden"
 
     @classmethod
     def defaults(cls, rows: int) -> Recipe:
-        layout = {"widths": (5, 5), "maps": (32, 64), "pool_size": 2, "k": 2, "hidden": (120, 84)}
-        return adaptive_recipe(rows, convolution="same", activation="relu", dropout=0.1, learning_rate=0.004, **layout)
+        architecture = {"widths": (5, 5), "maps": (32, 64), "pool_size": 2, "k": 2, "hidden": (120, 84)}
+        return adaptive_recipe(
+            rows, convolution="same", activation="relu", dropout=0.1, learning_rate=0.004, **architecture
+        )
 
     @property
     def filters(self) -> list[Filters]:
@@ -22,11 +26,11 @@ class LeNet(Encoder):
         return as_sizes(self.recipe.hidden)[-1]
 
     def encoder_parameters(self) -> dict[str, Parameter]:
-        parameters, inputs = {"words": self.word_vectors()}, self.recipe.dimensions
+        parameters = {"words": self.word_vectors()}
+        inputs = self.recipe.dimensions
         for layer, filters in enumerate(self.filters, 1):
-            parameters |= filters.parameters(
-                f"conv{layer}", inputs, init_range=(3 / (inputs * filters.widths[0])) ** 0.5
-            )
+            init_range = (3 / (inputs * filters.widths[0])) ** 0.5
+            parameters |= filters.parameters(f"conv{layer}", inputs, init_range)
             inputs = filters.maps
         return parameters | self.hidden_layers(inputs * self.recipe.k)
 
@@ -35,5 +39,5 @@ class LeNet(Encoder):
         for layer, filters in enumerate(self.filters, 1):
             [maps] = ops.conv(maps, f"conv{layer}", filters, recipe.convolution)
             maps = ops.activate(ops.local(maps, "max", recipe.pool_size), recipe.activation)
-        # An image has a fixed size and a text has not, so the dense layers get the maxima of k stretches of it.
+        # An image has a fixed size and a text has not, so the dense layers get the maxima of k segments of it.
         return self.through_hidden_layers(ops, ops.pool(maps, "max", recipe.k))

@@ -10,6 +10,8 @@ from convlet.text.reader import Layout
 
 @dataclass(frozen=True)
 class Pair(Network):
+    """A network that encodes four texts for each row: the pair, and the words of each that the other lacks."""
+
     encoder: Network
 
     @property
@@ -28,7 +30,8 @@ class Pair(Network):
         }
 
     def compare(self, ops: Ops[Sequence, Vector], sentences: Vector) -> Vector:
-        first, second, only_first, only_second = ops.deal(sentences, TEXTS_PER_PAIR)
+        """Return one vector for each pair, from the encoder's vectors of its four texts."""
+        first, second, only_first, only_second = ops.deinterleave(sentences, TEXTS_PER_PAIR)
         vectors = ops.dropout(ops.concat(ops.compare(first, second), only_first, only_second), self.recipe.dropout)
         return ops.activate(ops.add(ops.linear(vectors, "vectors"), ops.linear(ops.row_features(), "matches")), "relu")
 

@@ -9,14 +9,16 @@ POOLING_SETTINGS = "pooling", "k", "pool_size", "power"
 
 
 def values_per_map(recipe: Recipe) -> int:
+    """Return how many values `pooled` keeps of each feature map."""
     return recipe.k if recipe.pooling in ("k-max", "local", "local-average") else 1
 
 
 def pooled(ops: Ops[Sequence, Vector], maps: Sequence, recipe: Recipe) -> Vector:
+    """Return the feature maps pooled as the recipe says."""
     match recipe.pooling:
         case "k-max":
             return ops.flatten(ops.kmax(maps, recipe.k), recipe.k)
-        # Texts have no greatest length here, so the local values are gathered into k stretches by the other rule.
+        # Texts have no greatest length here, so the local values are gathered into k segments by the other rule.
         case "local":
             return ops.pool(ops.local(maps, "max", recipe.pool_size), "average", recipe.k)
         case "local-average":

@@ -23,7 +23,8 @@ class _Recurrent(Encoder):
         return as_sizes(self.recipe.hidden)[-1]
 
     def encoder_parameters(self) -> dict[str, Parameter]:
-        parameters, sizes = {"words": self.word_vectors()}, (self.recipe.dimensions, *as_sizes(self.recipe.hidden))
+        parameters = {"words": self.word_vectors()}
+        sizes = self.recipe.dimensions, *as_sizes(self.recipe.hidden)
         for layer in range(1, len(sizes)):
             parameters |= recurrent_layer(f"{self.cell}{layer}", self.cell, sizes[layer - 1], sizes[layer])
         return parameters
@@ -36,26 +37,25 @@ class _Recurrent(Encoder):
 
 
 class Gru(_Recurrent):
-    """Cho et al. 2014, with the reset gate after the product, as in PyTorch."""
+    """The GRU of Cho et al. 2014, with the reset gate after the product, as in PyTorch."""
 
     cell = "gru"
 
 
 class Lstm(_Recurrent):
-    """Hochreiter and Schmidhuber 1997, with a forget gate."""
+    """The LSTM of Hochreiter and Schmidhuber 1997, with a forget gate."""
 
     cell = "lstm"
 
 
 class Rnn(_Recurrent):
-    """Elman 1990. It starts by keeping its state (Le, Jaitly and Hinton 2015), or it would forget the first words."""
+    """The RNN of Elman 1990. It starts as the identity (Le, Jaitly and Hinton 2015), to remember the first words."""
 
     cell = "rnn"
 
     def encoder_parameters(self) -> dict[str, Parameter]:
         parameters = super().encoder_parameters()
         for layer, units in enumerate(as_sizes(self.recipe.hidden), 1):
-            parameters[f"rnn{layer}.weight"] = replace(
-                parameters[f"rnn{layer}.weight"], init_range=0.01, centre=np.eye(units)
-            )
+            name = f"rnn{layer}.weight"
+            parameters[name] = replace(parameters[name], init_range=0.01, centre=np.eye(units))
         return parameters

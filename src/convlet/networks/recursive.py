@@ -10,7 +10,7 @@ from convlet.networks.recipe import Recipe, adaptive_recipe
 from convlet.ops.interface import Ops, Parameter, Sequence, Vector
 from convlet.text.reader import Layout
 
-_MOST_TENSOR_DIMENSIONS = 128  # The tensor has four times the cube of this.
+_MAX_TENSOR_DIMENSIONS = 128  # The tensor has four times the cube of this.
 
 
 class Recursive(Encoder):
@@ -32,10 +32,12 @@ class Recursive(Encoder):
 
     def encoder_parameters(self) -> dict[str, Parameter]:
         # As in the authors' code, a parent starts near the sum of its children. From noise it learns next to nothing.
-        shape, sum_of_children = (self.size, 2 * self.size), np.tile(np.eye(self.size), 2)
+        sum_of_children = np.tile(np.eye(self.size), 2)
         return {
             "words": self.word_vectors(init_range=0.01),
-            "compose.weight": Parameter(shape, init_range=0.01, centre=sum_of_children, rate_multiplier=0.03),
+            "compose.weight": Parameter(
+                sum_of_children.shape, init_range=0.01, centre=sum_of_children, rate_multiplier=0.03
+            ),
             "compose.bias": Parameter((self.size,), rate_multiplier=0.03),
         }
 
@@ -54,11 +56,11 @@ class Rntn(Recursive):
         return min(available, recipe.dimensions)
 
     def encoder_parameters(self) -> dict[str, Parameter]:
-        if self.size > _MOST_TENSOR_DIMENSIONS:
-            raise SettingError(f"dimensions is {self.size}, but 'rntn' takes from 1 to {_MOST_TENSOR_DIMENSIONS}.")
+        if self.size > _MAX_TENSOR_DIMENSIONS:
+            raise SettingError(f"dimensions is {self.size}, but 'rntn' takes from 1 to {_MAX_TENSOR_DIMENSIONS}.")
         tensor = Parameter((self.size * 2 * self.size, 2 * self.size), init_range=0.01, rate_multiplier=0.01)
         return super().encoder_parameters() | {"tensor.weight": tensor}
 
     def compose(self, ops: Ops[Sequence, Vector], children: Vector) -> Vector:
-        both = ops.add(ops.bilinear(children, "tensor"), ops.linear(children, "compose"))
-        return ops.activate(both, self.recipe.activation)
+        total = ops.add(ops.bilinear(children, "tensor"), ops.linear(children, "compose"))
+        return ops.activate(total, self.recipe.activation)

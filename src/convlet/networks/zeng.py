@@ -7,7 +7,7 @@ from convlet.ops.interface import Ops, Parameter, Sequence, Vector, dense_layer
 from convlet.text.hypernyms import KINDS
 from convlet.text.reader import Layout
 
-_WORD_FEATURES = {
+_REGIONS_BY_FEATURE = {
     "L1": ("head",),
     "L2": ("tail",),
     "L3": ("before head", "after head"),
@@ -17,7 +17,7 @@ _HYPERNYM_DIMENSIONS = 50
 
 
 class Zeng(RelationEncoder):
-    """Lexical features L1 to L5, joined with a sentence vector made from word (WF) and position (PF) features."""
+    """A network that joins the lexical features L1 to L5 with a sentence vector of word (WF) and position (PF) ones."""
 
     own_settings = *POSITION_SETTINGS, "hidden", "activation", "features"
 
@@ -33,15 +33,17 @@ class Zeng(RelationEncoder):
 
     @property
     def regions(self) -> list[str]:
-        return [region for feature in self.recipe.features for region in _WORD_FEATURES.get(feature, ())]
+        return [region for feature in self.recipe.features for region in _REGIONS_BY_FEATURE.get(feature, ())]
 
     @property
     def size(self) -> int:
-        features, words = self.recipe.features, len(self.regions) * self.recipe.dimensions
-        return words + ("L5" in features) * 2 * _HYPERNYM_DIMENSIONS + ("WF" in features) * self.single("hidden")
+        hypernym_size = ("L5" in self.recipe.features) * 2 * _HYPERNYM_DIMENSIONS
+        sentence_size = ("WF" in self.recipe.features) * self.single("hidden")
+        return len(self.regions) * self.recipe.dimensions + hypernym_size + sentence_size
 
     def encoder_parameters(self) -> dict[str, Parameter]:
-        features, parameters = self.recipe.features, {"words": self.word_vectors()}
+        features = self.recipe.features
+        parameters = {"words": self.word_vectors()}
         if "PF" in features and "WF" not in features:
             raise SettingError(
                 "features has PF without WF, but positions act only through the words. Add WF or drop PF."
@@ -59,6 +61,6 @@ class Zeng(RelationEncoder):
         if "L5" in features:
             parts.append(ops.hypernyms("hypernyms"))
         if "WF" in features:  # No activation comes before the maximum.
-            largest = ops.concat(*(ops.pool(maps, "max") for maps in self.convolve(ops, words, "PF" in features)))
-            parts.append(ops.activate(ops.linear(largest, "hidden"), self.recipe.activation))
+            maxima = ops.concat(*(ops.pool(maps, "max") for maps in self.convolve(ops, words, "PF" in features)))
+            parts.append(ops.activate(ops.linear(maxima, "hidden"), self.recipe.activation))
         return ops.concat(*parts)

@@ -1,6 +1,7 @@
 """The operations that networks are written in, and their back ends.
 
-`tables` and `eager` predict without torch, `autograd` and `taped` train on the CPU, and `padded` is plain torch.
+`fused.tables` and `flat.eager` predict, and `fused.taped` trains, without PyTorch. `torch.autograd` trains the other
+networks on the CPU, and `torch.padded` is plain PyTorch, for GPUs and export.
 """
 
 from convlet.ops.interface import Filters, Ops, Parameter

@@ -10,8 +10,9 @@ from convlet.ops.tree_order import rounds_of
 from convlet.text.hypernyms import PER_NOUN
 
 
-def activated(library: Any, x: Any, kind: str) -> Any:
-    match kind:
+def activated(library: Any, x: Any, activation: str) -> Any:
+    """Return one of `ACTIVATIONS` of `x`. `library` is the module `numpy` or `torch`."""
+    match activation:
         case "relu":
             return np.maximum(x, 0) if library is np else x.relu()
         case "tanh":
@@ -25,9 +26,9 @@ def activated(library: Any, x: Any, kind: str) -> Any:
     return x
 
 
-def activation_derivative(x: np.ndarray, y: np.ndarray, kind: str) -> np.ndarray:
+def activation_derivative(x: np.ndarray, y: np.ndarray, activation: str) -> np.ndarray:
     """Return the derivative of `activated` at `x`, where its value is `y`."""
-    match kind:
+    match activation:
         case "relu":
             return x > 0
         case "tanh":
@@ -42,21 +43,21 @@ def activation_derivative(x: np.ndarray, y: np.ndarray, kind: str) -> np.ndarray
 
 
 class DenseOps(ABC):
-    """`library` is `numpy` or `torch`."""
+    """The part of `Ops` that works on arrays of shape (texts, size). `library` is the module `numpy` or `torch`."""
 
     def __init__(self, library: Any, weights: Mapping[str, Any], row_features: Any) -> None:
         self._library, self._weights, self._row_features = library, weights, row_features
 
     @abstractmethod
     def _product(self, rows: Any, name: str, first: int = 0, biased: bool = True) -> Any:
-        """`rows` times a layer's weights from column `first` on, as far as they reach."""
+        """Return `rows @ weights[:, first : first + rows.shape[-1]].T` for a layer, plus its bias if `biased`."""
 
     def linear(self, vector: Any, name: str) -> Any:
         return self._product(vector, name)
 
     def bilinear(self, vector: Any, name: str) -> Any:
-        halves, size = self._product(vector, name, biased=False), vector.shape[1]
-        return (halves.reshape(len(vector), halves.shape[1] // size, size) * vector[:, None]).sum(axis=2)
+        products, size = self._product(vector, name, biased=False), vector.shape[1]
+        return (products.reshape(len(vector), products.shape[1] // size, size) * vector[:, None]).sum(axis=2)
 
     def concat(self, *vectors: Any) -> Any:
         return self._library.concatenate(vectors, axis=1) if len(vectors) > 1 else vectors[0]
@@ -67,8 +68,8 @@ class DenseOps(ABC):
     def compare(self, first: Any, second: Any) -> Any:
         return self.concat(first * second, abs(first - second))
 
-    def deal(self, vectors: Any, count: int) -> list[Any]:
-        return [vectors[place::count] for place in range(count)]
+    def deinterleave(self, vectors: Any, count: int) -> list[Any]:
+        return [vectors[index::count] for index in range(count)]
 
     def row_features(self) -> Any:
         return self._row_features
@@ -77,17 +78,15 @@ class DenseOps(ABC):
         return self._library.asarray(self._row_features[:, columns], dtype=self._library.int64)
 
     def hypernyms(self, name: str) -> Any:
-        numbers = self._integer_features(slice(4, None))
-        return (
-            self._weights[name][numbers.reshape(-1, 2, PER_NOUN)]
-            .sum(axis=2)
-            .reshape(-1, 2 * self._weights[name].shape[1])
-        )
+        table, ids = self._weights[name], self._integer_features(slice(4, None))
+        return table[ids.reshape(-1, 2, PER_NOUN)].sum(axis=2).reshape(-1, 2 * table.shape[1])
 
     def _roots(self, leaves: Any, depths: np.ndarray, offsets: np.ndarray, compose: Callable[[Any], Any]) -> Any:
+        """Return the root of each text's tree, of shape (texts, size), from leaves of shape (tokens, size)."""
         rounds, roots = rounds_of(depths, offsets)
-        room = self._library.zeros((len(leaves) + 1, leaves.shape[1]), dtype=leaves.dtype, device=leaves.device)
-        nodes = self._library.concatenate([leaves, room])
+        # The last row stays zero, as the root of an empty text.
+        inner = self._library.zeros((len(leaves) + 1, leaves.shape[1]), dtype=leaves.dtype, device=leaves.device)
+        nodes = self._library.concatenate([leaves, inner])
         for parents, children in rounds:
             nodes[parents] = compose(nodes[children].reshape(len(parents), -1))
         return nodes[roots]

@@ -1,6 +1,6 @@
-"""Places in a text, by its two entities. This reads the same in NumPy and in torch.
+"""Positions in a text relative to its two entities, for NumPy arrays or torch tensors.
 
-`edges` is (texts, 4): the head's first token and the one after its last, then the tail's.
+`spans` has the shape (texts, 4): the head's first token and the one after its last, then the same for the tail.
 """
 
 from typing import Any
@@ -8,14 +8,16 @@ from typing import Any
 PIECES = "first", "middle", "last"
 
 
-def distances(positions: Any, start: Any, end: Any, most: int) -> Any:
-    """From an entity's nearer end, and 0 inside it. They are clipped, and shifted to count from 0."""
-    return ((positions - start).clip(max=0) + (positions - end + 1).clip(min=0)).clip(-most, most) + most
+def distances(positions: Any, start: Any, end: Any, max_distance: int) -> Any:
+    """Return each position's signed distance from an entity (0 inside it), clipped and shifted to count from 0."""
+    return ((positions - start).clip(max=0) + (positions - end + 1).clip(min=0)).clip(
+        -max_distance, max_distance
+    ) + max_distance
 
 
-def regions_of(library: Any, names: tuple[str, ...], edges: Any, lengths: Any) -> tuple[Any, Any]:
-    """The starts and ends of the named regions, of shape (texts, regions). `lengths` is (texts, 1)."""
-    head, head_end, tail, tail_end = edges.T
+def regions_of(library: Any, names: tuple[str, ...], spans: Any, lengths: Any) -> tuple[Any, Any]:
+    """Return the starts and ends of the named regions, each of shape (texts, regions). `lengths` is (texts, 1)."""
+    head, head_end, tail, tail_end = spans.T
     first, second = library.minimum(head_end, tail_end), library.maximum(head_end, tail_end)
     regions = {
         "head": lambda: (head, head_end),
@@ -25,7 +27,7 @@ def regions_of(library: Any, names: tuple[str, ...], edges: Any, lengths: Any) -
         "before tail": lambda: (tail - 1, tail),
         "after tail": lambda: (tail_end, tail_end + 1),
         "between": lambda: (first, library.maximum(library.maximum(head, tail), first)),
-        # PCNN's pieces. Each entity closes its own.
+        # These are PCNN's pieces. An entity belongs to the piece that ends with it.
         "first": lambda: (0 * first, first),
         "middle": lambda: (first, second),
         "last": lambda: (second, lengths[:, 0]),

@@ -1,4 +1,4 @@
-"""What a network may say: its parameters, and operations on values that only the back end can see into."""
+"""What networks are written in: parameters, and operations on values whose form only the back end knows."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -22,11 +22,11 @@ Pool = Literal["max", "average", "sum"]
 
 @dataclass(frozen=True)
 class Parameter:
-    """An array of weights.
+    """The declaration of an array of weights.
 
     Attributes:
-        init_range: the weights start uniform in plus or minus this, unless they are pretrained.
-        centre: what they are init_range round.
+        init_range: the weights start uniform within this distance of `centre`, unless they are pretrained.
+        centre: their mean starting value.
         per_word: row i is the vector of word i.
         rate_multiplier: multiplies the learning rate.
         penalty: multiplies the recipe's `l2`.
@@ -45,32 +45,32 @@ class Parameter:
 
 
 def dense_layer(name: str, inputs: int, outputs: int) -> dict[str, Parameter]:
-    """Weights that start as Glorot and Bengio (2010) advise."""
+    """Return the parameters of `linear`, initialised as Glorot and Bengio (2010) advise."""
     init_range = (6 / (inputs + outputs)) ** 0.5
     return {f"{name}.weight": Parameter((outputs, inputs), init_range), f"{name}.bias": Parameter((outputs,))}
 
 
 def row_filters(name: str, rows: int, width: int, maps_in: int = 1, maps_out: int = 1) -> dict[str, Parameter]:
-    """The weights of `row_conv`: (maps out, width, maps in, rows), flattened up to the rows."""
+    """Return the parameters of `row_conv`, whose weights have the shape (maps out x width x maps in, rows)."""
     return {f"{name}.weight": Parameter((maps_out * width * maps_in, rows), (3 / (width * maps_in)) ** 0.5)}
 
 
 def recurrent_layer(name: str, cell: str, inputs: int, units: int) -> dict[str, Parameter]:
-    """The weights of `scan`, with the gates in PyTorch's order. An LSTM starts with its forget gate open."""
+    """Return the parameters of `scan`, with the gates in PyTorch's order. An LSTM's forget gate starts open."""
     gates, init_range = GATES[cell] * units, units**-0.5
     # Without gates, weights that act at every token soon make the state chaotic, so they start small and move slowly.
-    restraint = 0.1 if cell == "rnn" else 1.0
+    damping = 0.1 if cell == "rnn" else 1.0
     return {
         f"{name}.input.weight": Parameter((gates, inputs), init_range),
         f"{name}.input.bias": Parameter((gates,), centre=np.repeat([0, 1, 0, 0], units) if cell == "lstm" else 0),
-        f"{name}.weight": Parameter((gates, units), init_range * restraint**0.5, rate_multiplier=restraint),
+        f"{name}.weight": Parameter((gates, units), init_range * damping**0.5, rate_multiplier=damping),
         f"{name}.bias": Parameter((gates,), frozen=cell != "gru"),  # Only the GRU's reset gate tells the two apart.
         f"{name}.start": Parameter((units,), frozen=True),
     }
 
 
 def windows_of(lengths: Any, width: int, border: str) -> tuple[int, Any]:
-    """Which windows of the wide convolution a border keeps: the first, and how many for each text.
+    """Return the first window of the wide convolution that a border keeps, and how many it keeps for each text.
 
     A text that is too short for a narrow window is padded to one. An empty text has none.
     """
@@ -79,16 +79,17 @@ def windows_of(lengths: Any, width: int, border: str) -> tuple[int, Any]:
 
 
 def dynamic_k(lengths: Any, top: int, layer: int, layers: int) -> Any:
-    """How many values a layer keeps, counting layers from 1. In floating point the ceiling can be one too high."""
+    """Return how many values dynamic k-max pooling keeps of each text in a layer, counting layers from 1."""
+    # In floating point the ceiling can be one too high.
     return (((layers - layer) * lengths + layers - 1) // layers).clip(min=top)
 
 
 @dataclass(frozen=True)
 class Filters:
-    """`maps` convolution filters of each width, numbered from the widest.
+    """A set of `maps` convolution filters of each width, numbered from the widest.
 
     Their weights are one matrix with a row for each filter and lag. The row `lag_starts[lag] + f` is the part of filter
-    f that meets the word `lag` places before the end of its window, so each lag holds a leading run of the filters.
+    f that meets the word `lag` tokens before the end of its window, so each lag has rows for the widest filters only.
     """
 
     widths: tuple[int, ...]
@@ -104,20 +105,23 @@ class Filters:
         return offsets_of(np.array(wide_enough) * self.maps)
 
     def banks(self) -> list[tuple[int, np.ndarray]]:
-        """For each width: its first filter, and that filter's rows of weights from the start of a window to its end."""
+        """Return for each width its first filter, and that filter's rows of weights in the order of a window."""
         widths = sorted(self.widths, reverse=True)
         return [(bank * self.maps, self.lag_starts[:w][::-1] + bank * self.maps) for bank, w in enumerate(widths)]
 
     @cache  # noqa: B019 (A process has few different ones.)
-    def blocks(self, most: int) -> np.ndarray:
-        """Runs of at most so many filters of one width. Each has its first filter, their number, the width, and that
-        filter's row of weights at each lag."""
+    def blocks(self, max_size: int) -> np.ndarray:
+        """Cut the filters into blocks of one width, and return an array of shape (blocks, 3 + greatest width).
+
+        A row holds the block's first filter, its number of filters, their width, and the first filter's row of weights
+        at each lag.
+        """
         lags = max(self.widths)
         return np.array(
             [
-                [first + at, min(most, self.maps - at), len(rows), *rows[::-1] + at, *[0] * (lags - len(rows))]
+                [first + at, min(max_size, self.maps - at), len(rows), *rows[::-1] + at, *[0] * (lags - len(rows))]
                 for first, rows in self.banks()
-                for at in range(0, self.maps, most)
+                for at in range(0, self.maps, max_size)
             ]
         )
 
@@ -129,25 +133,25 @@ class Filters:
 
 
 class FusedOps(Protocol[Sequence, Vector]):
-    """A back end holds the batch and the weights. Operations take weights by the name that the network gave them.
+    """The operations that need no vector for each token, so that a network that keeps to them predicts fastest.
 
-    These few never need a vector for each token, so a network that keeps to them predicts fastest.
+    A back end holds the batch and the weights. Operations take weights by the name that the network gave them.
     """
 
     def lookup(self, *names: str) -> Sequence:
-        """Each token's word vector. Several tables are channels, and are added."""
+        """Return each token's word vector. Several tables are channels, and are added."""
 
     def conv_max(self, words: Sequence, name: str, filters: Filters) -> Vector:
-        """Wide convolution, then each filter's largest response, then its bias. An empty text responds with 0."""
+        """Return each filter's largest response in a wide convolution (0 for an empty text), plus its bias."""
 
     def average(self, words: Sequence) -> Vector:
-        """The mean of a text's tokens. As in all pooling, no tokens give zeros."""
+        """Return the mean of a text's tokens. As in all pooling, an empty text gives zeros."""
 
-    def activate(self, values: Either, kind: str) -> Either:
-        """One of `ACTIVATIONS`. None of them ever falls, so each commutes with a maximum."""
+    def activate(self, values: Either, activation: str) -> Either:
+        """Apply one of `ACTIVATIONS`. All are non-decreasing, so each commutes with a maximum."""
 
     def dropout(self, values: Either, rate: float) -> Either:
-        """Acts only in training, and keeps the expected value."""
+        """Apply dropout, in training only, and rescale so that the expected value stays the same."""
 
     def concat(self, *vectors: Vector) -> Vector: ...
 
@@ -155,10 +159,10 @@ class FusedOps(Protocol[Sequence, Vector]):
 
 
 class Ops(FusedOps[Sequence, Vector], Protocol):
-    """All the operations. A border is one of `BORDERS`."""
+    """The full set of operations. A border is one of `BORDERS`."""
 
     def conv(self, words: Sequence, name: str, filters: Filters, border: str, *more: Sequence) -> list[Sequence]:
-        """Full convolution and bias, over each token's vector joined with `more`: a sequence for each width."""
+        """Convolve the tokens' vectors, joined with `more`, and add the bias. Return a sequence for each width."""
 
     def row_conv(self, maps: Sequence, name: str, width: int, border: str) -> Sequence:
         """Convolve each row on its own, summing over the input maps. A token holds its maps one after another."""
@@ -169,49 +173,49 @@ class Ops(FusedOps[Sequence, Vector], Protocol):
     def bias(self, maps: Sequence, name: str) -> Sequence: ...
 
     def project(self, name: str, *parts: Sequence) -> Sequence:
-        """A dense layer on each token's parts, joined."""
+        """Apply a dense layer to each token's parts, concatenated."""
 
     def scan(self, words: Sequence, name: str, reverse: bool = False, shifted: bool = False) -> Sequence:
-        """A recurrent layer's state after each token or, if `shifted`, before it."""
+        """Return a recurrent layer's state after each token or, if `shifted`, before it."""
 
     def kmax(self, maps: Sequence, top: int, layer: int = 1, layers: int = 1) -> Sequence:
-        """Each row's largest values in their own order: `dynamic_k` of them, by the length of the text itself."""
+        """Keep each row's largest values in order: `dynamic_k` of them, by the length of the original text."""
 
-    def local(self, maps: Sequence, kind: Pool, size: int) -> Sequence:
+    def local(self, maps: Sequence, reduction: Pool, size: int) -> Sequence:
         """Pool each run of `size` tokens. The last run may be shorter."""
 
-    def pool(self, maps: Sequence, kind: Pool, stretches: int = 1) -> Vector:
-        """Pool each of so many equal stretches of a text, and join the results."""
+    def pool(self, maps: Sequence, reduction: Pool, segments: int = 1) -> Vector:
+        """Cut each text into equal segments, pool each, and concatenate the results."""
 
     def p_norm(self, maps: Sequence, power: float) -> Vector: ...
 
     def flatten(self, maps: Sequence, tokens: int) -> Vector:
-        """Join the first so many tokens, with zeros for any that are missing."""
+        """Concatenate the first `tokens` tokens, with zeros for any that are missing."""
 
     def last(self, states: Sequence) -> Vector: ...
 
     def tree(self, words: Sequence, compose: Callable[[Vector], Vector]) -> Vector:
-        """The root of each text's binary tree, where `compose` makes a parent from its children, joined."""
+        """Return the root of each text's binary tree, where `compose` maps concatenated children to a parent."""
 
     def bilinear(self, vector: Vector, name: str) -> Vector:
-        """Output k is `vector @ V[k] @ vector`. The weights are V's slices one under another."""
+        """Return `vector @ V[k] @ vector` for each k. The weights are V's slices one under another."""
 
     def add(self, first: Vector, second: Vector) -> Vector: ...
 
     def compare(self, first: Vector, second: Vector) -> Vector:
-        """The product of two vectors, joined with the size of their difference."""
+        """Return the elementwise product of two vectors, concatenated with their absolute difference."""
 
-    def deal(self, vectors: Vector, count: int) -> list[Vector]:
-        """Where a row has `count` texts in turn: the vectors of the first texts, of the second, and so on."""
+    def deinterleave(self, vectors: Vector, count: int) -> list[Vector]:
+        """For rows of `count` texts each, return the vectors of their first texts, of their second, and so on."""
 
     def distances(self, name: str, entity: int) -> Sequence:
-        """The row of a table for each token's distance from the head (0) or the tail (1)."""
+        """Return the row of a table for each token's distance from the head (0) or the tail (1)."""
 
-    def regions(self, maps: Sequence, kind: Pool, *names: str) -> Vector:
-        """Pool each of some regions round the entities (see `regions_of`), and join the results."""
+    def regions(self, maps: Sequence, reduction: Pool, *names: str) -> Vector:
+        """Pool each named region round the entities (see `regions_of`), and concatenate the results."""
 
     def hypernyms(self, name: str) -> Vector:
-        """For the head and then the tail, the sum of a table's rows for its hypernyms."""
+        """Return, for the head and then the tail, the sum of a table's rows for its hypernyms."""
 
     def row_features(self) -> Vector:
-        """The numbers that came with each row."""
+        """Return the numeric features that came with each row of the data."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from convlet.kernels.jit import kernel
 
-_MOST_AT_ONCE = 4096  # Bounds the memory that a long text takes.
+_MAX_NODES_PER_ROUND = 4096  # This bounds the memory that a long text takes.
 
 
 @kernel
@@ -22,21 +22,25 @@ def _shift_and_reduce(
     heights: np.ndarray,
     roots: np.ndarray,
 ) -> int:
-    """Nodes are numbered after the tokens. The stack holds a node, the depth of the gap before it, and which gap of its
-    bracket that is. Return the number of nodes, with the tokens."""
+    """Write each node's children and height, and each text's root. Return the number of nodes, with the tokens.
+
+    Inner nodes are numbered after the tokens. A row of the stack holds a node, the depth of the gap before it, and the
+    number of that gap within its bracket.
+    """
     nodes = len(depths)
     for text in range(len(roots)):
         top, end = 0, offsets[text + 1]
         stack[0, 0], stack[0, 1] = offsets[text] if offsets[text] < end else -1, -2
         for token in range(offsets[text] + 1, end + 1):
-            depth, gap, due = depths[token] if token < end else -1, 0, 0
+            depth = depths[token] if token < end else -1
+            gap = carry = 0
             while True:
                 if stack[top, 1] <= depth:
                     if not gap:
-                        due = gap = stack[top, 2] + 1 if stack[top, 1] == depth else 1
-                    if due % 2:  # As a binary counter carries: the fourth gap closes two pairs.
+                        carry = gap = stack[top, 2] + 1 if stack[top, 1] == depth else 1
+                    if carry % 2:  # As a binary counter carries: the fourth gap closes two pairs.
                         break
-                    due //= 2
+                    carry //= 2
                 left, right = stack[top - 1, 0], stack[top, 0]
                 children[nodes, 0], children[nodes, 1] = left, right
                 heights[nodes] = 1 + max(heights[left], heights[right])
@@ -50,11 +54,14 @@ def _shift_and_reduce(
 
 
 def rounds_of(depths: np.ndarray, offsets: np.ndarray) -> tuple[list[tuple[np.ndarray, np.ndarray]], np.ndarray]:
-    """Rounds of (parents, their two children), and each text's root. That of an empty text is -1."""
+    """Return the rounds in which to compute the nodes, and each text's root, which is -1 for an empty text.
+
+    A round has parents of shape (nodes,) and their children, of shape (nodes, 2), which earlier rounds computed.
+    """
     tokens = len(depths)
     children, heights = np.empty((2 * tokens, 2), np.int64), np.zeros(2 * tokens, np.int64)
     stack, roots = np.empty((tokens + 1, 3), np.int64), np.empty(len(offsets) - 1, np.int64)
     nodes = _shift_and_reduce(depths, offsets, stack, children, heights, roots)
     order = heights[tokens:nodes].argsort(kind="stable") + tokens
-    cuts = {*np.bincount(heights[order]).cumsum().tolist(), *range(0, len(order), _MOST_AT_ONCE)}
+    cuts = {*np.bincount(heights[order]).cumsum().tolist(), *range(0, len(order), _MAX_NODES_PER_ROUND)}
     return [(order[start:end], children[order[start:end]]) for start, end in pairwise(sorted(cuts))], roots

@@ -1,17 +1,20 @@
 """Computing the rows of a table.
 
 An entry is a row of the int8 vectors: first the word pieces, then the words. Its table row holds its response to every
-filter at every lag, in int8.
+filter at every lag, in int8: the integer product with the weights, times the entry's scale and the column's gain.
+
+A word's id is its row among the words. An unseen word has the id `~i`, where i is its index in the mixtures of pieces.
 """
 
 import numpy as np
 
 from convlet.kernels.int8_matmul import TILE_ROWS, int8_tile, pack_int8, widen
-from convlet.kernels.integer_simd import store_bytes
+from convlet.kernels.integer_simd import store_as_int8
 from convlet.kernels.jit import kernel, opaque, prefetch_row
 from convlet.kernels.simd import WIDE, if_greater, load, multiply_add, store, zeros
 
-AHEAD = 16  # Tokens. The tables are far larger than a core's own cache, and a row takes about that long to arrive.
+# The prefetch distance in tokens. The tables are far larger than a core's cache, and a row takes this long to arrive.
+AHEAD = 16
 
 
 pairs_of = pack_int8
@@ -26,7 +29,7 @@ def _fill_rows(
         for first in range(0, len(table), TILE_ROWS):
             for entry, sums in enumerate(int8_tile(inputs, first, panel), first):
                 if entry < len(table):
-                    store_bytes(table, (entry, column), sums * scales[entry] * load(gains, (column,), WIDE))
+                    store_as_int8(table, (entry, column), sums * scales[entry] * load(gains, (column,), WIDE))
 
 
 def fill_table(
@@ -62,7 +65,7 @@ def expect_rows(
     start: int,
     end: int,
 ) -> int:
-    """Start fetching the rows of some tokens, and return `end`."""
+    """Prefetch the rows of the tokens from `start` to `end`, and return `end`."""
     for word in ids[start:end]:
         if opaque(word) >= 0:
             prefetch_row(rows, first_word + word)
@@ -78,22 +81,23 @@ def compute_row(
     mixtures: tuple[np.ndarray, np.ndarray, np.ndarray],
     entries: tuple[int, np.ndarray, np.ndarray],
     table: np.ndarray,
-    weights: np.ndarray,
+    panels: np.ndarray,
     gains: np.ndarray,
     row: np.ndarray,
 ) -> None:
-    """The row of a word that is past the table, or unseen. `row` has the shape (1, columns)."""
-    (pieces, piece_weights, piece_offsets), (first_word, vectors, scales) = mixtures, entries
+    """Write the responses of a word that is unseen, or beyond the table, to `row`, of shape (1, columns)."""
+    pieces, piece_weights, piece_offsets = mixtures
+    first_word, vectors, scales = entries
     first, last = (0, 1) if word >= 0 else (piece_offsets[~word], piece_offsets[~word + 1])
-    for lane in range(0, table.shape[1], WIDE):
+    for column in range(0, table.shape[1], WIDE):
         total = zeros(WIDE)
-        for place in range(first, last):
-            entry, weight = (first_word + word, np.float32(1)) if word >= 0 else (pieces[place], piece_weights[place])
+        for index in range(first, last):
+            entry, weight = (first_word + word, np.float32(1)) if word >= 0 else (pieces[index], piece_weights[index])
             if opaque(entry) < len(table):
-                responses = load(table, (entry, lane), WIDE)
+                responses = load(table, (entry, column), WIDE)
             else:
-                panel = weights[lane // WIDE : lane // WIDE + 1]
-                _fill_rows(vectors[entry:], scales[entry:], panel, gains[lane:], row[:, lane : lane + WIDE])
-                responses = load(row, (0, lane), WIDE)
+                panel = panels[column // WIDE : column // WIDE + 1]
+                _fill_rows(vectors[entry:], scales[entry:], panel, gains[column:], row[:, column : column + WIDE])
+                responses = load(row, (0, column), WIDE)
             total = multiply_add(responses, weight, total)
-        store_bytes(row, (0, lane), total)
+        store_as_int8(row, (0, column), total)

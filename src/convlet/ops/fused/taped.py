@@ -39,10 +39,10 @@ def _elementwise[Value: (Taped, TapedWords)](source: Value, values: np.ndarray, 
 
 
 class TapedOps:
-    """One batch. In `weights`, a per-word table holds only the batch's distinct words, which `ids` index.
+    """The operations on one batch. Each backward pass adds to `gradients`, for the weights named in `differentiated`.
 
-    Dropout draws the same masks as in `AutogradOps`, and is off without a `seed`. Each backward pass adds to
-    `gradients`, for the weights that `differentiated` names.
+    In `weights`, a per-word table holds only the batch's distinct words, which `ids` index. Dropout draws the same
+    masks as in `AutogradOps`, and is off without a `seed`.
     """
 
     def __init__(
@@ -90,7 +90,7 @@ class TapedOps:
         return Taped(responses + self._weights[f"{name}.bias"], backward)
 
     def average(self, words: TapedWords) -> Taped:
-        means, mean_backward = pooling.total(words.values, ids=words.ids, bounds=self._offsets, average=True)
+        means, mean_backward = pooling.segment_sum(words.values, ids=words.ids, offsets=self._offsets, average=True)
 
         def backward(gradient: np.ndarray) -> None:
             if words.backward:
@@ -98,9 +98,9 @@ class TapedOps:
 
         return Taped(means, backward)
 
-    def activate[Value: (Taped, TapedWords)](self, source: Value, kind: str) -> Value:
-        values = activated(np, source.values, kind)
-        return _elementwise(source, values, activation_derivative(source.values, values, kind))
+    def activate[Value: (Taped, TapedWords)](self, source: Value, activation: str) -> Value:
+        values = activated(np, source.values, activation)
+        return _elementwise(source, values, activation_derivative(source.values, values, activation))
 
     def dropout[Value: (Taped, TapedWords)](self, source: Value, rate: float) -> Value:
         if self._seed is None or not rate:

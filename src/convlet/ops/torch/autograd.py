@@ -20,7 +20,7 @@ from convlet.ops.flat.primitives.recurrence import scan
 from convlet.ops.fused.primitives import conv_max, dropout_mask
 from convlet.ops.interface import SCAN_WEIGHTS, Filters
 
-_LARGE_LAYER = 100_000  # In weights. Below this, converting to bfloat16 costs more than it saves.
+_MIN_BFLOAT16_WEIGHTS = 100_000  # In a smaller layer, converting to bfloat16 costs more than it saves.
 
 
 @cache
@@ -33,6 +33,8 @@ def as_array(tensor: Tensor) -> np.ndarray:
 
 
 class _Primitive(torch.autograd.Function):
+    """An autograd node that runs a NumPy primitive and its backward function."""
+
     @staticmethod
     def forward(context: Any, primitive: Callable[..., Result], options: dict[str, Any], *inputs: Tensor) -> Tensor:
         out, context.backward = primitive(*map(as_array, inputs), **options)
@@ -44,9 +46,9 @@ class _Primitive(torch.autograd.Function):
 
 
 class AutogradOps(FlatOps):
-    """One batch. In `weights`, a per-word table holds only the batch's distinct words, which `ids` index.
+    """The operations on one batch, without dropout if there is no `seed`.
 
-    Dropout is off without a `seed`.
+    In `weights`, a per-word table holds only the batch's distinct words, which `ids` index.
     """
 
     def __init__(
@@ -58,9 +60,8 @@ class AutogradOps(FlatOps):
         row_features: np.ndarray | None,
         seed: int | None,
     ) -> None:
-        super().__init__(
-            torch, weights, offsets, depths, None if row_features is None else torch.from_numpy(row_features)
-        )
+        features = None if row_features is None else torch.from_numpy(row_features)
+        super().__init__(torch, weights, offsets, depths, features)
         self._ids, self._seed, self._draws = ids, seed, count()
 
     def _run(self, primitive: Callable[..., Result], *arrays: Tensor, **options: Any) -> Tensor:
@@ -70,10 +71,11 @@ class AutogradOps(FlatOps):
         return self._run(scan, inputs, *(self._weights[f"{name}.{part}"] for part in SCAN_WEIGHTS), **options)
 
     def _product(self, rows: Tensor, name: str, first: int = 0, biased: bool = True) -> Tensor:
-        weights, biases = self._weights[f"{name}.weight"], self._weights[f"{name}.bias"] if biased else None
+        weights = self._weights[f"{name}.weight"]
+        biases = self._weights[f"{name}.bias"] if biased else None
         if weights.shape[1] > rows.shape[1]:
             weights = weights[:, first : first + rows.shape[1]]
-        if weights.numel() < _LARGE_LAYER or not processor_has("avx512_bf16"):
+        if weights.numel() < _MIN_BFLOAT16_WEIGHTS or not processor_has("avx512_bf16"):
             return functional.linear(rows, weights, biases)
         product = functional.linear(rows.bfloat16(), weights.bfloat16()).float()
         return product if biases is None else product + biases
@@ -82,7 +84,7 @@ class AutogradOps(FlatOps):
         return Ragged(reduce(torch.add, (self._weights[name] for name in names)), self._offsets, self._ids)
 
     def conv_max(self, words: Ragged, name: str, filters: Filters) -> Tensor:
-        batch = {"ids": words.places, "offsets": words.offsets, "frozen": not words.rows.requires_grad}
+        batch = {"ids": words.token_ids, "offsets": words.offsets, "frozen": not words.rows.requires_grad}
         responses = self._run(conv_max, words.rows, self._weights[f"{name}.weight"], filters=filters, **batch)
         return responses + self._weights[f"{name}.bias"]
 

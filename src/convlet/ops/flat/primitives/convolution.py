@@ -15,46 +15,48 @@ from convlet.ops.flat.primitives import Result
 def _add_windows(
     tables: tuple[np.ndarray, ...], ids: np.ndarray, columns: np.ndarray, out: np.ndarray, backward: bool
 ) -> None:
+    """Write the result of `window_sums` to `out`. If `backward`, add the gradient in `out` to `tables` instead."""
     width = out.shape[1]
     for window in range(len(out)):
-        for lane in range(0, width, WIDE):
-            total = load(out, (window, lane), WIDE) if backward else zeros(WIDE)
+        for start in range(0, width, WIDE):
+            total = load(out, (window, start), WIDE) if backward else zeros(WIDE)
             for table in range(len(tables)):
                 for step, column in enumerate(columns):
                     if ids[table, window + step] >= 0:
                         part = tables[table][ids[table, window + step], column : column + width]
                         if backward:
-                            store(part, (lane,), load(part, (lane,), WIDE) + total)
+                            store(part, (start,), load(part, (start,), WIDE) + total)
                         else:
-                            total = total + load(part, (lane,), WIDE)
+                            total = total + load(part, (start,), WIDE)
             if not backward:
-                store(out, (window, lane), total)
+                store(out, (window, start), total)
 
 
 def window_sums(*tables: np.ndarray, ids: np.ndarray, columns: np.ndarray, size: int) -> Result:
-    """A full convolution, given tables of the responses to each part of the filters, and a row of `ids` for each table.
+    """Convolve, given tables of the responses to each part of the filters, and `ids` of shape (tables, tokens).
 
     Row t of the result is the sum over tables and over i of `size` numbers from `table[ids[t + i], columns[i]]` on.
     """
-    out, shapes = np.empty((ids.shape[1] - len(columns) + 1, size), np.float32), [table.shape for table in tables]
+    out = np.empty((ids.shape[1] - len(columns) + 1, size), np.float32)
+    shapes = [table.shape for table in tables]
     _add_windows(tables, ids, columns, out, False)
 
     def backward(gradient: np.ndarray) -> tuple[np.ndarray, ...]:
-        for_tables = tuple(np.zeros(shape, np.float32) for shape in shapes)
-        _add_windows(for_tables, ids, columns, gradient, True)
-        return for_tables
+        grad_tables = tuple(np.zeros(shape, np.float32) for shape in shapes)
+        _add_windows(grad_tables, ids, columns, gradient, True)
+        return grad_tables
 
     return out, backward
 
 
 def gather(rows: np.ndarray, *, ids: np.ndarray) -> Result:
-    """Each token's own row."""
+    """Return `rows[ids]`, with zeros for an id of -1."""
     return window_sums(rows, ids=ids[None], columns=np.zeros(1, np.int64), size=rows.shape[1])
 
 
 @kernel
-def _multiply_by_row(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
-    """`out[a, b, row]` is the sum over c of `left[a, c, row] * right[b, c, row]`, four a's and two b's at a time."""
+def _matmul_by_row(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
+    """Write `np.einsum("acr,bcr->abr", left, right)` to `out`, for four values of a and two of b at a time."""
     last = len(left) - 1
     for a0 in range(0, len(left), 4):
         a1, a2, a3 = min(a0 + 1, last), min(a0 + 2, last), min(a0 + 3, last)
@@ -77,37 +79,41 @@ def _multiply_by_row(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> No
 
 def _by_row(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     out = np.empty((len(left), len(right), left.shape[2]), np.float32)
-    _multiply_by_row(left, right, out)
+    _matmul_by_row(left, right, out)
     return out
 
 
 def _windows(tokens: np.ndarray, width: int, rows: int) -> np.ndarray:
-    """A view of shape (windows, width x maps, rows)."""
+    """Return a view of shape (windows, width x maps, rows)."""
     size = tokens.shape[1]
     return as_strided(tokens, (len(tokens) - width + 1, width * size // rows, rows), (4 * size, 4 * rows, 4))
 
 
 def row_conv(tokens: np.ndarray, weights: np.ndarray, *, width: int) -> Result:
-    """Each row of the vectors has filters of its own. A token is (maps, rows), and `weights` is (maps out, width, maps
-    in, rows), both flattened up to the rows."""
+    """Convolve each row (dimension) of the vectors with filters of its own.
+
+    `tokens` is (tokens, maps in x rows), `weights` is (maps out x width x maps in, rows), and the result is (windows,
+    maps out x rows).
+    """
     rows = weights.shape[1]
     windows = _windows(tokens, width, rows)
     filters = weights.reshape(-1, *windows.shape[1:])
 
     def backward(gradient: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        by_map = gradient.reshape(len(gradient), len(filters), rows)
-        for_weights = _by_row(by_map.transpose(1, 0, 2), windows.transpose(1, 0, 2))
+        grad_maps = gradient.reshape(len(gradient), len(filters), rows)
+        grad_weights = _by_row(grad_maps.transpose(1, 0, 2), windows.transpose(1, 0, 2))
         padded = np.zeros((len(tokens) + width - 1, gradient.shape[1]), np.float32)
         padded[width - 1 : len(tokens)] = gradient
-        turned = weights.reshape(len(filters), width, -1, rows)[:, ::-1].transpose(2, 1, 0, 3).copy()
-        for_tokens = _by_row(_windows(padded, width, rows), turned.reshape(len(turned), -1, rows))
-        return for_tokens.reshape(tokens.shape), for_weights.reshape(weights.shape)
+        flipped = weights.reshape(len(filters), width, -1, rows)[:, ::-1].transpose(2, 1, 0, 3).copy()
+        grad_tokens = _by_row(_windows(padded, width, rows), flipped.reshape(len(flipped), -1, rows))
+        return grad_tokens.reshape(tokens.shape), grad_weights.reshape(weights.shape)
 
     return _by_row(windows, filters).reshape(len(windows), len(filters) * rows), backward
 
 
 @kernel
 def _add_neighbours(values: np.ndarray, sums: np.ndarray, backward: bool) -> None:
+    """Write the sums of adjacent pairs. If `backward`, copy the gradient in `sums` to `values` instead."""
     if backward:
         for index in range(len(sums)):
             values[2 * index] = values[2 * index + 1] = sums[index]
@@ -122,8 +128,8 @@ def fold(tokens: np.ndarray) -> Result:
     _add_neighbours(tokens.ravel(), out.ravel(), False)
 
     def backward(gradient: np.ndarray) -> tuple[np.ndarray]:
-        for_tokens = np.empty(shape, np.float32)
-        _add_neighbours(for_tokens.ravel(), gradient.ravel(), True)
-        return (for_tokens,)
+        grad_tokens = np.empty(shape, np.float32)
+        _add_neighbours(grad_tokens.ravel(), gradient.ravel(), True)
+        return (grad_tokens,)
 
     return out, backward
