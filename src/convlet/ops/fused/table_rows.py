@@ -1,86 +1,58 @@
 """Computing the rows of a table.
 
 An entry is a row of the int8 vectors: first the word pieces, then the words. Its table row holds its response to every
-filter at every lag, in int8.
-"""
+filter at every lag, in int8: the integer product with the weights, times the entry's scale and the column's gain.
 
-from typing import Any
+A word's id is its row among the words. An unseen word has the id `~i`, where i is its index in the mixtures of pieces.
+"""
 
 import numpy as np
 
-from convlet.kernels.integer_simd import (
-    add_pair_products,
-    as_floats,
-    int32_zeros,
-    store_bytes,
-)
+from convlet.kernels.int8_matmul import TILE_ROWS, int8_tile, pack_int8, widen
+from convlet.kernels.integer_simd import store_as_int8
 from convlet.kernels.jit import kernel, opaque, prefetch_row
-from convlet.kernels.simd import (
-    WIDE,
-    if_greater,
-    load,
-    multiply_add,
-    store,
-    zeros,
-)
-from convlet.support.arrays import as_table
+from convlet.kernels.simd import WIDE, if_greater, load, multiply_add, store, zeros
 
-AHEAD = 16  # Tokens. The tables are far larger than a core's own cache, and a row takes about that long to arrive.
+# The prefetch distance in tokens. The tables are far larger than a core's cache, and a row takes this long to arrive.
+AHEAD = 16
 
 
-def pairs_of(weights: np.ndarray) -> np.ndarray:
-    """From int8 of shape (columns, dimensions) to int16 of shape (columns / `WIDE`, dimensions / 2, `WIDE`, 2)."""
-    padded = np.pad(weights, ((0, 0), (0, weights.shape[1] % 2))).astype(np.int16)
-    return as_table(padded.reshape(len(padded) // WIDE, WIDE, -1, 2).transpose(0, 2, 1, 3))
+pairs_of = pack_int8
 
 
 @kernel
-def _pair(vector: np.ndarray, first: np.uint64, second: np.uint64) -> int:
-    return opaque(np.int64(vector[first]) & 0xFFFF | np.int64(vector[second]) << 16)
-
-
-@kernel
-def _responses(vectors: np.ndarray, scales: np.ndarray, entry: int, panel: np.ndarray) -> tuple[Any, ...]:
-    """Those of four entries, of which the last stands in for any that are missing. The products are whole numbers, so
-    they are the same on any processor."""
-    last = len(vectors) - 1
-    e1, e2, e3 = min(entry + 1, last), min(entry + 2, last), min(entry + 3, last)
-    v0, v1, v2, v3 = vectors[entry], vectors[e1], vectors[e2], vectors[e3]
-    s0 = s1 = s2 = s3 = int32_zeros()
-    for pair in range(len(panel)):
-        at = opaque(np.int64(panel.ctypes.data) + 4 * WIDE * pair)
-        a, b = np.uint64(2 * pair), np.uint64(min(2 * pair + 1, len(v0) - 1))
-        s0, s1 = add_pair_products(s0, at, _pair(v0, a, b)), add_pair_products(s1, at, _pair(v1, a, b))
-        s2, s3 = add_pair_products(s2, at, _pair(v2, a, b)), add_pair_products(s3, at, _pair(v3, a, b))
-    return (
-        as_floats(s0) * scales[entry],
-        as_floats(s1) * scales[e1],
-        as_floats(s2) * scales[e2],
-        as_floats(s3) * scales[e3],
-    )
-
-
-@kernel
-def fill_table(
-    vectors: np.ndarray, scales: np.ndarray, weights: np.ndarray, gains: np.ndarray, table: np.ndarray
+def _fill_rows(
+    inputs: np.ndarray, scales: np.ndarray, panels: np.ndarray, gains: np.ndarray, table: np.ndarray
 ) -> None:
-    """`weights` are as `pairs_of` gives them."""
-    for number, panel in enumerate(weights):
-        for entry in range(0, len(table), 4):
-            for step, responses in enumerate(_responses(vectors, scales, entry, panel)):
-                if entry + step < len(table):
-                    store_bytes(table, (entry + step, number * WIDE), responses * load(gains, (number * WIDE,), WIDE))
+    for index, panel in enumerate(panels):
+        column = index * WIDE
+        for first in range(0, len(table), TILE_ROWS):
+            for entry, sums in enumerate(int8_tile(inputs, first, panel), first):
+                if entry < len(table):
+                    store_as_int8(table, (entry, column), sums * scales[entry] * load(gains, (column,), WIDE))
+
+
+def fill_table(
+    vectors: np.ndarray, scales: np.ndarray, panels: np.ndarray, gains: np.ndarray, table: np.ndarray
+) -> None:
+    """Write each entry's responses to the filters in `panels`, times `gains`, to the int8 `table`."""
+    _fill_rows(widen(vectors), scales, panels, gains, table)
 
 
 @kernel
-def find_peaks(vectors: np.ndarray, scales: np.ndarray, weights: np.ndarray, peaks: np.ndarray) -> None:
-    """Each column's largest response in size."""
-    for number, panel in enumerate(weights):
+def _find_peaks(inputs: np.ndarray, scales: np.ndarray, panels: np.ndarray, peaks: np.ndarray) -> None:
+    for index, panel in enumerate(panels):
         peak = zeros(WIDE)
-        for entry in range(0, len(vectors), 4):
-            for responses in _responses(vectors, scales, entry, panel):
-                peak = if_greater(responses, peak, responses, if_greater(0 - responses, peak, 0 - responses, peak))
-        store(peaks, (number * WIDE,), peak)
+        for first in range(0, len(inputs), TILE_ROWS):
+            for entry, sums in enumerate(int8_tile(inputs, first, panel), first):
+                magnitude = if_greater(sums, 0, sums, 0 - sums) * scales[min(entry, len(scales) - 1)]
+                peak = if_greater(magnitude, peak, magnitude, peak)
+        store(peaks, (index * WIDE,), peak)
+
+
+def find_peaks(vectors: np.ndarray, scales: np.ndarray, panels: np.ndarray, peaks: np.ndarray) -> None:
+    """Write the largest absolute response in each column of the table to `peaks`."""
+    _find_peaks(widen(vectors), scales, panels, peaks)
 
 
 @kernel
@@ -93,7 +65,7 @@ def expect_rows(
     start: int,
     end: int,
 ) -> int:
-    """Start fetching the rows of some tokens, and return `end`."""
+    """Prefetch the rows of the tokens from `start` to `end`, and return `end`."""
     for word in ids[start:end]:
         if opaque(word) >= 0:
             prefetch_row(rows, first_word + word)
@@ -109,22 +81,23 @@ def compute_row(
     mixtures: tuple[np.ndarray, np.ndarray, np.ndarray],
     entries: tuple[int, np.ndarray, np.ndarray],
     table: np.ndarray,
-    weights: np.ndarray,
+    panels: np.ndarray,
     gains: np.ndarray,
     row: np.ndarray,
 ) -> None:
-    """The row of a word that is past the table, or unseen. `row` has the shape (1, columns)."""
-    (pieces, piece_weights, piece_offsets), (first_word, vectors, scales) = mixtures, entries
+    """Write the responses of a word that is unseen, or beyond the table, to `row`, of shape (1, columns)."""
+    pieces, piece_weights, piece_offsets = mixtures
+    first_word, vectors, scales = entries
     first, last = (0, 1) if word >= 0 else (piece_offsets[~word], piece_offsets[~word + 1])
-    for lane in range(0, table.shape[1], WIDE):
+    for column in range(0, table.shape[1], WIDE):
         total = zeros(WIDE)
-        for place in range(first, last):
-            entry, weight = (first_word + word, np.float32(1)) if word >= 0 else (pieces[place], piece_weights[place])
+        for index in range(first, last):
+            entry, weight = (first_word + word, np.float32(1)) if word >= 0 else (pieces[index], piece_weights[index])
             if opaque(entry) < len(table):
-                responses = load(table, (entry, lane), WIDE)
+                responses = load(table, (entry, column), WIDE)
             else:
-                panel = weights[lane // WIDE : lane // WIDE + 1]
-                fill_table(vectors[entry:], scales[entry:], panel, gains[lane:], row[:, lane : lane + WIDE])
-                responses = load(row, (0, lane), WIDE)
+                panel = panels[column // WIDE : column // WIDE + 1]
+                _fill_rows(vectors[entry:], scales[entry:], panel, gains[column:], row[:, column : column + WIDE])
+                responses = load(row, (0, column), WIDE)
             total = multiply_add(responses, weight, total)
-        store_bytes(row, (0, lane), total)
+        store_as_int8(row, (0, column), total)
