@@ -1,0 +1,1 @@
+"""Run a benchmark from the root of the checkout, as in `python -m benchmarks.accuracy.classification --help`."""

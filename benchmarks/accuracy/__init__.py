@@ -1,0 +1,1 @@
+"""These benchmarks measure the quality of the predictions."""

@@ -1,0 +1,1 @@
+"""The benchmarks share these data sets, options, tables and timers."""

@@ -1,0 +1,1 @@
+"""These benchmarks rerun the experiments of the published networks."""

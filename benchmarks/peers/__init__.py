@@ -1,0 +1,1 @@
+"""convlet is compared with these models from other libraries."""
