@@ -35,7 +35,7 @@ def serve(
         A secret that requests have to send as `Authorization: Bearer TOKEN`. Other users can read a command line, so
         prefer the variable.
     """
-    for module in "fastapi", "granian", "prometheus_client", "uvloop":
+    for module in "fastapi", "granian", "prometheus_client":
         needed(module, "serve", "Serving")
     from convlet.deploy.serve.app import App
 

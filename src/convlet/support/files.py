@@ -5,6 +5,7 @@ import gzip
 import os
 import shutil
 import sys
+import time
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -14,6 +15,7 @@ from typing import Any, BinaryIO
 from convlet.errors import DataError, SettingError
 
 _DRAFT = ".convlet-{}.part"
+_RENAME_SECONDS = 60
 
 
 @contextmanager
@@ -60,7 +62,11 @@ def _clear_stale_drafts(folder: Path) -> None:
     """Delete those of processes that were killed while they wrote."""
     for draft in folder.glob(_DRAFT.format("*")):
         with suppress(OSError), ExitStack() as stack:
-            if sys.platform != "win32" and draft.is_file():
+            if sys.platform == "win32":
+                # A draft is closed there before it is renamed, so a recent one may still be in use.
+                if time.time() - draft.stat().st_mtime < _RENAME_SECONDS:
+                    continue
+            elif draft.is_file():
                 _lock(stack.enter_context(draft.open("r+b")), wait=False)
             draft.unlink()
 
@@ -108,4 +114,7 @@ def replacing(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise OSError(error.errno, f"Cannot write {name}: {error.strerror}. Free some space.") from None
+        if sys.platform == "win32" and isinstance(error, PermissionError) and error.filename2:
+            remedy = "Close the program that has it open."  # Windows does not replace an open file.
+            raise OSError(error.errno, f"Cannot write {name}: {error.strerror}. {remedy}") from None
         raise

@@ -1,5 +1,6 @@
 """One thread pool per process, for kernels that release the GIL."""
 
+import math
 import os
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -7,15 +8,31 @@ from contextlib import suppress
 from functools import cache
 from itertools import count, islice
 from numbers import Integral
+from pathlib import Path
 from threading import Event, Lock
 from typing import Any
 
 from convlet.errors import SettingError
 
+_CGROUP = Path("/sys/fs/cgroup")
+# A CPU quota and its period are in one file under cgroup v2, and in two under v1.
+_QUOTA_FILES = ["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]
+
+
+@cache
+def _cgroup_cores() -> int | None:
+    """Return a container's CPU limit, rounded up. `joblib.cpu_count` reads it too, but is slow to import."""
+    for names in _QUOTA_FILES:
+        with suppress(OSError, ValueError):
+            quota, period = " ".join((_CGROUP / name).read_text() for name in names).split()
+            return None if quota in ("max", "-1") else math.ceil(int(quota) / int(period))
+    return None
+
 
 def thread_count(n_jobs: int | None) -> int:
-    """Threads to use: None and -1 mean every core that this process may run on, -2 all but one, and so on."""
+    """Return the number of threads to use. None and -1 mean every core that this process may use, -2 all but one."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = min(cores, _cgroup_cores() or cores)
     if n_jobs is None:
         return cores
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
@@ -26,7 +43,7 @@ def thread_count(n_jobs: int | None) -> int:
 @cache
 def _pool(process_id: int) -> ThreadPoolExecutor:
     # Keyed by process because a forked child inherits its parent's pool without the threads.
-    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="convlet")
+    return ThreadPoolExecutor(thread_count(None), thread_name_prefix="convlet")
 
 
 def map_in_threads[Item, Result](

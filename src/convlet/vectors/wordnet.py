@@ -66,7 +66,7 @@ def _nouns(folder: Path) -> dict[str, list[str]]:
     plurals = {noun + ("es" if noun.endswith(("s", "x", "z", "ch", "sh")) else "s"): noun for noun in nouns}
     plurals |= {noun[:-1] + "ies": noun for noun in nouns if noun.endswith("y")}
     plurals |= {noun[:-3] + "men": noun for noun in nouns if noun.endswith("man")}
-    plurals |= {forms[0]: forms[1] for forms in map(str.split, (folder / "noun.exc").read_text().splitlines())}
+    plurals |= {forms[0]: forms[1] for forms in map(str.split, (folder / "noun.exc").read_text("utf-8").splitlines())}
     # "Parts" and "cards" have rare senses of their own, so the singular wins. "Gas" is no plural of "ga".
     return nouns | {
         plural: nouns[noun]
