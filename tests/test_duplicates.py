@@ -1,4 +1,4 @@
-"""Copies of a text stay on one side of every split."""
+"""Duplicates of a text stay on one side of every split."""
 
 import random
 
@@ -21,21 +21,21 @@ FOOTER = "This message is confidential and meant only for the person named above
 
 
 def noise(count, seed=0, lengths=(5, 20)):
-    chance = random.Random(seed)
-    return [" ".join(chance.choices(WORDS, k=chance.randint(*lengths))) for _ in range(count)]
+    rng = random.Random(seed)
+    return [" ".join(rng.choices(WORDS, k=rng.randint(*lengths))) for _ in range(count)]
 
 
 COPIES = {
-    "spacing and case": lambda text, chance: f" {text.upper()}  ",
-    "a reference": lambda text, chance: f"{text} Ref {chance.randrange(10**6)}",
-    "a reply": lambda text, chance: f"{noise(1, chance.random())[0]}\n> {text}",
-    "a greeting and a footer": lambda text, chance: f"Hello {chance.choice(WORDS)}, {text} {FOOTER}",
+    "spacing and case": lambda text, rng: f" {text.upper()}  ",
+    "a reference": lambda text, rng: f"{text} Ref {rng.randrange(10**6)}",
+    "a reply": lambda text, rng: f"{noise(1, rng.random())[0]}\n> {text}",
+    "a greeting and a footer": lambda text, rng: f"Hello {rng.choice(WORDS)}, {text} {FOOTER}",
 }
 
 
 def copied(form, count=200):
-    chance = random.Random(0)
-    return [own for text in noise(count) for own in (text, COPIES[form](text, chance), COPIES[form](text, chance))]
+    rng = random.Random(0)
+    return [copy for text in noise(count) for copy in (text, COPIES[form](text, rng), COPIES[form](text, rng))]
 
 
 @pytest.mark.parametrize("form", COPIES)
@@ -51,16 +51,16 @@ def test_a_footer_that_many_texts_share_does_not_join_them():
     assert len(set(find_duplicates(texts).near)) == 400
 
 
-def test_a_number_that_many_texts_use_is_not_a_blank():
+def test_a_number_that_many_texts_use_is_not_masked():
     assert len(set(find_duplicates([f"error {code}" for code in (404, 500) * 20]).near)) == 2
     assert len(set(find_duplicates([f"order {number}" for number in range(40)]).near)) == 1
 
 
 @given(st.lists(st.text("abAB 1.", max_size=12), min_size=1, max_size=30))
 def test_equal_texts_are_those_with_equal_tokens_and_each_grouping_is_coarser(texts):
-    tokens = [[word for word, _, _ in own] for own in tokenise(texts, Alphabet.from_unicode())]
+    tokens = [[word for word, _, _ in text_tokens] for text_tokens in tokenise(texts, Alphabet.from_unicode())]
     equal, templates, near = find_duplicates(texts)
-    assert equal.tolist() == [tokens.index(own) for own in tokens]
+    assert equal.tolist() == [tokens.index(text_tokens) for text_tokens in tokens]
     for finer, coarser in (equal, templates), (templates, near), (near, near):
         assert (coarser[finer] == coarser).all()
 
@@ -76,16 +76,19 @@ def test_labels_that_can_only_be_memorised_get_no_score_and_no_precision(form):
 
 def test_the_validation_rows_and_an_audits_folds_keep_copies_together():
     job = quick()._job(copied("a reference"), np.repeat(["a", "b"] * 100, 3), None, None)
-    held, folds = np.isin(np.arange(600), job.split()[1]).reshape(-1, 3), _folds(job, 5).reshape(-1, 3)
-    assert ((held == held[:, :1]).all(), held.sum()) == (True, 60)
+    is_validation = np.isin(np.arange(600), job.split()[1]).reshape(-1, 3)
+    folds = _folds(job, 5).reshape(-1, 3)
+    assert ((is_validation == is_validation[:, :1]).all(), is_validation.sum()) == (True, 60)
     assert ((folds == folds[:, :1]).all(), np.bincount(folds[:, 0]).tolist()) == (True, [40] * 5)
 
 
 @pytest.mark.parametrize("seed", range(20))
 def test_a_huge_group_stays_in_training(seed):
     groups = np.append(np.zeros(2000, int), np.arange(2000, 2100))
-    held = held_out_rows(groups, Targets(np.arange(2100) % 2, np.arange(2101)), 0.2, np.random.default_rng(seed))
-    assert (held[:2000].sum(), held.sum()) == (0, 20)
+    is_validation = held_out_rows(
+        groups, Targets(np.arange(2100) % 2, np.arange(2101)), 0.2, np.random.default_rng(seed)
+    )
+    assert (is_validation[:2000].sum(), is_validation.sum()) == (0, 20)
 
 
 def test_texts_that_all_hold_one_short_text_can_still_be_split():

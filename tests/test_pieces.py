@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
@@ -16,9 +18,9 @@ words = st.text("abcdeilnorstu9éж好餐😀", min_size=1, max_size=40)
 
 def reference_split(word):
     parts = [WORD_START + word] if WORD_START + word in RANKS else [WORD_START, *word]
-    while merges := [(RANKS[pair], at) for at in range(len(parts) - 1) if (pair := parts[at] + parts[at + 1]) in RANKS]:
-        at = min(merges)[1]
-        parts[at : at + 2] = [parts[at] + parts[at + 1]]
+    while merges := [(RANKS[a + b], position) for position, (a, b) in enumerate(pairwise(parts)) if a + b in RANKS]:
+        position = min(merges)[1]
+        parts[position : position + 2] = [parts[position] + parts[position + 1]]
     return [piece for part in parts for piece in ([RANKS[part]] if part in RANKS else part.encode())]
 
 
@@ -32,8 +34,8 @@ def test_splitting_matches_plain_byte_pair_encoding(word):
 def test_a_words_vector_is_the_rescaled_sum_of_its_pieces(word):
     pieces = reference_split(word)
     total = (ARRAYS["pieces/strengths"] * PIECES.scales)[pieces] @ PIECES.vectors[pieces]
-    length = np.linalg.norm(total)
-    expected = total / length * np.sqrt(min(length, WORD_NORM) * WORD_NORM)
+    norm = np.linalg.norm(total)
+    expected = total / norm * np.sqrt(min(norm, WORD_NORM) * WORD_NORM)
     np.testing.assert_allclose(PIECES.vectors_of(["other", word])[1], expected, atol=1e-4)
 
 

@@ -1,4 +1,4 @@
-"""The main job on real files. Speed is measured in benchmarks/, never here."""
+"""The public data sets are read, trained on and scored. Speed is measured in benchmarks/, never here."""
 
 import json
 from pathlib import Path
@@ -68,8 +68,8 @@ def test_files_are_read_as_they_are(public_data, name, rows, classes):
 )
 def test_lists_trees_and_pairs_are_read_as_they_are(public_data, name, label, rows, labels, pairs):
     file = DataFile(public_data / name, ReadOptions(labelled=True, labels=label))
-    found = file.examples(keep_empty_texts=True).labels
-    assert (len(found), len(set(np.hstack(found))), file.has_pairs) == (rows, labels, pairs)
+    row_labels = file.examples(keep_empty_texts=True).labels
+    assert (len(row_labels), len(set(np.hstack(row_labels))), file.has_pairs) == (rows, labels, pairs)
 
 
 @pytest.mark.filterwarnings("ignore:The header of")
@@ -91,9 +91,8 @@ def test_vector_files_are_read_as_they_are(public_data, name, shape):
 
 @pytest.mark.parametrize("name", NETWORKS)
 def test_every_network_learns_from_3000_questions_with_its_defaults(public_data, name):
-    questions = DataFile(public_data / "trec/TREC.train.all", ReadOptions(labelled=True)).examples(
-        keep_empty_texts=True
-    )
+    file = DataFile(public_data / "trec/TREC.train.all", ReadOptions(labelled=True))
+    questions = file.examples(keep_empty_texts=True)
     model = TextClassifier(name, random_state=0).fit(questions.texts[:3000], questions.labels[:3000])
     assert model.score(questions.texts[3000:], questions.labels[3000:]) > 0.75
 
@@ -115,7 +114,7 @@ FOLDERS = (
 
 
 @pytest.mark.parametrize("name", [*FOLDERS.split(), *CHOICES])
-def test_the_main_job_runs_on_every_folder(convlet, public_data, name):
+def test_train_evaluate_and_predict_run_on_every_folder(convlet, public_data, name):
     (train, *options), test = CHOICES.get(name, ([""], ""))
     train, test = public_data / name / train, public_data / name / test
     status, _, messages = convlet("train", train, *options, "-o", "m", *SMALL, "--set", "epochs=1")
@@ -128,12 +127,12 @@ def test_the_main_job_runs_on_every_folder(convlet, public_data, name):
     assert figures["rows"] <= Path("out.jsonl").read_bytes().count(b"\n") <= 1.01 * figures["rows"]
 
 
-def test_banking77(convlet, public_data):
+def test_a_small_model_reaches_93_percent_on_banking77(convlet, public_data):
     convlet("train", public_data / "banking77/train.csv", "-o", "m")
     assert json.loads(convlet("evaluate", "m", public_data / "banking77/test.csv", "--json")[1])["accuracy"] >= 0.93
     assert Path("m").stat().st_size < 15e6
 
 
-def test_chinese_sorted_by_label(convlet, public_data):
+def test_chinese_rows_that_are_sorted_by_label_are_learnt(convlet, public_data):
     convlet("train", public_data / "waimai_10k/waimai_10k.csv", "-o", "m")
     assert json.loads(convlet("info", "m", "--json")[1])["training"]["held_out"]["value"] > 0.88

@@ -22,13 +22,13 @@ def words(text):
 
 
 def reference_spans(text):
-    kinds = ALPHABET.run_kinds[np.searchsorted(ALPHABET.run_starts, list(map(ord, text)), "right") - 1]
+    classes = ALPHABET.run_kinds[np.searchsorted(ALPHABET.run_starts, list(map(ord, text)), "right") - 1]
     spans = []
-    for position, kind in enumerate(kinds):
+    for position, character_class in enumerate(classes):
         touches = spans and spans[-1][1] == position and position - spans[-1][0] < MAX_TOKEN
-        if touches and (kind == MARK or kind == LETTER == kinds[spans[-1][0]]):
+        if touches and (character_class == MARK or character_class == LETTER == classes[spans[-1][0]]):
             spans[-1] = spans[-1][0], position + 1
-        elif kind not in (SPACE, MARK):
+        elif character_class not in (SPACE, MARK):
             spans.append((position, position + 1))
     return spans
 
@@ -38,8 +38,8 @@ def test_kernel_matches_a_plain_reference(batch):
     for text, tokens in zip(batch, tokenise(batch, ALPHABET), strict=True):
         assert [(start, end) for _, start, end in tokens] == reference_spans(text)
         for word, start, end in tokens:
-            plainly = "".join(FOLDS.get(character, character) for character in text[start:end])
-            assert unicodedata.normalize("NFD", word) == unicodedata.normalize("NFD", plainly)
+            folded = "".join(FOLDS.get(character, character) for character in text[start:end])
+            assert unicodedata.normalize("NFD", word) == unicodedata.normalize("NFD", folded)
 
 
 @given(texts)
@@ -60,7 +60,7 @@ def test_a_tokens_key_is_the_key_of_its_spelling(text):
         ("a\x00b\ud83dc\u2028d", ["a", "b", "c", "d"]),
     ],
 )
-def test_any_script(text, expected):
+def test_text_in_any_script_is_split_and_folded(text, expected):
     assert words(text) == expected
 
 
@@ -82,21 +82,22 @@ def test_the_alphabet_survives_storage():
 @given(st.sets(st.text(), max_size=200), st.text())
 def test_key_table_matches_a_dict(words, unseen):
     *keys, other = keys_of([*words, unseen]).tolist()
-    places = {key: place for place, key in enumerate(keys)}
+    indices = {key: index for index, key in enumerate(keys)}
     table = key_table(np.array(list(keys), np.uint64))
     for key in [*keys, other]:
-        assert find(table, np.uint64(key)) == places.get(key, -1)
+        assert find(table, np.uint64(key)) == indices.get(key, -1)
 
 
 @pytest.mark.parametrize("count", [0, 7, 8, 95, 3000])
 @pytest.mark.parametrize("crowded", [False, True])
-def test_keys_found_in_groups_match_a_dict_even_from_full_buckets(count, crowded):
-    random = np.random.default_rng(count)
-    keys = random.integers(0, 2**64, 2 * count, np.uint64)
+def test_keys_looked_up_in_groups_match_a_dict_even_from_full_buckets(count, crowded):
+    rng = np.random.default_rng(count)
+    keys = rng.integers(0, 2**64, 2 * count, np.uint64)
     if crowded:  # All start in the last bucket, and so spill round to the first.
         keys = np.arange(2 * count, dtype=np.uint64) << np.uint64(48) | np.uint64(0xFFFF)
-    asked, places = random.permutation(keys), {key: place for place, key in enumerate(keys[:count].tolist())}
-    assert find_all(key_table(keys[:count]), asked).tolist() == [places.get(key, -1) for key in asked.tolist()]
+    queries = rng.permutation(keys)
+    indices = {key: index for index, key in enumerate(keys[:count].tolist())}
+    assert find_all(key_table(keys[:count]), queries).tolist() == [indices.get(key, -1) for key in queries.tolist()]
 
 
 def test_corpus_numbers_words_by_frequency_across_chunks(monkeypatch):
@@ -125,9 +126,9 @@ def test_corpus_numbers_words_by_frequency_across_chunks(monkeypatch):
     ids=lambda forms: ascii(forms[0]),
 )
 def test_forms_that_writers_treat_as_one_letter_are_one(forms):
-    spellings = [unicodedata.normalize(way, form) for form in forms for way in ("NFC", "NFD")]
-    found = {tuple(word for word, _, _ in tokens) for tokens in tokenise(spellings, Alphabet.from_unicode())}
-    assert [len(words) for words in found] == [1]
+    spellings = [unicodedata.normalize(normal_form, form) for form in forms for normal_form in ("NFC", "NFD")]
+    readings = {tuple(word for word, _, _ in tokens) for tokens in tokenise(spellings, Alphabet.from_unicode())}
+    assert [len(words) for words in readings] == [1]
 
 
 def test_letters_that_a_language_tells_apart_stay_apart():

@@ -26,8 +26,8 @@ TOY = {"the": [0.5, -1.0], "déçu": [2.0, 0.25], "7": [-3.0, 1.5]}
 GLOVE = "".join(f"{word} {x} {y}\n" for word, (x, y) in TOY.items())
 
 
-def binary(between):
-    return b"3 2\n" + b"".join(f"{word} ".encode() + np.float32(row).tobytes() + between for word, row in TOY.items())
+def binary(separator):
+    return b"3 2\n" + b"".join(f"{word} ".encode() + np.float32(row).tobytes() + separator for word, row in TOY.items())
 
 
 @pytest.fixture
@@ -60,9 +60,9 @@ def test_every_form_gives_the_same_vectors(read, form):
 
 
 def test_the_last_fields_are_numbers_and_the_rest_is_the_word(read):
-    found = read("3 2\n. . . 0.1 0.2\nnew york 0.3 0.4\na\xa0b 0.5 0.6\n")
-    assert list(found) == [". . .", "new york", "a\xa0b"]
-    np.testing.assert_allclose(list(found.values()), [[0.1, 0.2], [0.3, 0.4], [0.5, 0.6]], rtol=1e-6)
+    vectors = read("3 2\n. . . 0.1 0.2\nnew york 0.3 0.4\na\xa0b 0.5 0.6\n")
+    assert list(vectors) == [". . .", "new york", "a\xa0b"]
+    np.testing.assert_allclose(list(vectors.values()), [[0.1, 0.2], [0.3, 0.4], [0.5, 0.6]], rtol=1e-6)
 
 
 def test_a_header_that_claims_too_much_is_a_warning(read):
@@ -87,7 +87,7 @@ def test_a_header_that_claims_too_much_is_a_warning(read):
     ],
     ids=lambda value: ascii(value)[-30:],
 )
-def test_faults_are_named(read, content, message):
+def test_a_malformed_file_is_refused_with_the_reason(read, content, message):
     with pytest.raises(DataError, match=message):
         read(content)
 
@@ -110,10 +110,11 @@ def test_a_large_file_is_streamed_and_its_late_words_are_found(tmp_path, monkeyp
 
 
 def meanings():
-    """Vectors in which praise points one way and blame the other. "stellar" and "dire" are in no training text."""
-    chance, signs = np.random.default_rng(0), dict.fromkeys([*GOOD, "stellar"], 1) | dict.fromkeys([*BAD, "dire"], -1)
+    """Return vectors in which praise and blame point opposite ways. "stellar" and "dire" are in no training text."""
+    rng = np.random.default_rng(0)
+    signs = dict.fromkeys([*GOOD, "stellar"], 1) | dict.fromkeys([*BAD, "dire"], -1)
     words = [*signs, *THINGS, "was", "not", "the"]
-    return {word: (chance.normal(0, 0.3, 10) + signs.get(word, 0)).astype(np.float32) for word in words}
+    return {word: (rng.normal(0, 0.3, 10) + signs.get(word, 0)).astype(np.float32) for word in words}
 
 
 def as_file(folder):
@@ -145,11 +146,8 @@ def test_a_model_keeps_what_it_needs_of_any_source_even_for_unseen_words(source,
     path.rename(tmp_path / "gone")
     model = load(tmp_path / "m")
     assert tmp_path.name.encode() not in (tmp_path / "m").read_bytes()
-    assert model.predict(["the film was stellar", "the film was dire", "the film was not dire"]).tolist() == [
-        "pos",
-        "neg",
-        "pos",
-    ]
+    texts = ["the film was stellar", "the film was dire", "the film was not dire"]
+    assert model.predict(texts).tolist() == ["pos", "neg", "pos"]
     assert model.model_.pieces.vectors_of(["direly"]).any() == (source is as_hugging_face)
 
 
@@ -168,7 +166,7 @@ def test_sources_are_joined_and_reduced_to_what_a_network_can_take(name, dimensi
     [{"café": 0, "##s": 1, "a": 2}, {"ĠcafÃ©": 0, "s": 1, "Ġa": 2}, [["▁café", -1], ["s", -2], ["▁a", -3]]],
     ids=["WordPiece", "bytes", "SentencePiece"],
 )
-def test_each_tokenisers_marks_give_the_same_pieces(vocabulary, tmp_path):
+def test_each_tokenisers_markers_give_the_same_pieces(vocabulary, tmp_path):
     (tmp_path / "tokenizer.json").write_text(json.dumps({"model": {"vocab": vocabulary}}))
     save_file({"wte.weight": np.eye(3, dtype="f")}, tmp_path / "model.safetensors")
     assert pieces_for(str(tmp_path), [], Alphabet.from_unicode()).tables[0].names == ["▁café", "s", "▁a"]
@@ -184,10 +182,8 @@ def test_a_word_that_the_source_lacks_starts_at_zero_or_at_random(unknown, tmp_p
 
 def test_coverage_is_reported_and_none_is_a_warning(convlet, tmp_path):
     Path("a.csv").write_text("text,label\ngood good good zork,p\nbad,n\n")
-    assert (
-        "66.7% of the words, 80.0% of the tokens"
-        in convlet("train", "a.csv", "-o", "m", "--vectors", as_file(tmp_path))[2]
-    )
+    _, _, messages = convlet("train", "a.csv", "-o", "m", "--vectors", as_file(tmp_path))
+    assert "66.7% of the words, 80.0% of the tokens" in messages
     Path("v").write_text(GLOVE)
     status, _, messages = convlet("train", "a.csv", "-o", "m", "--vectors", "v", "--vectors", "default")
     assert (status, "Warning: Coverage of the vectors 'v': 0.0% of the words" in messages) == (0, True)
@@ -232,16 +228,18 @@ def test_ppmi_equals_a_plain_count(monkeypatch):
 
 
 def test_skip_gram_steps_follow_autograd():
-    random = np.random.default_rng(0)
-    ids, texts, reaches = np.array([0, 1, 2, 3, 1]), np.array([0, 0, 0, 1, 1]), np.array([1, 1, 2, 2, 1])
-    noise, tables = np.array([4, 5, 1, 6, 7, 8, 9]), random.normal(size=(2, 10, 6)).astype(np.float32)
+    rng = np.random.default_rng(0)
+    ids = np.array([0, 1, 2, 3, 1])
+    text_indices = np.array([0, 0, 0, 1, 1])
+    window_sizes = np.array([1, 1, 2, 2, 1])
+    noise, tables = np.array([4, 5, 1, 6, 7, 8, 9]), rng.normal(size=(2, 10, 6)).astype(np.float32)
     expected, drawn = torch.tensor(tables), cycle(np.roll(noise, -1))
     for centre, other in (0, 1), (1, 0), (1, 2), (2, 0), (2, 1), (3, 4), (4, 3):
         negatives = [word for word in islice(drawn, NEGATIVES) if word != ids[centre]]
         vectors, contexts = expected.requires_grad_()
         logits = torch.cat([contexts[[ids[centre]]], -contexts[negatives]]) @ vectors[ids[other]]
         expected = (expected + 0.1 * torch.autograd.grad(logits.sigmoid().log().sum(), expected)[0]).detach()
-    learn_windows(ids, texts, reaches, noise, 0, 0.1, *tables, np.empty(6, np.float32))
+    learn_windows(ids, text_indices, window_sizes, noise, 0, 0.1, *tables, np.empty(6, np.float32))
     np.testing.assert_allclose(tables, expected, atol=1e-5)
 
 
@@ -254,31 +252,28 @@ def test_word2vec_follows_its_seed_on_one_thread():
 
 @pytest.mark.parametrize("method", ["ppmi", "word2vec"])
 def test_vectors_learnt_from_raw_text_put_like_words_together_and_train_a_model(convlet, method):
-    chance = random.Random(0)
+    rng = random.Random(0)
     lines = [
-        f"{frame.format(chance.choice(words))}\n"
+        f"{frame.format(rng.choice(words))}\n"
         for frame, words in [("we loved it , so {} !", GOOD), ("the {} was late", THINGS), ("ugh {} again", BAD)] * 900
     ]
     Path("raw.txt").write_text("".join(lines))
-    assert (
-        convlet("vectors", "train", "raw.txt", "-o", "v", "--method", method, "--dimensions", 12, "--threads", 1)[0]
-        == 0
-    )
-    assert set(json.loads(convlet("vectors", "similar", "v", "GOOD", "--top", 10, "--json")[1])["neighbours"]) > set(
-        GOOD[1:]
-    )
+    options = "--method", method, "--dimensions", 12, "--threads", 1
+    assert convlet("vectors", "train", "raw.txt", "-o", "v", *options)[0] == 0
+    neighbours = json.loads(convlet("vectors", "similar", "v", "GOOD", "--top", 10, "--json")[1])["neighbours"]
+    assert set(neighbours) > set(GOOD[1:])
     assert TextClassifier(vectors="v", random_state=0).fit(*reviews(300)).score(*reviews(100, seed=1)) > 0.95
 
 
 def test_similar_shows_a_model_before_and_after_fine_tuning(convlet):
     for name in "kim-static", "kim-non-static", "kim-rand":
         TextClassifier(name, random_state=0).fit(*reviews(300)).save(name)
-    still, tuned, fresh = (
+    static, tuned, from_random = (
         json.loads(convlet("vectors", "similar", f"kim-{name}", "Good", "--json")[1])
         for name in ("static", "non-static", "rand")
     )
-    assert still["before"] == tuned["before"] != tuned["after"]
-    assert still["after"]["great"] == pytest.approx(still["before"]["great"], abs=0.005)
-    assert list(fresh) == ["after"]
+    assert static["before"] == tuned["before"] != tuned["after"]
+    assert static["after"]["great"] == pytest.approx(static["before"]["great"], abs=0.005)
+    assert list(from_random) == ["after"]
     assert convlet("vectors", "similar", "kim-static", "good")[1].split()[:2] == ["before", "after"]
     assert convlet("vectors", "similar", "kim-rand", "zork")[0] == 2

@@ -18,7 +18,7 @@ BYTES_PER_CYCLE, OPERATIONS_PER_CYCLE = 64, 32
 CYCLES_PER_CHARACTER = 5  # Each key waits for the last: a select, an exclusive-or and a multiplication.
 STAGE_OF_KERNEL = {
     "_scan": "tokens",
-    "_mix": "unseen words",
+    "_split_and_weigh": "unseen words",
     "conv_max": "filters",
     "linear": "output layer",
     "average": "mean vector",

@@ -1,4 +1,4 @@
-"""Where a search keeps its trials."""
+"""A hyperparameter search keeps its trials in a journal file or a database."""
 
 import re
 import time
@@ -14,10 +14,10 @@ _SECRET = re.compile(r"(?<=://)[^/]*@|(?<=\?).*")
 
 
 def _journal(optuna: Any, path: Path) -> Any:
-    """Optuna takes over the lock of a killed worker after 30 seconds, but waits for ever on a dangling link.
+    """Return Optuna's storage for a journal file, with a plain file as its lock.
 
-    Its default lock is a symbolic link, which dangles if the path is relative and needs a privilege on Windows. So the
-    lock here is a plain file.
+    The default lock is a symbolic link, which needs a privilege on Windows and dangles if the path is relative. Optuna
+    takes over the lock of a killed worker after 30 seconds, but waits for ever on a dangling link, so that is deleted.
     """
     lock_file = Path(f"{path}.lock")
     if lock_file.is_symlink() and not lock_file.exists():
@@ -42,19 +42,19 @@ def _check_journal(path: Path) -> None:
 
 
 def open_study(optuna: Any, name: str, storage: str | None, pruner: Any) -> Any:
-    """`storage` is a database's URL or a file. Without one, the trials are in the user's cache."""
+    """Create or resume a study in `storage`, which is a database's URL, a file, or None for the user's cache."""
     if storage and "://" not in storage:
         _check_journal(Path(storage).expanduser())
     for attempt in range(_ATTEMPTS):
         try:
-            place = _storage(optuna, name, storage)
-            return optuna.create_study(storage=place, pruner=pruner, study_name=name, load_if_exists=True)
+            backend = _storage(optuna, name, storage)
+            return optuna.create_study(storage=backend, pruner=pruner, study_name=name, load_if_exists=True)
         except Exception as error:  # Optuna's, SQLAlchemy's and each driver's errors share no base.
             if not storage:
                 raise
-            fault = str(error.__cause__ or error).strip().splitlines()[0][:200]
+            reason = str(error.__cause__ or error).strip().splitlines()[0][:200]
             time.sleep(0.2 * attempt)
     raise SettingError(
-        f"Cannot keep the trials in {_SECRET.sub('', storage or '')} ({_SECRET.sub('', fault)}). Check the URL, that "
+        f"Cannot keep the trials in {_SECRET.sub('', storage or '')} ({_SECRET.sub('', reason)}). Check the URL, that "
         "the database exists and that its driver is installed."
     )

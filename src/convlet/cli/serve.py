@@ -1,4 +1,4 @@
-"""`convlet serve`."""
+"""The command `convlet serve` answers predictions over HTTP."""
 
 from typing import Annotated
 
@@ -20,7 +20,7 @@ def serve(
     port: int = 8000,
     host: str = "127.0.0.1",
     token: Annotated[str | None, Parameter(env_var="CONVLET_TOKEN")] = None,
-    sureness: AbstentionOptions = AbstentionOptions(),
+    abstention: AbstentionOptions = AbstentionOptions(),
     threads: Threads = None,
 ) -> None:
     """Answer POST /predict over HTTP, with a page for trying the model.
@@ -42,7 +42,7 @@ def serve(
     address, port, is_loopback = address_of(host, port)
     if not (is_loopback or token):
         raise SettingError(f"Other machines can reach {host}, so it needs a token. Set CONVLET_TOKEN to a long secret.")
-    shown = f"[{address}]" if ":" in address else address
-    app = App(Model.load(model, threads), shown, token, thread_count(threads), **vars(sureness))
-    run(app, address, port, lambda: say(f"Serving {model} at http://{shown}:{port}/"))
+    url_host = f"[{address}]" if ":" in address else address
+    app = App(Model.load(model, threads), url_host, token, thread_count(threads), **vars(abstention))
+    run(app, address, port, lambda: say(f"Serving {model} at http://{url_host}:{port}/"))
     say("Stopped.")

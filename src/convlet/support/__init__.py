@@ -1,1 +1,1 @@
-"""What every room needs: compiled kernels, threads and safe writing."""
+"""Every package may use these helpers for arrays, files, threads and messages."""

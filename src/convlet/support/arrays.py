@@ -1,4 +1,7 @@
-"""Helpers for flat arrays with offsets, and for the arrays of a model file."""
+"""These helpers handle ragged arrays, aligned memory and the arrays of a model file.
+
+A ragged array is flat values plus offsets: item i has `values[offsets[i]:offsets[i + 1]]`.
+"""
 
 import math
 from collections.abc import Hashable, Iterable, Mapping
@@ -15,41 +18,42 @@ _HUGE_PAGE = 2**21
 
 
 def offsets_of(lengths: np.ndarray) -> np.ndarray:
-    """Item i of a flat array owns `offsets[i]:offsets[i + 1]`."""
+    """Return the offsets, shape (n_items + 1,), of items with these lengths."""
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=offsets[1:])
     return offsets
 
 
 def ragged_ranges(starts: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`lengths[i]` whole numbers from each `starts[i]`, end to end, and their offsets."""
+    """Return the ragged array whose item i is `range(starts[i], starts[i] + lengths[i])`."""
     offsets = offsets_of(lengths)
     return (starts - offsets[:-1]).repeat(lengths) + np.arange(offsets[-1]), offsets
 
 
 def select_ragged(values: np.ndarray, offsets: np.ndarray, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The values and offsets of the chosen items, in the order given."""
-    places, chosen = ragged_ranges(offsets[items], offsets[items + 1] - offsets[items])
-    return values[places], chosen
+    """Return the values and offsets of the chosen items, in the order given."""
+    indices, selected_offsets = ragged_ranges(offsets[items], offsets[items + 1] - offsets[items])
+    return values[indices], selected_offsets
 
 
 def cut_by_cost(costs: np.ndarray, budget: int) -> list[slice]:
-    """Cut a run of items into slices of about `budget` each. An item is never split."""
+    """Cut a sequence of items into slices that cost about `budget` each. An item is never split."""
     totals = np.cumsum(costs)
     cuts = np.searchsorted(totals, np.arange(budget, totals[-1] if len(totals) else 0, budget)) + 1
     return [slice(*pair) for pair in pairwise(sorted({0, *cuts.tolist(), len(costs)}))]
 
 
-def commonest(counts: np.ndarray, most: int) -> np.ndarray:
-    order = np.argsort(-counts, kind="stable")[:most]
+def commonest(counts: np.ndarray, limit: int) -> np.ndarray:
+    """Return the indices of the `limit` largest counts that are not zero, from the largest."""
+    order = np.argsort(-counts, kind="stable")[:limit]
     return order[counts[order] > 0]
 
 
 def first_occurrences(items: Iterable[Hashable]) -> np.ndarray:
-    """For each item, the place of the first that equals it. Only their 64-bit hashes are held."""
+    """Return for each item the index of the first that equals it. Only their 64-bit hashes are kept in memory."""
     hashes = items if isinstance(items, np.ndarray) else np.fromiter(map(hash, items), np.int64)
-    _, firsts, numbers = np.unique(hashes, return_index=True, return_inverse=True)
-    return firsts[numbers]
+    _, first_indices, inverse = np.unique(hashes, return_index=True, return_inverse=True)
+    return first_indices[inverse]
 
 
 def round_up(size: Any, multiple: int) -> Any:
@@ -57,23 +61,26 @@ def round_up(size: Any, multiple: int) -> Any:
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: Any, boundary: int = 64) -> np.ndarray:
-    """An array that starts on a cache line, which NumPy does not promise."""
+    """Return an array that starts on a cache line, which NumPy does not promise."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    space = np.empty(size + boundary, np.uint8)
-    start = -space.ctypes.data % boundary
-    return space[start : start + size].view(dtype).reshape(shape)
+    buffer = np.empty(size + boundary, np.uint8)
+    start = -buffer.ctypes.data % boundary
+    return buffer[start : start + size].view(dtype).reshape(shape)
 
 
 def table_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """For a lasting array that is read at random. Finding a row's page can take longer than fetching the row, so a
-    large one starts on a huge page. On Linux, NumPy asks for those from 4 MB on."""
+    """Return an array for a lookup table, which lives long and is read at random.
+
+    Finding a row's page can take longer than fetching the row, so a large table starts on a huge page. On Linux,
+    NumPy asks for those from 4 MB on.
+    """
     if (size := math.prod(shape) * np.dtype(dtype).itemsize) < _HUGE_PAGE // 8:
         return aligned_empty(shape, dtype)
     return aligned_empty((round_up(size, _HUGE_PAGE),), np.uint8, _HUGE_PAGE)[:size].view(dtype).reshape(shape)
 
 
 def as_table(*parts: np.ndarray) -> np.ndarray:
-    """A copy of the parts, one under another, in `table_empty`'s memory."""
+    """Concatenate the parts into memory from `table_empty`."""
     return np.concatenate(parts, out=table_empty((sum(map(len, parts)), *parts[0].shape[1:]), parts[0].dtype))
 
 
@@ -87,7 +94,10 @@ def unpack_strings(arrays: Arrays, name: str) -> list[str]:
 
 
 def checked(arrays: Arrays, name: str, dtype: Any, *shape: int | None) -> np.ndarray:
-    """A model's array, with None for an axis of any size. Kernels check no bounds, so all come through here."""
+    """Return a model's array if it has this dtype and shape, in which None is an axis of any size.
+
+    Kernels check no bounds, so every array of a model file comes through here.
+    """
     require(name in arrays, f"the array {name!r} is missing")
     array = arrays[name]
     fits = array.ndim == len(shape) and all(size in (None, got) for size, got in zip(shape, array.shape, strict=True))
@@ -100,7 +110,7 @@ def checked(arrays: Arrays, name: str, dtype: Any, *shape: int | None) -> np.nda
     return np.require(array, requirements=("C", "A", "W"))
 
 
-def require(condition: Any, fault: str) -> None:
+def require(condition: Any, problem: str) -> None:
     """Refuse a model whose parts do not fit together."""
     if not condition:
-        raise ModelFileError(fault)
+        raise ModelFileError(problem)

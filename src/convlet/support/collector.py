@@ -1,4 +1,4 @@
-"""Pausing Python's garbage collector."""
+"""Python's garbage collector can be paused from several threads at once."""
 
 import gc
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Importing a package that only an extra brings."""
+"""Optional dependencies are imported only when they are used."""
 
 from importlib import import_module
 from importlib.util import find_spec
@@ -8,6 +8,7 @@ from convlet.errors import SettingError
 
 
 def needed(module: str, extra: str, purpose: str) -> Any:
+    """Import a module, or raise an error that names the extra which installs it."""
     if find_spec(module) is None:
         raise SettingError(f"{purpose} needs {module}. Install convlet with its extra: pip install '.[{extra}]'")
     return import_module(module)

@@ -1,4 +1,4 @@
-"""Reading a file that may be gzipped, and writing one so that it appears whole or not at all."""
+"""Files are read whether gzipped or not, and are written atomically."""
 
 import errno
 import gzip
@@ -20,7 +20,7 @@ _RENAME_SECONDS = 60
 
 @contextmanager
 def unzipped(path: Path, name: str) -> Iterator[Any]:
-    """The file's bytes. Errors call it `name`."""
+    """Yield a binary stream of the file, decompressed if it is gzipped. Errors call the file `name`."""
     try:
         with path.open("rb") as stream:
             yield gzip.GzipFile(fileobj=stream) if stream.peek(2).startswith(b"\x1f\x8b") else stream
@@ -46,12 +46,12 @@ def check_writable(path: Path) -> None:
 
 
 def _is_device(path: Path) -> bool:
-    """Whether the path is a device or a pipe, which is written to and never replaced."""
+    """Return whether the path is a device or a pipe, which is written to and never replaced."""
     return path.exists() and not path.is_file()
 
 
 def _lock(stream: BinaryIO, wait: bool) -> None:
-    """The lock ends with the process, however that ends. Windows needs none, as it does not delete an open file."""
+    """Lock a file until it is closed or the process ends. Windows needs no lock, as it deletes no open file."""
     if sys.platform != "win32":
         import fcntl
 
@@ -59,7 +59,7 @@ def _lock(stream: BinaryIO, wait: bool) -> None:
 
 
 def _clear_stale_drafts(folder: Path) -> None:
-    """Delete those of processes that were killed while they wrote."""
+    """Delete the temporary files of processes that were killed while they wrote."""
     for draft in folder.glob(_DRAFT.format("*")):
         with suppress(OSError), ExitStack() as stack:
             if sys.platform == "win32":
@@ -73,7 +73,7 @@ def _clear_stale_drafts(folder: Path) -> None:
 
 @contextmanager
 def _draft_in(folder: Path) -> Iterator[tuple[Path, BinaryIO]]:
-    """A new, locked file, which is deleted afterwards unless it was renamed."""
+    """Yield a new, locked temporary file, which is deleted afterwards unless it was renamed."""
     while True:
         draft = folder / _DRAFT.format(os.urandom(6).hex())
         try:
@@ -89,9 +89,9 @@ def _draft_in(folder: Path) -> Iterator[tuple[Path, BinaryIO]]:
 
 @contextmanager
 def replacing(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
-    """Yield a new file that takes the place of `path` once the block has ended without an error.
+    """Yield a new file that replaces `path` once the block has ended without an error.
 
-    A `durable` one is on the disk by then, so that neither a late "disk full" nor a power cut loses both files.
+    A `durable` file is on the disk by then, so that neither a late "disk full" nor a power cut loses both files.
     """
     check_writable(path)
     if _is_device(path):

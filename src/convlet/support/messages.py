@@ -1,4 +1,4 @@
-"""Messages to the user."""
+"""These helpers format and print messages for the user."""
 
 import re
 import sys
@@ -10,12 +10,14 @@ _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
 def counted(number: int, noun: str) -> str:
+    """Return a number with its noun, as in "1 row" or "1,200 classes"."""
     return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"
 
 
-def first_few(items: Iterable[Any], most: int = 5, show: Callable[[Any], str] = repr) -> str:
-    shown = list(islice(items, most + 1))
-    return ", ".join(map(show, shown[:most])) + ", ..." * (len(shown) > most)
+def first_few(items: Iterable[Any], limit: int = 5, show: Callable[[Any], str] = repr) -> str:
+    """Return the first items, joined by commas, with an ellipsis if there are more."""
+    shown = list(islice(items, limit + 1))
+    return ", ".join(map(show, shown[:limit])) + ", ..." * (len(shown) > limit)
 
 
 def duration(seconds: float) -> str:
@@ -25,16 +27,17 @@ def duration(seconds: float) -> str:
 
 
 def as_typed(value: object) -> str:
-    """A setting's value as `--set` takes it."""
+    """Format a setting's value as `--set` takes it."""
     if isinstance(value, list | tuple):
         return ",".join(map(str, value))
     return str(value).lower() if value is None or isinstance(value, bool) else str(value)
 
 
 def printable(text: str) -> str:
-    """Users' text must not drive the terminal."""
+    """Escape control characters, so that a user's text cannot drive the terminal."""
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
 
 
 def say(message: str) -> None:
+    """Print a message on standard error."""
     print(printable(message), file=sys.stderr)

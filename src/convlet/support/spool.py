@@ -1,4 +1,4 @@
-"""Arrays that may be larger than memory."""
+"""An array that may be larger than memory is spooled to a temporary file."""
 
 import mmap
 import tempfile
@@ -24,6 +24,7 @@ class Spool:
             raise OSError(error.errno, f"Cannot write in {tempfile.gettempdir()}: {error.strerror}. {remedy}") from None
 
     def finish(self) -> np.ndarray:
+        """Return the whole array, which is memory-mapped if it is large."""
         with self._file as file:
             if file.tell() > MOST_BYTES:
                 return np.frombuffer(mmap.mmap(file.fileno(), 0), self._dtype)

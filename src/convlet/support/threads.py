@@ -1,4 +1,4 @@
-"""One thread pool per process, for kernels that release the GIL."""
+"""Each process has one thread pool, for kernels that release the GIL."""
 
 import math
 import os
@@ -49,21 +49,21 @@ def _pool(process_id: int) -> ThreadPoolExecutor:
 def map_in_threads[Item, Result](
     function: Callable[[Item], Result], items: Sequence[Item], threads: int
 ) -> list[Result]:
-    """`list(map(function, items))`, shared between the calling thread and up to `threads - 1` others.
+    """Return `list(map(function, items))`, computed by the calling thread and up to `threads - 1` others.
 
     Items start in order. After an error no more are started, and those under way are left to end by themselves.
     """
-    helpers = min(threads, len(items)) - 1
-    if helpers < 1:
+    n_workers = min(threads, len(items)) - 1
+    if n_workers < 1:
         return [function(item) for item in items]
     results: list[Any] = [None] * len(items)
-    tickets = count()
+    indices = count()
     failed = False
 
     def work() -> None:
         nonlocal failed
         try:
-            while not failed and (index := next(tickets)) < len(items):
+            while not failed and (index := next(indices)) < len(items):
                 results[index] = function(items[index])
         except BaseException:
             failed = True
@@ -71,7 +71,7 @@ def map_in_threads[Item, Result](
 
     futures: list[Future[None]] = []
     with suppress(RuntimeError):  # The pool refuses work once the main thread has ended. The caller then works alone.
-        futures.extend(_pool(os.getpid()).submit(work) for _ in range(helpers))
+        futures.extend(_pool(os.getpid()).submit(work) for _ in range(n_workers))
     work()
     for future in futures:
         if not future.cancel():
@@ -83,25 +83,27 @@ def stream_in_threads[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], finish: Callable[[Result], None], threads: int
 ) -> None:
     """Pass each `function(item)` to `finish`, in order. Each thread holds one item at a time."""
-    stream, reading, latest, failed = iter(items), Lock(), Event(), False
-    latest.set()
+    stream, read_lock = iter(items), Lock()
+    failed = False
+    latest_done = Event()  # It is set once the item that was read last has been finished.
+    latest_done.set()
 
     def work(_: int) -> None:
-        nonlocal latest, failed
+        nonlocal latest_done, failed
         while not failed:
-            own = Event()
+            done = Event()
             try:
-                with reading:
-                    before, latest = latest, own
-                    taken = list(islice(stream, 1))
-                results = list(map(function, taken))
-                if before.wait() and (failed or not results):
+                with read_lock:
+                    previous_done, latest_done = latest_done, done
+                    next_item = list(islice(stream, 1))  # This is empty at the end.
+                results = list(map(function, next_item))
+                if previous_done.wait() and (failed or not results):
                     return
                 finish(results[0])
             except BaseException:
                 failed = True
                 raise
             finally:
-                own.set()
+                done.set()
 
     map_in_threads(work, range(threads), threads)

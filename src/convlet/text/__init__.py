@@ -1,1 +1,1 @@
-"""Strings to tokens: their keys, ids and character spans, and the pieces of unseen words."""
+"""This package turns strings into tokens, with their keys, ids and spans, and splits unseen words into pieces."""

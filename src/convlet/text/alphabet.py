@@ -1,4 +1,4 @@
-"""What each character is and what it folds to.
+"""An alphabet says what class each character has and what it folds to.
 
 These rules are all the cleaning that convlet does. They are derived from Python's Unicode data in `fit` and stored in
 the model, so a model reads text the same way under any later Python.
@@ -15,12 +15,13 @@ import numpy as np
 
 from convlet.support.arrays import Arrays, checked, pack_strings, require, unpack_strings
 
-# Spaces part tokens, letters run on, a single is a token by itself, and a mark joins whatever is before it.
+# A character has one of four classes. Spaces separate tokens, adjacent letters form one token, a single is a token
+# by itself, and a mark joins whatever is before it.
 SPACE, SINGLE, LETTER, MARK = range(4)
 MAX_FOLD = 4
 
-# An entry of the character table is `value << VALUE_SHIFT | flags | kind`. The value is the folded character.
-KIND_MASK = 3
+# An entry of the character table is `value << VALUE_SHIFT | flags | class`. The value is the folded character.
+CLASS_MASK = 3
 EXPANDS = 4  # The value is a row of the expansions instead.
 COMPOSES = 8  # The character may merge with the one before it.
 VALUE_SHIFT = 4
@@ -54,7 +55,7 @@ def _fold(character: str) -> str:
     return _OPTIONAL.sub("", _LOOK_ALIKES.get(character, folded).translate(_VARIANTS))
 
 
-def _kind(character: str, folded: str) -> int:
+def _class_of(character: str, folded: str) -> int:
     category = unicodedata.category(character)
     if category[0] == "Z" or category in ("Cc", "Cs") or character == _ZERO_WIDTH_SPACE:
         return SPACE
@@ -68,7 +69,7 @@ def _kind(character: str, folded: str) -> int:
 
 
 def _compositions(character: str) -> Iterator[str]:
-    """Each way to type `character` as a base and one mark, as the three characters base, mark, result."""
+    """Yield each way to type `character` as a base and one mark, as the three characters base, mark, result."""
     parts = unicodedata.normalize("NFD", character)
     for index in range(1, len(parts)):
         base = unicodedata.normalize("NFC", parts[:index] + parts[index + 1 :])
@@ -76,22 +77,30 @@ def _compositions(character: str) -> Iterator[str]:
             yield base.translate(_VARIANTS) + parts[index] + character.translate(_VARIANTS)
 
 
-def _runs_of(kinds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    starts = np.flatnonzero(np.diff(kinds, prepend=255)).astype(np.int32)
-    return starts, kinds[starts]
+def _run_length_encode(classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    starts = np.flatnonzero(np.diff(classes, prepend=255)).astype(np.int32)
+    return starts, classes[starts]
 
 
 @dataclass(frozen=True, eq=False)
 class Alphabet:
-    run_starts: np.ndarray  # Characters of one kind come in runs.
+    """The rules for splitting and folding text.
+
+    Attributes:
+        run_starts, run_kinds: shape (n_runs,), the class of every code point, run-length encoded.
+        folds: strings of a character and then what it folds to.
+        compositions: sorted strings of a base, a mark and the character that they make.
+    """
+
+    run_starts: np.ndarray
     run_kinds: np.ndarray
-    folds: list[str]  # A character, then what it folds to.
+    folds: list[str]
     compositions: list[str]
 
     @staticmethod
     @cache
     def from_unicode() -> "Alphabet":
-        kinds = np.full(_CODE_POINTS, SINGLE, np.uint8)
+        classes = np.full(_CODE_POINTS, SINGLE, np.uint8)
         folds, compositions = [], {_DOTTED_I}
         # The gaps hold ideographs, Hangul syllables and unassigned characters: singles that fold to themselves.
         blocks = (0, 0x3400), (0xA000, 0xAC00), (0xD7B0, 0x20000), (0x2F800, 0x2FA20), (0xE0000, 0xE01F0)
@@ -99,39 +108,39 @@ class Alphabet:
             if unicodedata.category(character) in ("Cn", "Co"):
                 continue
             folded = _fold(character)
-            kinds[ord(character)] = _kind(character, folded)
+            classes[ord(character)] = _class_of(character, folded)
             if folded != character:
                 folds.append(character + folded)
             if (folded == character or ord(character) in _VARIANTS) and unicodedata.decomposition(character):
                 compositions.update(_compositions(character))
-        return Alphabet(*_runs_of(kinds), folds, sorted(compositions))
+        return Alphabet(*_run_length_encode(classes), folds, sorted(compositions))
 
     def splitting(self, tokens: str) -> "Alphabet":
-        """The same rules, with every character a token ("characters") or with only spaces between tokens ("spaces")."""
+        """Return these rules for the setting `tokens`: "characters" makes each a token, "spaces" splits only there."""
         old, new = {"words": (SPACE, SPACE), "characters": (LETTER, SINGLE), "spaces": (SINGLE, LETTER)}[tokens]
-        kinds = np.where(self.run_kinds == old, np.uint8(new), self.run_kinds)
-        return self if old == new else replace(self, run_kinds=kinds)
+        classes = np.where(self.run_kinds == old, np.uint8(new), self.run_kinds)
+        return self if old == new else replace(self, run_kinds=classes)
 
-    def _kinds(self) -> np.ndarray:
-        """One for every character."""
+    def _classes(self) -> np.ndarray:
+        """Return the class of every code point, shape (0x110000,)."""
         return np.repeat(self.run_kinds, np.diff(self.run_starts, append=_CODE_POINTS))
 
     def with_singles(self, characters: str) -> "Alphabet":
-        """The same rules, with each of these characters a token by itself."""
-        kinds = self._kinds()
-        kinds[list(map(ord, characters))] = SINGLE
-        return Alphabet(*_runs_of(kinds), self.folds, self.compositions)
+        """Return these rules with each of the characters a token by itself."""
+        classes = self._classes()
+        classes[list(map(ord, characters))] = SINGLE
+        return Alphabet(*_run_length_encode(classes), self.folds, self.compositions)
 
     @staticmethod
     def from_arrays(arrays: Arrays) -> "Alphabet":
         starts = checked(arrays, "alphabet/run_starts", np.int32, None)
-        kinds = checked(arrays, "alphabet/run_kinds", np.uint8, len(starts))
+        classes = checked(arrays, "alphabet/run_kinds", np.uint8, len(starts))
         folds, compositions = unpack_strings(arrays, "alphabet/folds"), unpack_strings(arrays, "alphabet/compositions")
         in_order = len(starts) and starts[0] == 0 and (np.diff(starts, append=_CODE_POINTS) > 0).all()
-        require(in_order and kinds.max() <= MARK, "its character classes are out of order")
+        require(in_order and classes.max() <= MARK, "its character classes are out of order")
         require(all(1 <= len(fold) <= 1 + MAX_FOLD for fold in folds), "a character folds to too many others")
         require(all(len(rule) == 3 for rule in compositions), "a composition is not three characters long")
-        return Alphabet(starts, kinds, folds, sorted(compositions))
+        return Alphabet(starts, classes, folds, sorted(compositions))
 
     def to_arrays(self) -> Arrays:
         return {
@@ -143,8 +152,12 @@ class Alphabet:
 
     @cached_property
     def tables(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For the kernels: an entry per character, zero-padded expansions, and sorted (base, mark, result) numbers."""
-        kinds = self._kinds()
+        """Return the kernels' lookup tables.
+
+        They are an entry for each code point, the zero-padded expansions of shape (n_expansions, `MAX_FOLD`), and the
+        sorted compositions, each packed into one integer.
+        """
+        classes = self._classes()
         values = np.arange(_CODE_POINTS, dtype=np.uint32) << VALUE_SHIFT
         expansions: list[list[int]] = []
         for fold in self.folds:
@@ -157,4 +170,4 @@ class Alphabet:
         folding_to_marks = (fold[0] for fold in self.folds if fold[1:] in marks)
         values[[*map(ord, chain(marks, folding_to_marks)), *_HANGUL_VOWELS_AND_FINALS]] |= COMPOSES
         rules = [(ord(a) << CODE_BITS | ord(b)) << CODE_BITS | ord(c) for a, b, c in map(tuple, self.compositions)]
-        return values | kinds, np.array(expansions, np.uint32).reshape(-1, MAX_FOLD), np.array(rules, np.int64)
+        return values | classes, np.array(expansions, np.uint32).reshape(-1, MAX_FOLD), np.array(rules, np.int64)

@@ -1,8 +1,8 @@
-"""Searching a bucket of the key table: all its slots at once, because a processor cannot guess which one will match.
+"""A bucket of the key table is searched with SIMD, because a processor cannot guess which slot will match.
 
-A slot has a key's high bits, and its position in the low ones. A slot that is free, and the last of each bucket, has
-`ABSENT` there, or `FURTHER` if some keys did not fit. So after an exclusive-or with a key's high bits, which spares
-that last slot, the least slot is the answer.
+A slot has a key's high bits, and the key's index in its low bits. A free slot, and the last of each bucket, has
+`ABSENT` there, or `OVERFLOW` if some keys went on to the next bucket. An exclusive-or with a key's high bits, which
+spares that last slot, therefore leaves the result in the smallest slot.
 """
 
 from typing import Any
@@ -13,50 +13,57 @@ from numba.extending import intrinsic
 
 from convlet.kernels.simd import INT32, SimdVector, call, horizontal_reductions, repeated
 
-SLOTS = 8  # One cache line.
-POSITIONS = 2**26 - 1
-ABSENT, FURTHER = -1, -2
+SLOTS = 8  # They fill one cache line.
+INDEX_MASK = 2**26 - 1
+ABSENT, OVERFLOW = -1, -2
 
-_LINE = ir.VectorType(ir.IntType(64), SLOTS)
+_BUCKET_TYPE = ir.VectorType(ir.IntType(64), SLOTS)
 
 
 @intrinsic
-def compared(typing: Any, address: Any, key: Any) -> Any:
+def compare_bucket(typing: Any, address: Any, key: Any) -> Any:
+    """Load the bucket at `address` as a SIMD vector, and exclusive-or its slots with the key's high bits."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        high_bits = builder.and_(repeated(builder, arguments[1], SLOTS), _LINE([~POSITIONS] * (SLOTS - 1) + [0]))
-        return builder.xor(builder.load(builder.inttoptr(arguments[0], _LINE.as_pointer()), align=8), high_bits)
+        mask = _BUCKET_TYPE([~INDEX_MASK] * (SLOTS - 1) + [0])
+        high_bits = builder.and_(repeated(builder, arguments[1], SLOTS), mask)
+        return builder.xor(builder.load(builder.inttoptr(arguments[0], _BUCKET_TYPE.as_pointer()), align=8), high_bits)
 
     return SimdVector(SLOTS, 64)(address, types.uint64), generate
 
 
-def _answers(builder: Any, buckets: Any) -> Any:
+def _results(builder: Any, buckets: Any) -> Any:
+    """Reduce each compared bucket to an int32: the key's index, `ABSENT` or `OVERFLOW`."""
+
     def smaller(first: Any, second: Any) -> Any:
         return call(builder, f"llvm.umin.v{first.type.count}i64", first.type, first, second)
 
-    kind = ir.VectorType(INT32, buckets.type.count)
-    least, further = builder.trunc(horizontal_reductions(builder, buckets, smaller), kind), kind([FURTHER] * kind.count)
-    # The two highest values of the low bits are the negative answers.
-    return builder.add(builder.and_(builder.sub(least, further), kind([POSITIONS] * kind.count)), further)
+    result_type = ir.VectorType(INT32, buckets.type.count)
+    smallest = builder.trunc(horizontal_reductions(builder, buckets, smaller), result_type)
+    overflow = result_type([OVERFLOW] * result_type.count)
+    mask = result_type([INDEX_MASK] * result_type.count)
+    # The two highest values of the low bits are the negative results.
+    return builder.add(builder.and_(builder.sub(smallest, overflow), mask), overflow)
 
 
 @intrinsic
-def answer(typing: Any, buckets: Any) -> Any:
-    """For a tuple of one `compared` bucket."""
+def bucket_result(typing: Any, buckets: Any) -> Any:
+    """Return the result for a tuple of one compared bucket."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.extract_element(_answers(builder, arguments[0]), INT32(0))
+        return builder.extract_element(_results(builder, arguments[0]), INT32(0))
 
     return types.int32(buckets), generate
 
 
 @intrinsic
-def write_answers(typing: Any, buckets: Any, address: Any) -> Any:
-    """Write an int32 for each `compared` bucket, and return whether any is `FURTHER`."""
+def write_results(typing: Any, buckets: Any, address: Any) -> Any:
+    """Write the int32 result of each compared bucket at `address`, and return whether any is `OVERFLOW`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        found = _answers(builder, arguments[0])
-        builder.store(found, builder.inttoptr(arguments[1], found.type.as_pointer()), align=4)
-        further = builder.icmp_signed("==", found, found.type([FURTHER] * len(buckets)))
-        return call(builder, f"llvm.vector.reduce.or.v{len(buckets)}i1", ir.IntType(1), further)
+        results = _results(builder, arguments[0])
+        builder.store(results, builder.inttoptr(arguments[1], results.type.as_pointer()), align=4)
+        overflow = builder.icmp_signed("==", results, results.type([OVERFLOW] * len(buckets)))
+        return call(builder, f"llvm.vector.reduce.or.v{len(buckets)}i1", ir.IntType(1), overflow)
 
     return types.boolean(buckets, address), generate

@@ -1,4 +1,4 @@
-"""64-bit keys of strings, and the hash table that kernels look them up in. Model files depend on these exact keys."""
+"""A key is a string's 64-bit hash, and kernels look keys up in a hash table. Model files depend on these exact keys."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,26 +7,26 @@ import numpy as np
 
 from convlet.kernels.jit import kernel, opaque, prefetch
 from convlet.support.arrays import require, table_empty
-from convlet.text.buckets import ABSENT, FURTHER, POSITIONS, SLOTS, answer, compared, write_answers
+from convlet.text.buckets import ABSENT, INDEX_MASK, OVERFLOW, SLOTS, bucket_result, compare_bucket, write_results
 from convlet.text.strings import code_points, lengths_of
 
 EMPTY_KEY = np.uint64(0x243F6A8885A308D3)
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _HALF = np.uint64(32)
-_LOW = np.uint64(POSITIONS)
-_FREE, _SPILLS = np.uint64(ABSENT & POSITIONS), np.uint64(FURTHER & POSITIONS)
-_AHEAD = 64  # Keys. A large table's line takes about that long to arrive.
+_INDEX_BITS = np.uint64(INDEX_MASK)
+_FREE, _OVERFLOWED = np.uint64(ABSENT & INDEX_MASK), np.uint64(OVERFLOW & INDEX_MASK)
+_PREFETCH_DISTANCE = 64  # A large table's cache line takes about as long to arrive as so many lookups.
 
 
 @kernel
 def extend_key(key: np.uint64, letter: int | np.integer) -> np.uint64:
-    """The key of a string that is one letter longer."""
-    return (key ^ np.uint64(letter)) * _MIXER
+    """Return the key of a string that is one letter longer."""
+    return (key ^ np.uint64(letter)) * _MULTIPLIER
 
 
 @kernel
 def pair_key(first: np.uint64, second: np.uint64) -> np.uint64:
-    """The key of two words in a row."""
+    """Return the key of a bigram."""
     return extend_key(extend_key(first, first >> _HALF), second)
 
 
@@ -40,7 +40,7 @@ def key_of(letters: np.ndarray, start: int, end: int) -> np.uint64:
 
 @kernel
 def _bucket(table: np.ndarray, key: np.uint64) -> int:
-    """A key's low bits are poorly mixed, but they tell apart the keys that a slot cannot."""
+    """Return a key's first bucket. Its low bits are poorly mixed, but they tell apart the keys that a slot cannot."""
     return np.int64(key ^ key >> _HALF) & len(table) - 1  # type: ignore[return-value]
 
 
@@ -51,64 +51,71 @@ def _address(table: np.ndarray, bucket: int) -> int:
 
 @kernel
 def find(table: np.ndarray, key: np.uint64) -> int:
-    """The position that `key` had when the table was built, or -1."""
+    """Return the index that `key` had when the table was built, or -1."""
     bucket = _bucket(table, key)
     while True:
-        position = answer((compared(_address(table, bucket), key),))
-        if position != FURTHER:
-            return position
+        index = bucket_result((compare_bucket(_address(table, bucket), key),))
+        if index != OVERFLOW:
+            return index
         bucket = (bucket + 1) & (len(table) - 1)
 
 
 @kernel
-def _two(table: np.ndarray, keys: np.ndarray, buckets: np.ndarray, first: int) -> tuple[Any, Any]:
+def _compare_two(table: np.ndarray, keys: np.ndarray, buckets: np.ndarray, first: int) -> tuple[Any, Any]:
     one, two = np.uint64(first), np.uint64(first + 1)
-    return compared(_address(table, buckets[one]), keys[one]), compared(_address(table, buckets[two]), keys[two])
+    return (
+        compare_bucket(_address(table, buckets[one]), keys[one]),
+        compare_bucket(_address(table, buckets[two]), keys[two]),
+    )
 
 
 @kernel
-def find_each(table: np.ndarray, keys: np.ndarray, positions: np.ndarray) -> None:
-    """Eight at a time, which share most of the instructions. Until then, `positions` has their buckets."""
-    grouped = len(keys) // 8 * 8
+def find_each(table: np.ndarray, keys: np.ndarray, indices: np.ndarray) -> None:
+    """Write `find` of each key to `indices`, which holds their buckets in the meantime.
+
+    Keys are looked up eight at a time, which share most of the instructions.
+    """
+    n_grouped = len(keys) // 8 * 8
     for index in range(len(keys)):
-        positions[index] = _bucket(table, keys[index])
-    for index in range(min(_AHEAD, len(keys))):
-        prefetch(opaque(_address(table, positions[index])))
-    for at in range(0, grouped, 8):
-        ahead = min(at + _AHEAD, len(keys) - 8)
+        indices[index] = _bucket(table, keys[index])
+    for index in range(min(_PREFETCH_DISTANCE, len(keys))):
+        prefetch(opaque(_address(table, indices[index])))
+    for start in range(0, n_grouped, 8):
+        ahead = min(start + _PREFETCH_DISTANCE, len(keys) - 8)
         for index in range(8):
-            prefetch(_address(table, positions[np.uint64(ahead + index)]))
-        four = _two(table, keys, positions, at) + _two(table, keys, positions, at + 2)
-        eight = four + _two(table, keys, positions, at + 4) + _two(table, keys, positions, at + 6)
-        if write_answers(eight, np.int64(positions.ctypes.data) + 4 * at):
-            for index in range(at, opaque(at + 8)):
-                if positions[index] == FURTHER:
-                    positions[index] = find(table, keys[index])
-    for index in range(grouped, len(keys)):
-        positions[index] = find(table, keys[index])
+            prefetch(_address(table, indices[np.uint64(ahead + index)]))
+        four = _compare_two(table, keys, indices, start) + _compare_two(table, keys, indices, start + 2)
+        eight = four + _compare_two(table, keys, indices, start + 4) + _compare_two(table, keys, indices, start + 6)
+        if write_results(eight, np.int64(indices.ctypes.data) + 4 * start):
+            for index in range(start, opaque(start + 8)):
+                if indices[index] == OVERFLOW:
+                    indices[index] = find(table, keys[index])
+    for index in range(n_grouped, len(keys)):
+        indices[index] = find(table, keys[index])
 
 
 def find_all(table: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    positions = np.empty(keys.shape, np.int32)
-    find_each(table, keys.ravel(), positions.ravel())
-    return positions
+    """Return `find` of each key, in the shape of `keys`."""
+    indices = np.empty(keys.shape, np.int32)
+    find_each(table, keys.ravel(), indices.ravel())
+    return indices
 
 
 @kernel
 def _fill_table(keys: np.ndarray, table: np.ndarray) -> None:
-    for position, key in enumerate(keys):
+    for index, key in enumerate(keys):
         bucket, slot = _bucket(table, key), 0
-        while table[bucket, slot] != _FREE and (table[bucket, slot] ^ key) > _LOW:
+        while table[bucket, slot] != _FREE and (table[bucket, slot] ^ key) > _INDEX_BITS:
             slot += 1
             if slot == SLOTS - 1:
-                table[bucket, slot] = _SPILLS
+                table[bucket, slot] = _OVERFLOWED
                 bucket, slot = (bucket + 1) & (len(table) - 1), 0
-        table[bucket, slot] = key & ~_LOW | np.uint64(position)
+        table[bucket, slot] = key & ~_INDEX_BITS | np.uint64(index)
 
 
 def key_table(keys: np.ndarray) -> np.ndarray:
-    """A table for `find`, with at most three keys in a bucket on average."""
-    require(len(keys) < _SPILLS, "it has too many words or n-grams")
+    """Build a table of shape (n_buckets, `SLOTS`) for `find`, with at most three keys in a bucket on average."""
+    require(len(keys) < _OVERFLOWED, "it has too many words or n-grams")
     table = table_empty((1 << (len(keys) // 3).bit_length(), SLOTS), np.uint64)
     table.fill(_FREE)
     _fill_table(keys, table)
@@ -130,21 +137,24 @@ def keys_of(strings: Sequence[str]) -> np.ndarray:
 
 
 @kernel
-def _number_distinct(keys: np.ndarray, slots: np.ndarray, firsts: np.ndarray, numbers: np.ndarray) -> int:
+def _number_distinct(keys: np.ndarray, slots: np.ndarray, first_indices: np.ndarray, inverse: np.ndarray) -> int:
     mask, count = len(slots) - 1, 0
-    for position, key in enumerate(keys):
+    for index, key in enumerate(keys):
         slot = np.int64(key >> _HALF) & mask  # A product's high bits are its well-mixed ones.
-        while slots[slot] and keys[firsts[slots[slot] - 1]] != key:
+        while slots[slot] and keys[first_indices[slots[slot] - 1]] != key:
             slot = (slot + 1) & mask
         if not slots[slot]:
-            firsts[count] = position
+            first_indices[count] = index
             slots[slot] = count = count + 1
-        numbers[position] = slots[slot] - 1
+        inverse[index] = slots[slot] - 1
     return count
 
 
 def number_distinct(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Where each distinct key first occurs, in order, and the number of every key among those."""
-    firsts, numbers = np.empty(len(keys), np.int64), np.empty(len(keys), np.int32)
-    count = _number_distinct(keys, np.zeros(1 << (2 * len(keys)).bit_length(), np.int32), firsts, numbers)
-    return firsts[:count], numbers
+    """Return the first index of each distinct key, and the inverse indices.
+
+    This is like `np.unique`, but in linear time and in order of appearance.
+    """
+    first_indices, inverse = np.empty(len(keys), np.int64), np.empty(len(keys), np.int32)
+    count = _number_distinct(keys, np.zeros(1 << (2 * len(keys)).bit_length(), np.int32), first_indices, inverse)
+    return first_indices[:count], inverse

@@ -1,4 +1,4 @@
-"""A model's pretrained vectors: one table of pieces for each source, side by side."""
+"""A model's pretrained vectors are one table of pieces for each source, side by side."""
 
 from collections.abc import Sequence
 from itertools import count, takewhile
@@ -11,49 +11,58 @@ from convlet.support.arrays import Arrays, offsets_of
 from convlet.text.piece_table import Mixtures, PieceTable
 from convlet.text.strings import code_points, lengths_of
 
-Flat = tuple[np.ndarray, np.ndarray, np.ndarray]
+MixtureArrays = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 @kernel
-def _join(parts: tuple[Flat, ...], firsts: np.ndarray, out: Flat, words: int) -> None:
-    """Give each word its pieces from every table, numbered from that table's first."""
+def _join(parts: tuple[MixtureArrays, ...], piece_offsets: np.ndarray, out: MixtureArrays, n_words: int) -> None:
+    """Give each word its pieces from every table. A table's pieces are numbered from its entry in `piece_offsets`."""
+    out_pieces, out_weights, out_offsets = out
     size = 0
-    for word in range(words):
+    for word in range(n_words):
         for table in range(len(parts)):
             pieces, weights, offsets = parts[table]
-            for place in range(offsets[word], offsets[word + 1]):
-                out[0][size], out[1][size] = firsts[table] + pieces[place], weights[place]
+            for entry in range(offsets[word], offsets[word + 1]):
+                out_pieces[size] = piece_offsets[table] + pieces[entry]
+                out_weights[size] = weights[entry]
                 size += 1
-        out[2][word + 1] = size
+        out_offsets[word + 1] = size
 
 
 @kernel
-def _sum_mixtures(mixtures: Flat, words: np.ndarray, vectors: np.ndarray, scales: np.ndarray, out: np.ndarray) -> None:
+def _sum_mixtures(
+    mixtures: MixtureArrays, words: np.ndarray, vectors: np.ndarray, scales: np.ndarray, out: np.ndarray
+) -> None:
     pieces, weights, offsets = mixtures
     for index, word in enumerate(words):
-        for place in range(offsets[word], offsets[word + 1]):
-            add_scaled(out[index], vectors[pieces[place]], weights[place] * scales[pieces[place]])
+        for entry in range(offsets[word], offsets[word + 1]):
+            add_scaled(out[index], vectors[pieces[entry]], weights[entry] * scales[pieces[entry]])
 
 
 def prefix_of(table: int) -> str:
+    """Return the prefix of this table's arrays in a model file."""
     return f"pieces{table + 1}/" if table else "pieces/"
 
 
 class Pieces:
-    """A piece's vector is zero outside its own table's dimensions, so a word is still one sum of pieces."""
+    """Several tables as one block-diagonal matrix, so that a word is still one weighted sum of pieces.
+
+    Attributes:
+        vectors, scales: the int8 matrix of shape (n_pieces, dimensions), and each row's scale.
+        columns: shape (n_tables + 1,), the offsets of the tables' dimensions.
+    """
 
     def __init__(self, tables: Sequence[PieceTable]) -> None:
         self.tables, self.vectors = tables, tables[0].vectors
         self.scales = np.concatenate([table.scales for table in tables])
-        self._firsts = offsets_of(np.array([len(table.names) for table in tables]))
+        self._piece_offsets = offsets_of(np.array([len(table.names) for table in tables]))
         self.columns = offsets_of(np.array([table.vectors.shape[1] for table in tables]))
         self.dimensions = int(self.columns[-1])
         if len(tables) > 1:
             self.vectors = np.zeros((len(self.scales), self.dimensions), np.int8)
             for index, table in enumerate(tables):
-                self.vectors[slice(*self._firsts[index : index + 2]), slice(*self.columns[index : index + 2])] = (
-                    table.vectors
-                )
+                rows, columns = (slice(*offsets[index : index + 2]) for offsets in (self._piece_offsets, self.columns))
+                self.vectors[rows, columns] = table.vectors
 
     @staticmethod
     def from_arrays(arrays: Arrays) -> "Pieces":
@@ -64,17 +73,18 @@ class Pieces:
         numbered = enumerate(self.tables)
         return {prefix_of(index) + name: array for index, table in numbered for name, array in table.arrays.items()}
 
-    def room(self, words: int, letters: int) -> Mixtures:
-        return Mixtures.with_room(words * len(self.tables), letters * len(self.tables))
+    def room(self, n_words: int, n_letters: int) -> Mixtures:
+        """Allocate the output of `splitter` for so many words and letters."""
+        return Mixtures.with_room(n_words * len(self.tables), n_letters * len(self.tables))
 
     def splitter(self, letters: np.ndarray, letter_offsets: np.ndarray, out: Mixtures) -> Step:
-        """As `PieceTable.splitter`, into what `room` made."""
+        """Return a step like `PieceTable.splitter`'s, for all tables."""
         if len(self.tables) == 1:
             return self.tables[0].splitter(letters, letter_offsets, out)
         parts = [Mixtures.with_room(len(letter_offsets) - 1, len(letters)) for _ in self.tables]
         steps = [table.splitter(letters, letter_offsets, part) for table, part in zip(self.tables, parts, strict=True)]
-        steps.append(bind(_join, tuple(map(tuple, parts)), self._firsts, tuple(out)))
-        return lambda words: [step(words) for step in steps]
+        steps.append(bind(_join, tuple(map(tuple, parts)), self._piece_offsets, tuple(out)))
+        return lambda n_words: [step(n_words) for step in steps]
 
     def split(self, words: Sequence[str]) -> Mixtures:
         letters = code_points(words)
@@ -83,11 +93,11 @@ class Pieces:
         return out
 
     def vectors_from(self, mixtures: Mixtures, words: np.ndarray) -> np.ndarray:
-        """The float vectors of the mixtures with these numbers."""
+        """Return the vectors of the mixtures with these indices, shape (n_words, dimensions)."""
         out = np.zeros((len(words), self.dimensions), np.float32)
         _sum_mixtures(mixtures[:], words.astype(np.int64), self.vectors, self.scales, out)
         return out
 
     def vectors_of(self, words: Sequence[str]) -> np.ndarray:
-        """Float vectors of folded tokens, shape (words, dimensions)."""
+        """Return the vectors of folded tokens, shape (n_words, dimensions)."""
         return self.vectors_from(self.split(words), np.arange(len(words)))

@@ -1,4 +1,4 @@
-"""Tokenised texts as flat arrays, and their n-grams."""
+"""Tokenised texts and their n-grams are kept as flat arrays with offsets."""
 
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
@@ -11,8 +11,12 @@ from convlet.text.ngram_terms import extend_ngrams
 
 
 class Sequences(NamedTuple):
-    """Text i has the tokens `offsets[i]:offsets[i + 1]`. `Tokens` says what ids and keys are, and `fill_depths` what
-    depths are."""
+    """A batch of texts, in which text i has the tokens `offsets[i]:offsets[i + 1]`.
+
+    Attributes:
+        ids, keys: shape (n_tokens,), as in `Tokens`.
+        depths: shape (n_tokens,), as `fill_depths` writes them.
+    """
 
     ids: np.ndarray
     keys: np.ndarray
@@ -21,7 +25,10 @@ class Sequences(NamedTuple):
 
 
 def ngram_keys(keys: np.ndarray, offsets: np.ndarray, sizes: Collection[int]) -> Iterator[np.ndarray]:
-    """For each size from the smallest, the key of the n-gram that ends at each token. A text's start is a word."""
+    """Yield for each size, from the smallest, the key of the n-gram that ends at each token, shape (n_tokens,).
+
+    A text's start counts as a word.
+    """
     current = keys
     for size in range(1, max(sizes) + 1):
         if size > 1:
@@ -32,7 +39,7 @@ def ngram_keys(keys: np.ndarray, offsets: np.ndarray, sizes: Collection[int]) ->
 
 
 def known_ngrams(texts: Sequences, sizes: Collection[int], table: np.ndarray) -> Sequences:
-    """Each text as those of its n-grams that are in a key table."""
+    """Return each text as the sequence of its n-grams that are in the key table."""
     keys = np.stack(list(ngram_keys(texts.keys, texts.offsets, sizes)), axis=1)
     ids = find_all(table, keys)
     known = ids >= 0

@@ -1,4 +1,4 @@
-"""Checking users' texts and turning them into arrays of code points."""
+"""Users' texts are checked here, and turned into arrays of code points."""
 
 from collections.abc import Iterator, Mapping, Sequence, Set
 from itertools import pairwise
@@ -12,29 +12,29 @@ MAX_TEXT_LENGTH = 10_000_000
 
 
 class Joined(Sequence[str]):
-    """Texts that lie end to end in one string, as the tokeniser wants them. Text i ends at `offsets[i + 1]`."""
+    """Texts that lie end to end in one string, as the tokeniser needs them. Text i ends at `offsets[i + 1]`."""
 
-    def __init__(self, whole: str, offsets: np.ndarray) -> None:
-        self._whole, self.offsets = whole, offsets
+    def __init__(self, string: str, offsets: np.ndarray) -> None:
+        self._string, self.offsets = string, offsets
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
     def __getitem__(self, index: Any) -> Any:
-        places = range(len(self))[index]
-        if isinstance(places, range):
-            return Joined(self._whole, self.offsets[places.start : places.stop + 1])
-        return self._whole[self.offsets[places] : self.offsets[places + 1]]
+        indices = range(len(self))[index]
+        if isinstance(indices, range):
+            return Joined(self._string, self.offsets[indices.start : indices.stop + 1])
+        return self._string[self.offsets[indices] : self.offsets[indices + 1]]
 
     def __iter__(self) -> Iterator[str]:
-        return iter([self._whole[start:end] for start, end in pairwise(self.offsets.tolist())])
+        return iter([self._string[start:end] for start, end in pairwise(self.offsets.tolist())])
 
     def __str__(self) -> str:
-        return self._whole[self.offsets[0] : self.offsets[-1]]
+        return self._string[self.offsets[0] : self.offsets[-1]]
 
 
 def as_list(column: Any, name: str) -> list[Any]:
-    """A list, tuple, array, iterator or data-frame column as a list, read by position."""
+    """Return a list, tuple, array, iterator or data-frame column as a list, read by position."""
     if isinstance(column, str | bytes):
         raise DataError(f"The {name} must be a list, not one string. For a single one, write [{column[:40]!r}].")
     shape: tuple[int, ...] = getattr(column, "shape", ())
@@ -60,14 +60,14 @@ def check_texts(texts: Sequence[Any], pairs: bool = False) -> None:
     for position, text in enumerate(texts):
         if not isinstance(text, str):
             if isinstance(text, bytes):
-                fault = "is bytes. Decode it first"
+                problem = "is bytes. Decode it first"
             elif isinstance(text, list | tuple | dict | np.ndarray):
-                fault = f"is a {type(text).__name__}. Pass each text as one string"
+                problem = f"is a {type(text).__name__}. Pass each text as one string"
             elif text is None or str(text) in ("nan", "<NA>", "NaT"):
-                fault = 'is missing. Drop that row, or put "" in its place'
+                problem = 'is missing. Drop that row, or put "" in its place'
             else:
-                fault = f"is of type {type(text).__name__}. Convert it with str()"
-            raise DataError(f"{_where(position, pairs)} {fault}.") from None
+                problem = f"is of type {type(text).__name__}. Convert it with str()"
+            raise DataError(f"{_where(position, pairs)} {problem}.") from None
         if len(text) > MAX_TEXT_LENGTH:
             raise DataError(
                 f"{_where(position, pairs)} has {len(text):,} characters, and the limit is "
@@ -82,5 +82,5 @@ def lengths_of(texts: Sequence[str]) -> np.ndarray:
 
 
 def code_points(words: Sequence[str]) -> np.ndarray:
-    """All words end to end."""
+    """Return the code points of all words end to end, shape (n_characters,)."""
     return np.frombuffer(bytearray("".join(words), "utf-32-le"), np.uint32)

@@ -1,4 +1,4 @@
-"""Splitting texts into tokens, in any script."""
+"""The tokeniser splits and folds texts in any script."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -9,10 +9,10 @@ import numpy as np
 from convlet.kernels.jit import bind, either, kernel, opaque
 from convlet.support.arrays import select_ragged
 from convlet.text.alphabet import (
+    CLASS_MASK,
     CODE_BITS,
     COMPOSES,
     EXPANDS,
-    KIND_MASK,
     LETTER,
     MARK,
     MAX_FOLD,
@@ -26,26 +26,31 @@ from convlet.text.strings import Joined, lengths_of
 # A longer run of letters becomes several tokens. That bounds the work per token and loses nothing.
 MAX_TOKEN = 40
 MAX_LETTERS = MAX_TOKEN * MAX_FOLD
-_BYTE_ORDER_MARK = 1  # Characters before the first text.
+_BYTE_ORDER_MARK = 1  # It takes this many code points before the first text.
 
-# Where the tokeniser is: between tokens, in a word, after a single, or in a token that can take no more.
+# The tokeniser is between tokens, in a word, after a single, or in a token that can take no more.
 _BETWEEN, _IN_WORD, _IN_SINGLE, _FULL = 0, 8, 16, 24
-_STATE, _GOES_ON, _ENDS = 63, 64, 128
+# A transition is the next state, and flags for whether the character continues or ends the open token.
+_STATE_MASK, _CONTINUES, _ENDS = 63, 64, 128
 
 
-def _move(state: int, kind: int) -> int:
-    if (state, kind) in ((_IN_WORD, LETTER), (_IN_WORD, MARK), (_IN_SINGLE, MARK)):
-        return state | _GOES_ON
-    return {LETTER: _IN_WORD, SINGLE: _IN_SINGLE}.get(kind, _BETWEEN) | _ENDS * (state != _BETWEEN)
+def _transition(state: int, character_class: int) -> int:
+    if (state, character_class) in ((_IN_WORD, LETTER), (_IN_WORD, MARK), (_IN_SINGLE, MARK)):
+        return state | _CONTINUES
+    next_state = {LETTER: _IN_WORD, SINGLE: _IN_SINGLE}.get(character_class, _BETWEEN)
+    return next_state | _ENDS * (state != _BETWEEN)
 
 
-# For each kind of character, a byte for each state. Shifting by the state finds it sooner than a load would.
-_MOVES = np.array([sum(_move(state, kind) << state for state in range(0, 32, 8)) for kind in range(4)], np.int64)
+# Each character class has a byte for each state. Shifting by the state finds it sooner than a load would.
+_TRANSITIONS = np.array(
+    [sum(_transition(state, character_class) << state for state in range(0, 32, 8)) for character_class in range(4)],
+    np.int64,
+)
 
 
 @kernel
 def _compose(base: int, mark: int, compositions: np.ndarray) -> int:
-    """The one character that `base` and `mark` make, or 0."""
+    """Return the one character that `base` and `mark` make, or 0."""
     # Hangul's 11,172 syllables follow a formula (The Unicode Standard, section 3.12).
     if 0x1100 <= base < 0x1113 and 0x1161 <= mark < 0x1176:
         return 0xAC00 + ((base - 0x1100) * 21 + mark - 0x1161) * 28
@@ -88,24 +93,27 @@ def _fold(token: np.ndarray, alphabet: tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 @kernel
-def _cut(text: np.ndarray, characters: np.ndarray, keys: np.ndarray, spans: np.ndarray) -> tuple[int, int]:
-    """Write one text's tokens. Return their number, and all its characters' entries in one.
+def _segment(text: np.ndarray, characters: np.ndarray, keys: np.ndarray, spans: np.ndarray) -> tuple[int, int]:
+    """Write one text's keys and spans. Return the number of tokens, and the bitwise or of its characters' entries.
 
     It has no branch, because a processor cannot guess where a word ends. So every character writes the open token, and
     one between tokens writes the next slot, which needs to exist.
     """
-    key, count, start, state, flags = EMPTY_KEY, np.uint64(0), 0, _BETWEEN, 0
+    key, state = EMPTY_KEY, _BETWEEN
+    count = np.uint64(0)
+    start = flags = 0
     for position in range(len(text)):
         entry: Any = np.int64(characters[text[position]])
         if position - start >= MAX_TOKEN:
-            state = opaque(state if state & _STATE == _BETWEEN else _FULL)
-        state = _MOVES[entry & KIND_MASK] >> (state & _STATE)
+            state = opaque(state if state & _STATE_MASK == _BETWEEN else _FULL)
+        state = _TRANSITIONS[entry & CLASS_MASK] >> (state & _STATE_MASK)
         count += np.uint64(state >> 7 & 1)
-        start, key = either(state & _GOES_ON != 0, start, position), either(state & _GOES_ON != 0, key, EMPTY_KEY)
+        start = either(state & _CONTINUES != 0, start, position)
+        key = either(state & _CONTINUES != 0, key, EMPTY_KEY)
         keys[count] = key = extend_key(key, entry >> VALUE_SHIFT)
         spans[count + count], spans[count + count + np.uint64(1)] = start, position + 1
         flags |= entry
-    return np.int64(count) + (state & _STATE != _BETWEEN), flags  # type: ignore[return-value]
+    return np.int64(count) + (state & _STATE_MASK != _BETWEEN), flags  # type: ignore[return-value]
 
 
 @kernel
@@ -113,7 +121,7 @@ def _scan(
     codes: np.ndarray,
     lengths: np.ndarray,
     alphabet: tuple[np.ndarray, np.ndarray, np.ndarray],
-    words: np.ndarray,
+    vocabulary: np.ndarray,
     keys: np.ndarray,
     ids: np.ndarray,
     spans: np.ndarray,
@@ -121,57 +129,62 @@ def _scan(
     offsets: np.ndarray,
     letters: np.ndarray,
     letter_offsets: np.ndarray,
-    texts: int,
+    n_texts: int,
 ) -> tuple[int, int]:
     """Fill the arrays of `Tokens`. Return how many tokens are unseen and how many texts are empty."""
-    empty, origin = 0, _BYTE_ORDER_MARK
-    for text in range(texts):
-        own, first = codes[origin : origin + lengths[text]], offsets[text]
-        count, flags = _cut(own, alphabet[0], keys[first:], flat_spans[2 * first :])
+    n_empty, text_start = 0, _BYTE_ORDER_MARK
+    for text in range(n_texts):
+        text_codes = codes[text_start : text_start + lengths[text]]
+        first = offsets[text]
+        count, flags = _segment(text_codes, alphabet[0], keys[first:], flat_spans[2 * first :])
         for token in range(first, first + count if flags & (EXPANDS | COMPOSES) else first):
-            keys[token] = key_of(letters, 0, _fold(own[spans[token, 0] : spans[token, 1]], alphabet, letters))
-        offsets[text + 1], empty, origin = first + count, empty + (count == 0), origin + len(own)
+            keys[token] = key_of(letters, 0, _fold(text_codes[spans[token, 0] : spans[token, 1]], alphabet, letters))
+        offsets[text + 1] = first + count
+        n_empty += count == 0
+        text_start += len(text_codes)
 
-    find_each(words, keys[: offsets[texts]], ids)
-    unseen, text, origin = 0, 0, _BYTE_ORDER_MARK
-    for token in range(offsets[texts]):
+    find_each(vocabulary, keys[: offsets[n_texts]], ids)
+    n_unseen, text, text_start = 0, 0, _BYTE_ORDER_MARK
+    for token in range(offsets[n_texts]):
         if ids[token] < 0:
             while offsets[text + 1] <= token:
-                text, origin = text + 1, origin + lengths[text]
-            original, first = codes[origin + spans[token, 0] : origin + spans[token, 1]], letter_offsets[unseen]
-            letter_offsets[unseen + 1] = first + _fold(original, alphabet, letters[first:])
-            ids[token] = ~unseen
-            unseen += 1
-    return unseen, empty
+                text, text_start = text + 1, text_start + lengths[text]
+            original = codes[text_start + spans[token, 0] : text_start + spans[token, 1]]
+            first = letter_offsets[n_unseen]
+            letter_offsets[n_unseen + 1] = first + _fold(original, alphabet, letters[first:])
+            ids[token] = ~n_unseen
+            n_unseen += 1
+    return n_unseen, n_empty
 
 
 class Tokens:
-    """Room for the tokens of a batch, which `read` fills. Text i owns tokens `offsets[i]:offsets[i + 1]`.
+    """Buffers for the tokens of a batch, which `read` fills. Text i owns tokens `offsets[i]:offsets[i + 1]`.
 
     Attributes:
-        codes, lengths: the characters of the texts end to end, and how many each text has.
+        codes, lengths: the code points of the texts end to end, and how many each text has.
         keys: the key of each folded token.
-        ids: each token's place in the word table. The k-th token that is not in it has the id `~k`.
-        spans: each token's start and end in its text.
+        ids: each token's index in the vocabulary. The k-th token that is not in it has the id `~k`.
+        spans: shape (n_tokens, 2), each token's start and end in its text.
         letters: the folded letters of the unseen tokens. The k-th has `letter_offsets[k]:letter_offsets[k + 1]`.
     """
 
-    def __init__(self, alphabet: Alphabet, words: np.ndarray, texts: int, characters: int) -> None:
-        self.most_characters = characters
-        codes, self.lengths = np.empty(_BYTE_ORDER_MARK + characters, np.uint32), np.empty(texts, np.int64)
+    def __init__(self, alphabet: Alphabet, vocabulary: np.ndarray, n_texts: int, n_characters: int) -> None:
+        self.most_characters = n_characters
+        codes = np.empty(_BYTE_ORDER_MARK + n_characters, np.uint32)
+        self.lengths = np.empty(n_texts, np.int64)
         self._code_bytes, self._length_items = codes.view(np.uint8).data, self.lengths.data
         self.codes = codes[_BYTE_ORDER_MARK:]
-        self.keys, self.ids = np.empty(characters, np.uint64), np.empty(characters, np.int32)
-        self.spans, self.offsets = np.empty((characters, 2), np.int32), np.zeros(texts + 1, np.int64)
-        self.letters = np.empty(characters * MAX_FOLD, np.uint32)
-        self.letter_offsets = np.zeros(characters + 1, np.int64)
-        found = self.keys, self.ids, self.spans, self.spans.ravel(), self.offsets, self.letters, self.letter_offsets
-        self._scan = bind(_scan, codes, self.lengths, alphabet.tables, words, *found)
+        self.keys, self.ids = np.empty(n_characters, np.uint64), np.empty(n_characters, np.int32)
+        self.spans, self.offsets = np.empty((n_characters, 2), np.int32), np.zeros(n_texts + 1, np.int64)
+        self.letters = np.empty(n_characters * MAX_FOLD, np.uint32)
+        self.letter_offsets = np.zeros(n_characters + 1, np.int64)
+        outputs = self.keys, self.ids, self.spans, self.spans.ravel(), self.offsets, self.letters, self.letter_offsets
+        self._scan = bind(_scan, codes, self.lengths, alphabet.tables, vocabulary, *outputs)
 
     def read(self, texts: Sequence[str], lengths: np.ndarray | None = None) -> tuple[int, int]:
         """Tokenise texts that fit. Return how many tokens are unseen and how many texts are empty."""
         joined = str(texts) if type(texts) is Joined else "".join(texts)
-        # Plain "utf-32" is four times quicker to look up than "utf-32-le". Lone surrogates keep their places.
+        # Plain "utf-32" is four times quicker to look up than "utf-32-le". Lone surrogates keep their positions.
         data = joined.encode("utf-32", "surrogatepass")
         self._code_bytes[: len(data)] = data
         if len(texts) == 1:
@@ -181,21 +194,21 @@ class Tokens:
         return self._scan(len(texts))
 
     def spell(self, unseen: np.ndarray) -> list[str]:
-        """The folded forms of the unseen tokens with these numbers."""
+        """Return the folded forms of the unseen tokens with these indices."""
         letters, offsets = select_ragged(self.letters, self.letter_offsets, unseen)
         joined = letters.tobytes().decode("utf-32")
         return [joined[start:end] for start, end in pairwise(offsets.tolist())]
 
 
 def scan(texts: Sequence[str], alphabet: Alphabet) -> Tokens:
-    """Tokenise without a word table, so that token k is unseen token k."""
+    """Tokenise without a vocabulary, so that token k is unseen token k."""
     tokens = Tokens(alphabet, key_table(np.empty(0, np.uint64)), len(texts), sum(map(len, texts)))
     tokens.read(texts)
     return tokens
 
 
 def tokenise(texts: Sequence[str], alphabet: Alphabet) -> list[list[tuple[str, int, int]]]:
-    """For each text, its tokens as (folded token, start, end), with spans in the original text."""
+    """Return each text's tokens as (folded token, start, end), with spans in the original text."""
     tokens = scan(texts, alphabet)
     count = tokens.offsets[-1]
     flat = list(zip(tokens.spell(np.arange(count)), *tokens.spans[:count].T.tolist(), strict=True))

@@ -1,4 +1,4 @@
-"""Bracketed trees, such as `(3 (2 a) (3 (3 lovely) (2 film)))`.
+"""Treebanks hold bracketed trees, such as `(3 (2 a) (3 (3 lovely) (2 film)))`.
 
 A tree is read as a text of the same length, in which the labels are blank and each bracket is a control character. The
 tokeniser takes those for spaces, so spans still point into the original, and a phrase is a slice.
@@ -29,8 +29,10 @@ class Tree(NamedTuple):
 
 
 def parse(text: str) -> Tree:
-    """Raises ValueError with the fault."""
-    parts, nodes, stack = list[str](), list[tuple[str, int, int]](), list[tuple[str, int]]()
+    """Parse a tree, or raise a ValueError that says what is wrong with it."""
+    parts: list[str] = []
+    nodes: list[tuple[str, int, int]] = []
+    stack: list[tuple[str, int]] = []
     position, after_close = 0, False
     for bracket in _BRACKET.finditer(text):
         between, closes = text[position : bracket.start()], bracket[1] is None
@@ -68,7 +70,7 @@ def without_brackets(tree: str) -> str:
 
 
 def read_trees(texts: Iterable[str], labels: Collection[str], strict: bool) -> list[Tree]:
-    """A plain text is a tree without nodes. "(5 stars)" is one of those unless 5 is among `labels`.
+    """Parse each text. A plain one becomes a tree without nodes, as does "(5 stars)" unless 5 is among `labels`.
 
     A text that only starts like a tree is an error if `strict`, and otherwise plain.
     """
@@ -78,9 +80,9 @@ def read_trees(texts: Iterable[str], labels: Collection[str], strict: bool) -> l
         if looks_nested(text) or (leaf and leaf[1] in labels):
             try:
                 tree = parse(text)
-            except ValueError as fault:
+            except ValueError as error:
                 if strict:
-                    raise DataError(f"The tree at position {position} is broken: {fault}. Mend it.") from None
+                    raise DataError(f"The tree at position {position} is broken: {error}. Mend it.") from None
         trees.append(tree)
     return trees
 
@@ -89,14 +91,15 @@ def read_trees(texts: Iterable[str], labels: Collection[str], strict: bool) -> l
 def fill_depths(
     codes: np.ndarray, lengths: np.ndarray, spans: np.ndarray, offsets: np.ndarray, depths: np.ndarray
 ) -> None:
-    """For each token, how many brackets hold both it and the token before."""
-    origin = 0
+    """Write to `depths`, shape (n_tokens,), how many brackets hold both each token and the one before."""
+    text_start = 0
     for text in range(len(offsets) - 1):
         depth = position = 0
         for token in range(offsets[text], offsets[text + 1]):
             lowest = depth
-            for code in codes[origin + position : origin + spans[token, 0]]:
+            for code in codes[text_start + position : text_start + spans[token, 0]]:
                 depth += (code == _OPEN_CODE) - (code == _CLOSE_CODE)
                 lowest = min(lowest, depth)
-            depths[token], position = min(max(lowest, 0), MAX_DEPTH), spans[token, 1]
-        origin += lengths[text]
+            depths[token] = min(max(lowest, 0), MAX_DEPTH)
+            position = spans[token, 1]
+        text_start += lengths[text]

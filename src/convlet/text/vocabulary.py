@@ -1,4 +1,4 @@
-"""Counting the words of any number of texts in bounded memory."""
+"""The words of any number of texts are counted in bounded memory."""
 
 import re
 from collections import defaultdict
@@ -10,63 +10,66 @@ import numpy as np
 from convlet.kernels.jit import kernel
 from convlet.support.arrays import commonest
 
-FORGOTTEN = " "  # Stands for every word that was too rare to keep. No token is a space.
+FORGOTTEN = " "  # It stands for every word that was too rare to keep. No token is a space.
 LEAST_SOURCES = 3  # What fewer different texts use may be a secret.
 _LONG_NUMBER = re.compile(r"(?:\D*\d){3}")
 
 
 def has_long_number(word: str) -> bool:
-    """Whether the word has three digits or more."""
+    """Return whether the word has three digits or more."""
     return _LONG_NUMBER.match(word) is not None
 
 
 @kernel
-def note_sources(items: np.ndarray, offsets: np.ndarray, sources: np.ndarray, found: np.ndarray) -> None:
-    """Add to each item's row of `found` the different sources that have it, until the row has no -1 left.
+def note_sources(items: np.ndarray, offsets: np.ndarray, groups: np.ndarray, out: np.ndarray) -> None:
+    """Record the first few distinct groups of duplicates in which each item occurs.
 
-    Source `sources[i]` has `items[offsets[i]:offsets[i + 1]]`. A negative source or item is passed over.
+    Text i is in group `groups[i]` and has `items[offsets[i]:offsets[i + 1]]`. An item's row of `out` is filled until it
+    has no -1 left. A negative group or item is skipped.
     """
-    for text, source in enumerate(sources):
-        for item in items[offsets[text] : offsets[text + 1] if source >= 0 else offsets[text]]:
-            for slot in range(LEAST_SOURCES if item >= 0 and found[item, LEAST_SOURCES - 1] < 0 else 0):
-                if found[item, slot] < 0 or found[item, slot] == source:
-                    found[item, slot] = source
+    for text, group in enumerate(groups):
+        for item in items[offsets[text] : offsets[text + 1] if group >= 0 else offsets[text]]:
+            for slot in range(LEAST_SOURCES if item >= 0 and out[item, LEAST_SOURCES - 1] < 0 else 0):
+                if out[item, slot] < 0 or out[item, slot] == group:
+                    out[item, slot] = group
                     break
 
 
-def no_sources(items: int) -> np.ndarray:
-    """What `note_sources` starts from."""
-    return np.full((items, LEAST_SOURCES), -1, np.int32)
+def no_sources(n_items: int) -> np.ndarray:
+    """Return an empty `out` for `note_sources`, shape (n_items, `LEAST_SOURCES`)."""
+    return np.full((n_items, LEAST_SOURCES), -1, np.int32)
 
 
 class WordCounter:
-    """Gives each new word a number. Past `most` words it forgets the rarer half, which start again if they recur."""
+    """A counter that gives each new word an id. Past `max_words` it drops the rarer half, whose counts start again."""
 
-    def __init__(self, most: int, known: Sequence[str]) -> None:
-        self._most, self._numbers = max(most, 2 * len(known)), defaultdict[str, int](count().__next__)
-        self._counts, self._row_features = np.zeros(0, np.int64), 0
-        self.add(known, len(known) // np.arange(1, len(known) + 1))  # Zipf's law.
+    def __init__(self, max_words: int, known: Sequence[str]) -> None:
+        self._max_words = max(max_words, 2 * len(known))
+        self._ids = defaultdict[str, int](count().__next__)
+        self._counts = np.zeros(0, np.int64)
+        self._n_ids = 0
+        self.add(known, len(known) // np.arange(1, len(known) + 1))  # Zipf's law gives their counts.
 
     def add(self, words: Sequence[str], counts: np.ndarray) -> np.ndarray:
-        """The numbers of some distinct words."""
-        numbers = np.fromiter(map(self._numbers.__getitem__, words), np.int32, len(words))
-        self._row_features = max(self._row_features, int(numbers.max(initial=-1)) + 1)
-        if self._row_features > len(self._counts):
-            self._counts = np.pad(self._counts, (0, self._row_features))
-        self._counts[numbers] += counts
-        if len(self._numbers) > self._most:
-            kept = zip(*self._commonest(self._most // 2), strict=True)
-            self._numbers = defaultdict(self._numbers.default_factory, kept)
-        return numbers
+        """Add the counts of some distinct words, and return their ids."""
+        ids = np.fromiter(map(self._ids.__getitem__, words), np.int32, len(words))
+        self._n_ids = max(self._n_ids, int(ids.max(initial=-1)) + 1)
+        if self._n_ids > len(self._counts):
+            self._counts = np.pad(self._counts, (0, self._n_ids))
+        self._counts[ids] += counts
+        if len(self._ids) > self._max_words:
+            kept = zip(*self._commonest(self._max_words // 2), strict=True)
+            self._ids = defaultdict(self._ids.default_factory, kept)
+        return ids
 
-    def _commonest(self, most: int) -> tuple[list[str], list[int]]:
-        words, numbers = list(self._numbers), np.fromiter(self._numbers.values(), np.int64)
-        order = commonest(self._counts[numbers], most)
-        return [words[place] for place in order.tolist()], numbers[order].tolist()
+    def _commonest(self, limit: int) -> tuple[list[str], list[int]]:
+        words, ids = list(self._ids), np.fromiter(self._ids.values(), np.int64)
+        order = commonest(self._counts[ids], limit)
+        return [words[index] for index in order.tolist()], ids[order].tolist()
 
     def ranked(self) -> tuple[list[str], np.ndarray]:
-        """The words from the commonest, and the place among them of each number that was given."""
-        words, numbers = self._commonest(self._most)
-        ranks = np.full(self._row_features, len(words), np.int32)
-        ranks[numbers] = np.arange(len(words))
-        return words + [FORGOTTEN] * (len(words) < self._row_features), ranks
+        """Return the words from the commonest, and for each id that was given out, its index among them."""
+        words, ids = self._commonest(self._max_words)
+        ranks = np.full(self._n_ids, len(words), np.int32)
+        ranks[ids] = np.arange(len(words))
+        return words + [FORGOTTEN] * (len(words) < self._n_ids), ranks

@@ -1,1 +1,1 @@
-"""Pretrained word vectors: reading them from any source, learning them from text, and finding neighbours."""
+"""This package reads pretrained word vectors, learns vectors from raw text, and finds a word's neighbours."""

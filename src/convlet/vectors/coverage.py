@@ -1,4 +1,4 @@
-"""How much of the training text each source of vectors knows."""
+"""Coverage is how much of the training text a source of vectors knows."""
 
 import warnings
 from collections.abc import Callable
@@ -11,11 +11,16 @@ from convlet.text.corpus import Corpus
 from convlet.text.pieces import Pieces
 from convlet.vectors.sources import sources_of
 
-_POOR = 0.5
+_LOW_COVERAGE = 0.5
 
 
 class Coverage(NamedTuple):
-    """Shares of the distinct words and of all tokens that have a vector, and of the words that are one entry."""
+    """The fractions of the training text that one source covers.
+
+    Attributes:
+        words, tokens: the fractions of the distinct words and of all tokens that have a vector.
+        whole_words: the fraction of the distinct words that are a single piece.
+    """
 
     source: str
     words: float
@@ -24,20 +29,25 @@ class Coverage(NamedTuple):
 
     def describe(self) -> str:
         whole = f" ({self.whole_words:.1%} whole, the rest in pieces)" if self.whole_words < self.words else ""
-        shares = f"{self.words:.1%} of the words{whole}, {self.tokens:.1%} of the tokens"
-        return f"Coverage of the vectors {self.source!r}: {shares}."
+        fractions = f"{self.words:.1%} of the words{whole}, {self.tokens:.1%} of the tokens"
+        return f"Coverage of the vectors {self.source!r}: {fractions}."
 
 
 def coverage_of(spec: str, pieces: Pieces, corpus: Corpus, say: Callable[[str], None]) -> list[Coverage]:
-    """Also reports it, with a warning for a source that covers little."""
-    found, uses = [], corpus.counts()
+    """Return each source's coverage and report it, as a warning if it is low."""
+    coverages, word_counts = [], corpus.counts()
     for source, table in zip(sources_of(spec), pieces.tables, strict=True):
-        counts = np.diff(Pieces([table]).split(corpus.words).offsets)
-        shares = (counts > 0).mean(), uses[counts > 0].sum() / uses.sum(), (counts == 1).mean()
-        found.append(Coverage(source.public_name, *map(float, shares)))
-        if found[-1].tokens < _POOR:
+        n_pieces = np.diff(Pieces([table]).split(corpus.words).offsets)
+        coverage = Coverage(
+            source.public_name,
+            words=float(np.mean(n_pieces > 0)),
+            tokens=float(word_counts[n_pieces > 0].sum() / word_counts.sum()),
+            whole_words=float(np.mean(n_pieces == 1)),
+        )
+        coverages.append(coverage)
+        if coverage.tokens < _LOW_COVERAGE:
             advice = "Check that they are for this language, and that the setting `tokens` splits words as they do."
-            warnings.warn(f"{found[-1].describe()} {advice}", ConvletWarning, stacklevel=1)
+            warnings.warn(f"{coverage.describe()} {advice}", ConvletWarning, stacklevel=1)
         else:
-            say(found[-1].describe())
-    return found
+            say(coverage.describe())
+    return coverages

@@ -1,4 +1,4 @@
-"""The default vectors: WordLlama's token table, read from its wheel so that nothing is downloaded."""
+"""The default vectors are WordLlama's embedding matrix, read from its wheel so that nothing is downloaded."""
 
 import json
 from collections.abc import Collection, Iterator
@@ -15,7 +15,7 @@ from convlet.text.piece_table import BYTE_PIECES, WORD_START, PieceTable
 from convlet.text.tokeniser import tokenise
 from convlet.vectors.table import Entry, table_of
 
-_FULL_STRENGTH = 18.0  # About the length of a rare content word in WordLlama's table.
+_FULL_STRENGTH = 18.0  # This is about the norm of a rare content word in WordLlama's matrix.
 _SPECIAL_TOKENS = 3
 
 
@@ -30,35 +30,34 @@ def _folder() -> Path:
 
 @cache
 def _rows() -> dict[str, int]:
-    """Each piece's row in WordLlama's table."""
-    numbers = json.loads((_folder() / "tokenizers/l2_supercat_tokenizer_config.json").read_bytes())["model"]["vocab"]
-    names = sorted(numbers, key=numbers.get)[_SPECIAL_TOKENS:]
+    """Return each piece's row in WordLlama's embedding matrix."""
+    token_ids = json.loads((_folder() / "tokenizers/l2_supercat_tokenizer_config.json").read_bytes())["model"]["vocab"]
+    names = sorted(token_ids, key=token_ids.get)[_SPECIAL_TOKENS:]
     return {name: row for row, name in enumerate(names[:BYTE_PIECES])} | _reachable(names)
 
 
 def default_words() -> Collection[str]:
-    """The names of the pieces, without loading their vectors. A whole word's starts with `WORD_START`."""
+    """Return the names of the pieces, without loading their vectors. A whole word's starts with `WORD_START`."""
     return _rows().keys()
 
 
 @cache
 def default_table() -> PieceTable:
     rows = _rows()
-    table = load_file(_folder() / "weights/l2_supercat_256.safetensors")["embedding.weight"][_SPECIAL_TOKENS:]
-    vectors = table[list(rows.values())].astype(np.float32)
+    embeddings = load_file(_folder() / "weights/l2_supercat_256.safetensors")["embedding.weight"][_SPECIAL_TOKENS:]
+    vectors = embeddings[list(rows.values())].astype(np.float32)
     return table_of(rows, vectors, np.linalg.norm(vectors, axis=1) / _FULL_STRENGTH, merges=True)
 
 
 def default_entries() -> Iterator[Entry]:
     table = default_table()
     for row, name in enumerate(table.names):
-        yield Entry(
-            name.removeprefix(WORD_START), partial(table.vectors[row].astype, np.float32), name[0] != WORD_START
-        )
+        vector = partial(table.vectors[row].astype, np.float32)
+        yield Entry(name.removeprefix(WORD_START), vector, is_continuation=not name.startswith(WORD_START))
 
 
 def _reachable(names: list[str]) -> dict[str, int]:
-    """The pieces that can occur in a folded token, with their rows, in merging order."""
+    """Return the pieces that can occur in a folded token, with their rows, in merge order."""
     bodies = [name.removeprefix(WORD_START) for name in names]
     exact, capitalised = {WORD_START: names.index(WORD_START)}, dict[str, int]()
     for row, tokens in enumerate(tokenise(bodies, Alphabet.from_unicode())):

@@ -1,7 +1,8 @@
-"""A word's nearest neighbours, by cosine."""
+"""A word's nearest neighbours are found by cosine similarity."""
 
 from collections.abc import Sequence
 from heapq import nlargest
+from itertools import batched
 from operator import itemgetter
 
 import numpy as np
@@ -10,51 +11,60 @@ from convlet.errors import DataError, SettingError
 from convlet.model import Model
 from convlet.text.tokeniser import tokenise
 from convlet.vectors.sources import sources_of
-from convlet.vectors.table import in_chunks
+from convlet.vectors.table import CHUNK_ENTRIES
 
 Neighbours = list[tuple[str, float]]
 
 
 def _nearest(word: str, vector: np.ndarray, words: Sequence[str], vectors: np.ndarray, top: int) -> Neighbours:
+    """Return the `top` other words nearest to `vector`. `vectors` has shape (n_words, dimensions)."""
     vector, vectors = vector.astype(np.float64), vectors.astype(np.float64)
-    lengths = np.linalg.norm(vectors, axis=1) * np.linalg.norm(vector)
-    cosines = vectors @ vector / lengths.clip(1e-100)
-    others = (row for row in np.flatnonzero(lengths).tolist() if words[row] != word)
+    norm_products = np.linalg.norm(vectors, axis=1) * np.linalg.norm(vector)
+    cosines = vectors @ vector / norm_products.clip(1e-100)
+    others = (row for row in np.flatnonzero(norm_products).tolist() if words[row] != word)
     return [(words[row], round(float(cosines[row]), 4)) for row in nlargest(top, others, key=cosines.__getitem__)]
 
 
 def neighbours_in_source(spec: str, word: str, top: int) -> Neighbours:
-    """The source is read twice, so that a large one is never held. The word's own spelling wins over another case."""
+    """Return a word's neighbours in a source, which is streamed twice so that it is never in memory.
+
+    The word's own spelling wins over another case.
+    """
     source, *others = sources_of(spec)
     if others:
         raise SettingError(f"{spec} is several sources. Give one.")
-    found = None
+    query = None
     for entry in source.entries():
-        if not entry.continues and entry.word.casefold() == word.casefold():
-            found = entry if found is None or entry.word == word else found
+        if not entry.is_continuation and entry.word.casefold() == word.casefold():
+            query = entry if query is None or entry.word == word else query
             if entry.word == word:
                 break
-    if found is None:
+    if query is None:
         raise DataError(f"{spec} has no vector for {word!r}. Try a commoner word.")
     best: Neighbours = []
-    for chunk in in_chunks(entry for entry in source.entries() if entry.word.strip() and not entry.continues):
+    whole_words = (entry for entry in source.entries() if entry.word.strip() and not entry.is_continuation)
+    for chunk in batched(whole_words, CHUNK_ENTRIES):
         words, vectors = [entry.word for entry in chunk], np.stack([entry.vector() for entry in chunk])
-        best = nlargest(top, best + _nearest(found.word, found.vector(), words, vectors, top), key=itemgetter(1))
+        best = nlargest(top, best + _nearest(query.word, query.vector(), words, vectors, top), key=itemgetter(1))
     return best
 
 
 def neighbours_in_model(model: Model, word: str, top: int) -> dict[str, Neighbours]:
-    """Among the training words: "before" fine-tuning, if the model started from a vector for the word, and "after"."""
+    """Return a word's neighbours among the training words, "after" fine-tuning.
+
+    If the model started from a vector for the word, those from "before" are there too.
+    """
     [tokens] = tokenise([word], model.alphabet)
     if len(tokens) != 1:
         raise DataError(f"The model reads {word!r} as {len(tokens)} tokens. Give one.")
-    word, words, found = tokens[0][0], model.words, {}
+    word, words = tokens[0][0], model.words
+    neighbours = {}
     vector = model.pieces.vectors_of([word])[0] if model.pieces else np.zeros(1)
     if model.pieces and vector.any():
-        found["before"] = _nearest(word, vector, words, model.pieces.vectors_of(words), top)
+        neighbours["before"] = _nearest(word, vector, words, model.pieces.vectors_of(words), top)
     trained = (model.arrays["words"] * model.arrays["words.scales"][:, None])[: len(words)]
     if word in words:
         vector = trained[words.index(word)]
     if not vector.any():
         raise DataError(f"The model has no vector for {word!r}. Try a word from its training texts.")
-    return found | {"after": _nearest(word, vector, words, trained, top)}
+    return neighbours | {"after": _nearest(word, vector, words, trained, top)}

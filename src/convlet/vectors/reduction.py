@@ -1,4 +1,4 @@
-"""Pretrained vectors in fewer dimensions, or at another length."""
+"""Pretrained vectors can be reduced to fewer dimensions, or rescaled to another norm."""
 
 import numpy as np
 
@@ -8,29 +8,30 @@ from convlet.text.pieces import Pieces
 from convlet.vectors.table import WORD_NORM, table_of
 
 
-def _on_main_axes(table: PieceTable, dimensions: int) -> PieceTable:
+def _project(table: PieceTable, dimensions: int) -> PieceTable:
     vectors = table.vectors * table.scales[:, None]
-    axes = np.linalg.eigh((vectors.T @ vectors).astype(np.float64)).eigenvectors[:, ::-1][:, :dimensions]
-    return table_of(table.names, vectors @ axes.astype(np.float32), table.strengths, table.merges)
+    components = np.linalg.eigh((vectors.T @ vectors).astype(np.float64)).eigenvectors[:, ::-1][:, :dimensions]
+    return table_of(table.names, vectors @ components.astype(np.float32), table.strengths, table.merges)
 
 
 def reduced(pieces: Pieces, dimensions: int) -> Pieces:
-    """Each source keeps its share of the dimensions: the directions in which its vectors are longest."""
+    """Project each source onto its top singular vectors. The sources divide `dimensions` in proportion to their own."""
     if dimensions == pieces.dimensions:
         return pieces
-    shares = np.diff(pieces.columns * dimensions // pieces.dimensions)
-    if dimensions > pieces.dimensions or not shares.all():
-        fewest = -(-pieces.dimensions // np.diff(pieces.columns).min())
+    sizes = np.diff(pieces.columns * dimensions // pieces.dimensions)
+    if dimensions > pieces.dimensions or not sizes.all():
+        min_dimensions = -(-pieces.dimensions // np.diff(pieces.columns).min())
         raise SettingError(
             f"dimensions is {dimensions}, but the pretrained vectors have {pieces.dimensions}. "
-            f"Give from {fewest} to {pieces.dimensions}, leave it out, or use random vectors."
+            f"Give from {min_dimensions} to {pieces.dimensions}, leave it out, or use random vectors."
         )
-    return Pieces([_on_main_axes(table, share) for table, share in zip(pieces.tables, shares, strict=True)])
+    return Pieces([_project(table, size) for table, size in zip(pieces.tables, sizes, strict=True)])
 
 
 def at_length(pieces: Pieces, length: float) -> Pieces:
+    """Return the pieces with their vectors rescaled to the norm `length`."""
     if length == WORD_NORM:
         return pieces
     factor = np.float32(length / WORD_NORM)
     scaled = ({name: table.arrays[name] * factor for name in ("scales", "norm")} for table in pieces.tables)
-    return Pieces([PieceTable(table.arrays | own) for table, own in zip(pieces.tables, scaled, strict=True)])
+    return Pieces([PieceTable(table.arrays | rescaled) for table, rescaled in zip(pieces.tables, scaled, strict=True)])

@@ -1,4 +1,4 @@
-"""The setting `vectors`: which sources it names, and the vectors that training starts from."""
+"""The setting `vectors` names the sources of the vectors that training starts from."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -23,55 +23,60 @@ _HUB_NAME = re.compile(r"([A-Za-z0-9][\w-]*/[\w-]+|[A-Za-z0-9]+-[\w-]+)(\.\d[\w-
 _SPACY_NAME = re.compile(r"[a-z]{2,3}_(core|ent|dep)_\w+")
 
 
-class Source(NamedTuple):
+class VectorSource(NamedTuple):
+    """A file, spaCy pipeline or Hugging Face model. Each call of `entries` reads it from the start."""
+
     name: str
     entries: Callable[[], Iterator[Entry]]
 
     @property
     def public_name(self) -> str:
-        """Without a user's folders, which a model that is passed on should not reveal."""
+        """Return the name without the user's folders, which a model that is passed on should not reveal."""
         path = Path(self.name.removeprefix("spacy:").removeprefix("hf:")).expanduser()
         return (path.name if path.name not in ("", "random") else "file") if path.exists() else self.name
 
 
-def _source(name: str) -> Source:
-    kind, _, rest = name.partition(":")
+def _parse_source(name: str) -> VectorSource:
+    scheme, _, rest = name.partition(":")
     path = Path(name).expanduser()
     if name == "default":
-        return Source(name, default_entries)
+        return VectorSource(name, default_entries)
     if path.is_dir():
-        return Source(name, partial(spacy_entries if (path / "meta.json").exists() else hub_entries, str(path)))
+        return VectorSource(name, partial(spacy_entries if (path / "meta.json").exists() else hub_entries, str(path)))
     if path.exists():
-        return Source(name, partial(file_entries, path))
-    if rest and kind in ("spacy", "hf"):
-        return Source(name, partial(spacy_entries if kind == "spacy" else hub_entries, rest))
+        return VectorSource(name, partial(file_entries, path))
+    if rest and scheme in ("spacy", "hf"):
+        return VectorSource(name, partial(spacy_entries if scheme == "spacy" else hub_entries, rest))
     with suppress(FileNotFoundError):
         if _SPACY_NAME.fullmatch(name) or package_folder(name):
-            return Source(name, partial(spacy_entries, name))
+            return VectorSource(name, partial(spacy_entries, name))
     if _HUB_NAME.fullmatch(name) and not ("/" in name and path.parent.is_dir()):
-        return Source(name, partial(hub_entries, name))
+        return VectorSource(name, partial(hub_entries, name))
     raise SettingError(
         f"There are no vectors {name!r}. Give 'default', 'random', the path of a word2vec, GloVe or .vec file, "
         "spacy:NAME, hf:NAME, or several of them but 'random' joined by +."
     )
 
 
-def sources_of(spec: str) -> list[Source]:
-    """Nothing is read yet. A plus inside the name of a file that exists is part of that name."""
+def sources_of(spec: str) -> list[VectorSource]:
+    """Split the setting into its sources, without reading them. A plus in an existing file's name is part of it."""
     parts, sources = spec.split("+"), []
     while parts:
-        paths = (size for size in range(len(parts), 1, -1) if Path("+".join(parts[:size])).expanduser().exists())
-        size = next(paths, 1)
-        sources.append(_source("+".join(parts[:size]).strip() or "+"))
+        size = len(parts)
+        while size > 1 and not Path("+".join(parts[:size])).expanduser().exists():
+            size -= 1
+        sources.append(_parse_source("+".join(parts[:size]).strip() or "+"))
         del parts[:size]
     return sources
 
 
 def files_of(spec: str) -> list[Path]:
+    """Return each source's name as a path, which exists only if the source is local."""
     return [] if spec == "random" else [Path(source.name).expanduser() for source in sources_of(spec)]
 
 
 def pieces_for(spec: str, words: Sequence[str], alphabet: Alphabet) -> Pieces:
+    """Read from each source the pieces that a model of these training words keeps."""
     return Pieces(
         [
             default_table() if name == "default" else table_from(entries(), words, alphabet, name)
@@ -80,12 +85,15 @@ def pieces_for(spec: str, words: Sequence[str], alphabet: Alphabet) -> Pieces:
     )
 
 
-def starting_vectors(pieces: Pieces, words: Sequence[str], unknown: str, random: np.random.Generator) -> np.ndarray:
-    """Where a source lacks a word, its part is zero or, as Kim does it, uniform with the variance of the others."""
+def starting_vectors(pieces: Pieces, words: Sequence[str], unknown: str, rng: np.random.Generator) -> np.ndarray:
+    """Return the initial word vectors, shape (n_words, dimensions).
+
+    Where a source lacks a word, its columns are zero or, as in Kim's paper, uniform with the variance of the others.
+    """
     vectors = pieces.vectors_of(words)
     if unknown == "random":
         for part in np.split(vectors, pieces.columns[1:-1], axis=1):
-            if (lacking := ~part.any(axis=1)).any():
-                spread = 0.25 if lacking.all() else np.sqrt(3) * part[~lacking].std()
-                part[lacking] = random.uniform(-spread, spread, (lacking.sum(), part.shape[1]))
+            if (is_missing := ~part.any(axis=1)).any():
+                bound = 0.25 if is_missing.all() else np.sqrt(3) * part[~is_missing].std()
+                part[is_missing] = rng.uniform(-bound, bound, (is_missing.sum(), part.shape[1]))
     return vectors

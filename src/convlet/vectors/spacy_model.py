@@ -1,4 +1,4 @@
-"""The word vectors of a spaCy pipeline."""
+"""The word vectors of a spaCy pipeline are read from its vocabulary."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -12,7 +12,7 @@ from convlet.vectors.table import Entry
 
 
 def spacy_entries(name: str) -> Iterator[Entry]:
-    """`name` is an installed pipeline or its folder. Only its vocabulary is read, so none of its code runs."""
+    """Yield the entries of an installed pipeline or its folder. None of the pipeline's code runs."""
     spacy = needed("spacy", "vectors", "Reading a spaCy model")
     try:
         folder = Path(name) if Path(name).is_dir() else package_folder(name)
@@ -28,6 +28,7 @@ def spacy_entries(name: str) -> Iterator[Entry]:
 
 
 def package_folder(name: str) -> Path:
+    """Return the folder of an installed pipeline, without importing it."""
     spec = find_spec(name) if name.isidentifier() else None
     if spec is None or spec.origin is None or not Path(spec.origin).with_name("meta.json").is_file():
         raise FileNotFoundError(name)

@@ -1,4 +1,4 @@
-"""The hypernyms of English nouns, from WordNet's own files."""
+"""The hypernyms of English nouns are read from WordNet's own files."""
 
 import io
 import os
@@ -18,7 +18,7 @@ from convlet.text.keys import keys_of
 
 _DEBIAN_FOLDER = "/usr/share/wordnet"
 _LEXICOGRAPHER_FILES = 45
-_FEWEST_USES = 3
+_MIN_COUNT = 3
 
 
 def wordnet_folder() -> Path:
@@ -34,7 +34,7 @@ def wordnet_folder() -> Path:
 def _reader(folder: Path) -> Any:
     nltk = needed("nltk", "train", "Reading WordNet")
 
-    class Reader(nltk.corpus.reader.WordNetCorpusReader):  # type: ignore[name-defined]
+    class WordNetReader(nltk.corpus.reader.WordNetCorpusReader):  # type: ignore[name-defined]
         """NLTK expects two things that a plain WordNet lacks: names for its file numbers, and NLTK's own copy."""
 
         def open(self, file: str) -> Any:
@@ -47,12 +47,12 @@ def _reader(folder: Path) -> Any:
 
     nltk.data.path.append(str(folder))  # NLTK opens only what is on its path.
     with warnings.catch_warnings(action="ignore"):
-        return Reader(str(folder), None)
+        return WordNetReader(str(folder), None)
 
 
 @cache
 def _nouns(folder: Path) -> dict[str, list[str]]:
-    """For each noun and plural, its commonest sense's broad class, and its ancestors below the top two."""
+    """Map each noun and plural to its commonest sense's lexicographer file, and its ancestors below the top two."""
     reader, nouns = _reader(folder), {}
 
     @cache
@@ -76,14 +76,14 @@ def _nouns(folder: Path) -> dict[str, list[str]]:
 
 
 def hypernyms_for(entities: Iterable[str]) -> Hypernyms:
-    """Numbers the hypernyms that are common among the entities' last words, and keeps every noun that has one."""
+    """Give ids to the hypernyms that are common among the entities' last words, and keep every noun that has one."""
     nouns = _nouns(wordnet_folder())
-    uses = Counter(name for word in entities for name in nouns.get(word, ()))
-    numbers = {
-        name: number for number, (name, count) in enumerate(uses.most_common(KINDS - 1), 1) if count >= _FEWEST_USES
-    }
-    kept = {
-        noun: found for noun, names in nouns.items() if (found := [numbers[name] for name in names if name in numbers])
-    }
-    table = np.array([(found + [0] * PER_NOUN)[:PER_NOUN] for found in kept.values()], np.uint16).reshape(-1, PER_NOUN)
-    return Hypernyms({"hypernyms/keys": keys_of(list(kept)), "hypernyms/numbers": table})
+    counts = Counter(name for word in entities for name in nouns.get(word, ()))
+    common = (name for name, count in counts.most_common(KINDS - 1) if count >= _MIN_COUNT)
+    hypernym_ids = {name: index for index, name in enumerate(common, 1)}
+    rows = {}
+    for noun, names in nouns.items():
+        if ids := [hypernym_ids[name] for name in names if name in hypernym_ids]:
+            rows[noun] = (ids + [0] * PER_NOUN)[:PER_NOUN]
+    matrix = np.array(list(rows.values()), np.uint16).reshape(-1, PER_NOUN)
+    return Hypernyms({"hypernyms/keys": keys_of(list(rows)), "hypernyms/numbers": matrix})
