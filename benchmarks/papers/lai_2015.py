@@ -48,7 +48,7 @@ def run(reproduction, row, name, network, number):
         size = {} if "tuned" in row else {"dimensions": 50}
         return accuracy(TextClassifier(network_name, vectors=vectors, **settings, **size), split, number)
     train, test, dev = zip(baseline_features(row, split, vectors), (part.labels for part in split), strict=True)
-    models = [LogisticRegression(C=cost, max_iter=500).fit(*train) for cost in (0.03, 0.1, 0.3, 1)]
+    models = [LogisticRegression(alpha=1 / cost, max_iter=500).fit(*train) for cost in (0.03, 0.1, 0.3, 1)]
     return 100 * max(models, key=lambda model: model.score(*dev)).score(*test)
 
 
