@@ -1,10 +1,11 @@
-"""Reading a file that may be gzipped, and writing one so that it appears whole or not at all."""
+"""Files are read whether gzipped or not, and are written atomically."""
 
 import errno
 import gzip
 import os
 import shutil
 import sys
+import time
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -14,11 +15,12 @@ from typing import Any, BinaryIO
 from convlet.errors import DataError, SettingError
 
 _DRAFT = ".convlet-{}.part"
+_RENAME_SECONDS = 60
 
 
 @contextmanager
 def unzipped(path: Path, name: str) -> Iterator[Any]:
-    """The file's bytes. Errors call it `name`."""
+    """Yield a binary stream of the file, decompressed if it is gzipped. Errors call the file `name`."""
     try:
         with path.open("rb") as stream:
             yield gzip.GzipFile(fileobj=stream) if stream.peek(2).startswith(b"\x1f\x8b") else stream
@@ -44,12 +46,12 @@ def check_writable(path: Path) -> None:
 
 
 def _is_device(path: Path) -> bool:
-    """Whether the path is a device or a pipe, which is written to and never replaced."""
+    """Return whether the path is a device or a pipe, which is written to and never replaced."""
     return path.exists() and not path.is_file()
 
 
 def _lock(stream: BinaryIO, wait: bool) -> None:
-    """The lock ends with the process, however that ends. Windows needs none, as it does not delete an open file."""
+    """Lock a file until it is closed or the process ends. Windows needs no lock, as it deletes no open file."""
     if sys.platform != "win32":
         import fcntl
 
@@ -57,17 +59,21 @@ def _lock(stream: BinaryIO, wait: bool) -> None:
 
 
 def _clear_stale_drafts(folder: Path) -> None:
-    """Delete those of processes that were killed while they wrote."""
+    """Delete the temporary files of processes that were killed while they wrote."""
     for draft in folder.glob(_DRAFT.format("*")):
         with suppress(OSError), ExitStack() as stack:
-            if sys.platform != "win32" and draft.is_file():
+            if sys.platform == "win32":
+                # A draft is closed there before it is renamed, so a recent one may still be in use.
+                if time.time() - draft.stat().st_mtime < _RENAME_SECONDS:
+                    continue
+            elif draft.is_file():
                 _lock(stack.enter_context(draft.open("r+b")), wait=False)
             draft.unlink()
 
 
 @contextmanager
 def _draft_in(folder: Path) -> Iterator[tuple[Path, BinaryIO]]:
-    """A new, locked file, which is deleted afterwards unless it was renamed."""
+    """Yield a new, locked temporary file, which is deleted afterwards unless it was renamed."""
     while True:
         draft = folder / _DRAFT.format(os.urandom(6).hex())
         try:
@@ -83,9 +89,9 @@ def _draft_in(folder: Path) -> Iterator[tuple[Path, BinaryIO]]:
 
 @contextmanager
 def replacing(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
-    """Yield a new file that takes the place of `path` once the block has ended without an error.
+    """Yield a new file that replaces `path` once the block has ended without an error.
 
-    A `durable` one is on the disk by then, so that neither a late "disk full" nor a power cut loses both files.
+    A `durable` file is on the disk by then, so that neither a late "disk full" nor a power cut loses both files.
     """
     check_writable(path)
     if _is_device(path):
@@ -108,4 +114,7 @@ def replacing(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise OSError(error.errno, f"Cannot write {name}: {error.strerror}. Free some space.") from None
+        if sys.platform == "win32" and isinstance(error, PermissionError) and error.filename2:
+            remedy = "Close the program that has it open."  # Windows does not replace an open file.
+            raise OSError(error.errno, f"Cannot write {name}: {error.strerror}. {remedy}") from None
         raise

@@ -1,5 +1,6 @@
-"""One thread pool per process, for kernels that release the GIL."""
+"""Each process has one thread pool, for kernels that release the GIL."""
 
+import math
 import os
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -7,15 +8,31 @@ from contextlib import suppress
 from functools import cache
 from itertools import count, islice
 from numbers import Integral
+from pathlib import Path
 from threading import Event, Lock
 from typing import Any
 
 from convlet.errors import SettingError
 
+_CGROUP = Path("/sys/fs/cgroup")
+# A CPU quota and its period are in one file under cgroup v2, and in two under v1.
+_QUOTA_FILES = ["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]
+
+
+@cache
+def _cgroup_cores() -> int | None:
+    """Return a container's CPU limit, rounded up. `joblib.cpu_count` reads it too, but is slow to import."""
+    for names in _QUOTA_FILES:
+        with suppress(OSError, ValueError):
+            quota, period = " ".join((_CGROUP / name).read_text() for name in names).split()
+            return None if quota in ("max", "-1") else math.ceil(int(quota) / int(period))
+    return None
+
 
 def thread_count(n_jobs: int | None) -> int:
-    """Threads to use: None and -1 mean every core that this process may run on, -2 all but one, and so on."""
+    """Return the number of threads to use. None and -1 mean every core that this process may use, -2 all but one."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = min(cores, _cgroup_cores() or cores)
     if n_jobs is None:
         return cores
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
@@ -26,27 +43,27 @@ def thread_count(n_jobs: int | None) -> int:
 @cache
 def _pool(process_id: int) -> ThreadPoolExecutor:
     # Keyed by process because a forked child inherits its parent's pool without the threads.
-    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="convlet")
+    return ThreadPoolExecutor(thread_count(None), thread_name_prefix="convlet")
 
 
 def map_in_threads[Item, Result](
     function: Callable[[Item], Result], items: Sequence[Item], threads: int
 ) -> list[Result]:
-    """`list(map(function, items))`, shared between the calling thread and up to `threads - 1` others.
+    """Return `list(map(function, items))`, computed by the calling thread and up to `threads - 1` others.
 
     Items start in order. After an error no more are started, and those under way are left to end by themselves.
     """
-    helpers = min(threads, len(items)) - 1
-    if helpers < 1:
+    n_workers = min(threads, len(items)) - 1
+    if n_workers < 1:
         return [function(item) for item in items]
     results: list[Any] = [None] * len(items)
-    tickets = count()
+    indices = count()
     failed = False
 
     def work() -> None:
         nonlocal failed
         try:
-            while not failed and (index := next(tickets)) < len(items):
+            while not failed and (index := next(indices)) < len(items):
                 results[index] = function(items[index])
         except BaseException:
             failed = True
@@ -54,7 +71,7 @@ def map_in_threads[Item, Result](
 
     futures: list[Future[None]] = []
     with suppress(RuntimeError):  # The pool refuses work once the main thread has ended. The caller then works alone.
-        futures.extend(_pool(os.getpid()).submit(work) for _ in range(helpers))
+        futures.extend(_pool(os.getpid()).submit(work) for _ in range(n_workers))
     work()
     for future in futures:
         if not future.cancel():
@@ -66,25 +83,27 @@ def stream_in_threads[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], finish: Callable[[Result], None], threads: int
 ) -> None:
     """Pass each `function(item)` to `finish`, in order. Each thread holds one item at a time."""
-    stream, reading, latest, failed = iter(items), Lock(), Event(), False
-    latest.set()
+    stream, read_lock = iter(items), Lock()
+    failed = False
+    latest_done = Event()  # It is set once the item that was read last has been finished.
+    latest_done.set()
 
     def work(_: int) -> None:
-        nonlocal latest, failed
+        nonlocal latest_done, failed
         while not failed:
-            own = Event()
+            done = Event()
             try:
-                with reading:
-                    before, latest = latest, own
-                    taken = list(islice(stream, 1))
-                results = list(map(function, taken))
-                if before.wait() and (failed or not results):
+                with read_lock:
+                    previous_done, latest_done = latest_done, done
+                    next_item = list(islice(stream, 1))  # This is empty at the end.
+                results = list(map(function, next_item))
+                if previous_done.wait() and (failed or not results):
                     return
                 finish(results[0])
             except BaseException:
                 failed = True
                 raise
             finally:
-                own.set()
+                done.set()
 
     map_in_threads(work, range(threads), threads)
