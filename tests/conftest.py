@@ -8,12 +8,15 @@ from functools import cache
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
 import pytest
 from hypothesis import settings
 
 from convlet import TextClassifier
 from convlet.cli import main
 from convlet.networks import NETWORKS
+from convlet.training import Dataset, TrainingConfig
+from convlet.training.prepare import prepare
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150, database=None)
 settings.load_profile("seeded")
@@ -49,6 +52,19 @@ def quick(**parameters):
     return TextClassifier(**small | parameters)
 
 
+def dataset_and_config(rows, labels, model="auto", kind="text", settings=None, **options):
+    config = TrainingConfig.checked(model, kind, settings or {}, **{"n_jobs": 1} | options)
+    return Dataset.checked(config, rows, labels), config
+
+
+def training_set(dataset, config):
+    return prepare(dataset, config, None, np.random.default_rng(0), print).training_set
+
+
+def forbid_training(monkeypatch):
+    monkeypatch.setattr("convlet.training.loop.trainer.Trainer.step", lambda *_: pytest.fail("It trained."))
+
+
 def delimited(rows, separator=",", ending="\n", **options):
     out = io.StringIO()
     csv.writer(out, delimiter=separator, lineterminator=ending, **options).writerows(rows)
@@ -61,7 +77,7 @@ def table(text, separator=","):
 
 def skipping_folds():
     """The models of the folds only calibrate, and take two thirds of a small fit."""
-    return mock.patch("convlet.training.job._MOST_FOR_FOLDS", 0)
+    return mock.patch("convlet.training.cross_validation.MAX_ROWS", 0)
 
 
 @pytest.fixture(scope="module")

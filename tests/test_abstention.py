@@ -13,13 +13,15 @@ from test_confidence import doubtful, hedging
 
 from convlet import ConvletWarning, DataError, PairClassifier, RelationClassifier, SettingError, TextClassifier, load
 from convlet.deploy.serve.requests import Responder
-from convlet.model.typicality import mean_vectors, read_in_chunks
+from convlet.model.runner import Runner, Workspace
+from convlet.model.typicality import pretrained_mean, unit_rows
 from convlet.networks import NETWORKS
 from convlet.tasks import SingleLabel
 from convlet.tasks.abstention import Calibration
 from convlet.text.mentions import from_tags
+from convlet.text.reader import Layout
 from convlet.text.tokeniser import tokenise
-from convlet.training.calibration import precision_bounds
+from convlet.training.abstention import precision_bounds
 
 TWO_CLASSES = SingleLabel(np.array(["a", "b"]))
 OFF_TOPIC = [
@@ -52,7 +54,7 @@ def test_the_chosen_threshold_keeps_its_precision_in_simulation(rows, usual_thre
     for _ in range(300):
         confidences = chance.uniform(0.5, 1, rows)
         calibration = Calibration(precision_bounds(confidences, chance.random(rows) < confidences))
-        thresholds.append(calibration.threshold_for(TWO_CLASSES, 0.85))
+        thresholds.append(calibration.threshold_for(0.85, TWO_CLASSES.chance))
     assert np.mean((np.array(thresholds) + 1) / 2 < 0.84) <= 0.05
     assert np.median(thresholds) < usual_threshold
 
@@ -61,10 +63,10 @@ def test_the_rows_that_are_asked_for_are_enough():
     def calibration(rows):
         return Calibration(precision_bounds(np.linspace(1, 0.9, rows), np.arange(rows) % 40 != 3), rows)
 
-    assert calibration(40).threshold_for(TWO_CLASSES, 0.95) == np.inf
+    assert calibration(40).threshold_for(0.95, TWO_CLASSES.chance) == np.inf
     more = int(re.search(r"about (\d+) more labelled rows", calibration(40).shortfall(0.95))[1])
-    assert calibration(40 + more).threshold_for(TWO_CLASSES, 0.95) < 1
-    assert calibration(40 + more // 4).threshold_for(TWO_CLASSES, 0.95) == np.inf
+    assert calibration(40 + more).threshold_for(0.95, TWO_CLASSES.chance) < 1
+    assert calibration(40 + more // 4).threshold_for(0.95, TWO_CLASSES.chance) == np.inf
 
 
 def test_too_few_rows_answer_nothing_and_say_how_many_more(convlet, ticket_model):
@@ -126,13 +128,11 @@ def test_off_topic_texts_are_declined_though_the_classes_are_easy():
 
 def test_mean_vectors_equal_their_reference(ticket_model):
     model, texts = load(ticket_model).model_, [*tickets("test")[0], "my zxqv déçu 送餐"]
-    [(_, buffers)] = read_in_chunks(model.reader, texts)
-    sums = np.array(
-        [model.pieces.vectors_of([w for w, _, _ in own]).sum(axis=0) for own in tokenise(texts, model.alphabet)]
-    )
-    np.testing.assert_allclose(
-        mean_vectors(model.reader, buffers), sums / np.linalg.norm(sums, axis=1)[:, None], atol=0.005
-    )
+    vocabulary = model.vocabulary
+    means = Runner(vocabulary, Layout(), pretrained_mean(vocabulary)).run(texts, Workspace.copy_outputs, 1)
+    words = ([word for word, _, _ in tokens] for tokens in tokenise(texts, vocabulary.alphabet))
+    sums = np.array([vocabulary.pieces.vectors_of(text).sum(axis=0) for text in words])
+    np.testing.assert_allclose(unit_rows(means), sums / np.linalg.norm(sums, axis=1)[:, None], atol=0.005)
 
 
 def test_a_new_label_that_looks_like_an_old_one_stops_a_warm_start(ticket_model):

@@ -1,6 +1,7 @@
 import gzip
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -88,9 +89,8 @@ def test_separated_labels_are_trained_scored_and_cut_by_each_labels_own_threshol
     Path("a.csv").write_text("text,tags\nso happy,joy\na table,\nhappy and in love,joy|love\nlove you,love\n")
     assert "split at '|'" in convlet("train", "a.csv", "-o", "m")[2]
     assert json.loads(convlet("evaluate", "m", "a.csv", "--json")[1])["micro_f1"] == 1
-    model = load("m")
-    model.model_.header["task"]["thresholds"] = [99, -99]
-    model.save("m")
+    model = load("m").model_
+    replace(model, task=replace(model.task, thresholds=np.array([99, -99]))).save("m")
     assert {row[2] for row in table(convlet("predict", "m", "a.csv")[1])[1:]} == {'["love"]'}
 
 

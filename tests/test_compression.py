@@ -1,5 +1,6 @@
 import json
 import lzma
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,17 +19,17 @@ pytestmark = pytest.mark.usefixtures("without_folds")
 FIXTURES = sorted((Path(__file__).parent / "fixtures").glob("*.convlet"))
 
 
-@pytest.mark.parametrize(("size", "least"), [("1MB", 0.87), ("150kB", 0.83)])
-def test_the_file_has_the_size_and_the_loss_is_reported(convlet, ticket_model, size, least):
+@pytest.mark.parametrize(("size", "min_accuracy"), [("1MB", 0.87), ("150kB", 0.83)])
+def test_the_file_has_the_size_and_the_loss_is_reported(convlet, ticket_model, size, min_accuracy):
     messages = convlet("compress", ticket_model, ROOT / "examples/tickets-test.csv", "-o", "m", "--size", size)[2]
     assert 0.8 * parse_size(size) < Path("m").stat().st_size <= parse_size(size)
     before, after = (load(path).score(*tickets("test")) for path in (ticket_model, "m"))
-    assert after >= least
+    assert after >= min_accuracy
     assert f"from {before:.1%} to {after:.1%}" in messages
     assert "Accuracy lost: about" in convlet("compress", ticket_model, "-o", "n", "--size", size)[2]
     assert load("n").held_out_score_ is None
     assert load("m").held_out_score_ == after
-    assert load("n").score(*tickets("test")) >= least
+    assert load("n").score(*tickets("test")) >= min_accuracy
 
 
 @pytest.mark.parametrize("name", ["kim-multichannel", "kim-rand", "dcnn", "ngrams", "lstm", "rntn"])
@@ -44,14 +45,14 @@ def test_other_networks_keep_their_answers_at_a_quarter_of_their_size(name, tmp_
 @pytest.mark.parametrize("path", FIXTURES, ids=lambda path: path.stem)
 def test_every_kept_model_can_be_made_smaller(path):
     model, texts = load(path), json.loads(path.with_suffix(".json").read_bytes())["texts"]
-    packed = Model(model.model_.header | {"packed": True}, model.model_.arrays).file_size()
+    packed = replace(model.model_, is_packed=True).file_size()
     small = model.compress(packed - 300).model_
-    assert (small.file_size() <= packed - 300, np.isfinite(small.scores(texts)).all()) == (True, True)
+    assert (small.file_size() <= packed - 300, np.isfinite(small.logits(texts)).all()) == (True, True)
 
 
 def test_keeping_every_dimension_changes_no_score(ticket_model):
     model, texts = Model.load(ticket_model), tickets("train")[0]
-    turned = Model(model.header, model.arrays | Projection(model).arrays(256)[0], fresh=True)
+    turned = Projection(model).model(256).with_step_sizes()
     np.testing.assert_allclose(turned.probabilities(texts), model.probabilities(texts), atol=0.02)
 
 
@@ -70,8 +71,8 @@ def test_a_size_that_is_already_kept_or_cannot_be_reached(ticket_model):
     )
 )
 def test_packing_loses_nothing(array):
-    found = packing.unpacked(packing.packed({"a": array}))["a"]
-    assert (found.tobytes(), found.shape, found.dtype) == (array.tobytes(), array.shape, array.dtype)
+    actual = packing.unpacked(packing.packed({"a": array}))["a"]
+    assert (actual.tobytes(), actual.shape, actual.dtype) == (array.tobytes(), array.shape, array.dtype)
 
 
 def test_arrays_that_unpack_past_the_limit_are_refused(monkeypatch):

@@ -14,7 +14,6 @@ from sklearn.metrics import log_loss
 
 from convlet import DataError, PairRegressor, SettingError, TextClassifier, load
 from convlet.analysis.assessment import Assessment
-from convlet.metrics.headline import headline
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -36,13 +35,13 @@ def hedging(name):
 @pytest.mark.parametrize("name", ["auto", "kim-rand"])
 def test_the_precision_that_is_asked_for_holds_on_new_rows(name):
     (texts, labels), model = doubtful(3000, 1), hedging(name)
-    shares = []
+    probabilities = []
     for precision in 0.85, 0.95:
         answers = model.predict(texts, precision=precision)
         given = np.not_equal(answers, None)
         assert precision - 0.01 < np.mean(answers[given] == np.array(labels)[given])
-        shares.append(given.mean())
-    assert 0.2 < shares[1] < shares[0] - 0.1 < 0.9
+        probabilities.append(given.mean())
+    assert 0.2 < probabilities[1] < probabilities[0] - 0.1 < 0.9
     assert Assessment(model.model_, texts, [[label] for label in labels], 1).tally.calibration_error() < 0.05
 
 
@@ -104,9 +103,9 @@ def test_a_precision_that_cannot_work_is_refused(convlet, name, options, message
 
 def test_the_loss_and_the_interval_equal_their_references():
     (texts, labels), model = doubtful(400, 2), hedging("auto").model_
-    found = headline(model.task, model.task.targets_of(labels, 400), model.scores(texts), None)
-    assert found.losses.mean() == pytest.approx(log_loss(labels, model.probabilities(texts)), abs=1e-5)
-    expected = binomtest(round(400 * found.value), 400).proportion_ci(method="wilson")
+    actual = model.task.score(model.logits(texts), model.task.targets_of(labels, 400))
+    assert actual.loss == pytest.approx(log_loss(labels, model.probabilities(texts)), abs=1e-5)
+    expected = binomtest(round(400 * actual.value), 400).proportion_ci(method="wilson")
     assert Assessment(model, texts, [[label] for label in labels], 1).interval() == pytest.approx(expected, abs=1e-4)
 
 
@@ -129,8 +128,10 @@ def test_an_audit_puts_flipped_labels_first_and_keeps_every_row(convlet):
 def test_an_audit_of_several_labels_and_of_scores():
     texts, labels = reviews(500)
     lists = [[label] + ["film"] * ("film" in text) for text, label in zip(texts, labels, strict=True)]
-    row = next(row for row, own in enumerate(lists) if len(own) == 2)
-    first = quick(epochs=30).audit(texts, [own[:1] if at == row else own for at, own in enumerate(lists)], folds=3)[0]
+    row = next(row for row, row_labels in enumerate(lists) if len(row_labels) == 2)
+    first = quick(epochs=30).audit(
+        texts, [row_labels[:1] if at == row else row_labels for at, row_labels in enumerate(lists)], folds=3
+    )[0]
     assert (first.row, sorted(first.suggested)) == (row, sorted(lists[row]))
     pairs, scores = (
         [(text, texts[row - row % 2]) for row, text in enumerate(texts)],

@@ -67,7 +67,7 @@ def test_kernels_match_the_torch_form(any_model):
     module = any_model.to_torch()
     with torch.no_grad():
         expected = module(*module.encode(texts)).numpy()
-    arrays = any_model.model_.arrays
+    arrays = any_model.model_.weights.dense
     scores = any_model.transform(texts) @ arrays["output.weight"].T + arrays["output.bias"]
     np.testing.assert_allclose(scores, expected, atol=0.02, rtol=0.02)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import delimited, table
+from conftest import dataset_and_config, delimited, table, training_set
 from hypothesis import given
 from hypothesis import strategies as st
 from servers import serving
@@ -18,8 +18,6 @@ from sklearn.base import clone
 from convlet import Mention, ModelFileError, RelationClassifier, load
 from convlet.model import file
 from convlet.text.mentions import are_tail_first, from_tags, marked_texts, with_roles_swapped
-from convlet.training import Job, Options
-from convlet.training.mention_rows import MentionRows
 
 PEOPLE = ["Ada", "Boris", "Chen", "Dora", "Emil", "Farah", "Gus", "Hana", "Ivo", "June"]
 TOWNS = ["Accra", "Bern", "Cork", "Delhi", "Essen", "Fez", "Graz", "Hue", "Izmir", "Jena"]
@@ -104,8 +102,8 @@ def trained(name, network="auto", bags=None):
 
 def triples(model, row):
     mention = from_tags(row)
-    found = model.extract(mention.text, [mention.head, mention.tail])
-    return sorted((triple.head.text, triple.relation, triple.tail.text) for triple in found)
+    actual = model.extract(mention.text, [mention.head, mention.tail])
+    return sorted((triple.head.text, triple.relation, triple.tail.text) for triple in actual)
 
 
 def opposite(label):
@@ -124,7 +122,9 @@ def check_directions(model, frames):
             assert triples(model, row) == [("Lena", "spouse", "Omar"), ("Omar", "spouse", "Lena")]
             continue
         assert triples(model, row) == ([] if label == "NA" else [("Lena", relation, "Oslo")]), row
-        if right := next((own for own in {opposite(label)} - {label} if own in classes), "NA" * ("NA" in classes)):
+        if right := next(
+            (other for other in {opposite(label)} - {label} if other in classes), "NA" * ("NA" in classes)
+        ):
             assert model.predict([swapped(row)]).tolist() == [right], row
         else:
             assert max(reversed_probabilities.values()) < 1 / len(classes) + 0.25, row
@@ -160,7 +160,7 @@ def test_a_bag_joins_both_orders_of_a_directed_relation(bags):
 def test_training_bags_may_have_both_orders_of_a_directed_relation():
     frames = E1_FIRST | E2_FIRST
     model = clone(trained("e1 first", "auto", "attention")).fit(*in_bags(frames))
-    assert not model.model_.orientation.directions.text_order
+    assert not model.model_.task.directions.text_order
     check_directions(model, frames)
 
 
@@ -238,7 +238,7 @@ def test_directions_survive_saving_pickling_and_compression(name, tmp_path):
 def test_a_warm_start_adds_to_the_orders_that_a_model_knows(before, after):
     model = copy.copy(trained(before)).set_params(warm_start=True).fit(*examples(SETS[after]))
     check_directions(model, SETS[after])
-    seen_before, seen_after = (each.model_.orientation.directions.seen for each in (trained(before), model))
+    seen_before, seen_after = (each.model_.task.directions.seen for each in (trained(before), model))
     assert seen_after[seen_before].all()
 
 
@@ -246,8 +246,8 @@ def test_a_warm_start_adds_to_the_orders_that_a_model_knows(before, after):
 def test_torch_agrees(name):
     model = trained(name, "pcnn")
     module = model.to_torch()
-    found = module(*module.encode(BOTH_WAYS)).softmax(dim=1).detach()
-    np.testing.assert_allclose(found, model.predict_proba(BOTH_WAYS), atol=0.02)
+    actual = module(*module.encode(BOTH_WAYS)).softmax(dim=1).detach()
+    np.testing.assert_allclose(actual, model.predict_proba(BOTH_WAYS), atol=0.02)
 
 
 @pytest.mark.parametrize(
@@ -274,30 +274,28 @@ def test_a_file_without_directions_reads_mentions_as_they_are_given():
 
 @pytest.mark.parametrize("damage", [{"head_first": [True]}, {"symmetric": [0, 1, 2]}, {"text_order": "yes"}])
 def test_damaged_directions_are_refused(damage, tmp_path):
-    model = trained("head first").model_
-    header = copy.deepcopy(model.header)
+    header, arrays = trained("head first").model_.to_stored()
     header["inputs"]["directions"] |= damage
-    file.write(tmp_path / "m", header, model.arrays)
+    file.write(tmp_path / "m", header, arrays)
     with pytest.raises(ModelFileError, match="damaged"):
         load(tmp_path / "m")
 
 
 def rows_for(texts, labels):
-    job = Job(Options.checked("pcnn", "relation", None, 0, 1, "cpu", {}), texts, labels)
-    return MentionRows(job, np.random.default_rng(0))
+    return training_set(*dataset_and_config(texts, labels, "pcnn", "relation", {"vectors": "random"}))
 
 
 def test_reversed_negatives_add_little_to_a_large_set_and_nothing_where_they_are_not_needed():
     rows = rows_for(*examples(SETS["both orders"], each=2000))
-    assert 0 < rows.reversed < 0.08 * (rows.first.sum() - rows.reversed)
-    assert [rows_for(*examples(SETS[name])).reversed for name in ("head first", "e1 or e2 first")] == [0, 0]
-    assert trained("both orders").model_.header["training"]["rows"] == 300
+    assert 0 < rows.n_synthetic < 0.08 * (rows.is_train.sum() - rows.n_synthetic)
+    assert [rows_for(*examples(SETS[name])).n_synthetic for name in ("head first", "e1 or e2 first")] == [0, 0]
+    assert trained("both orders").model_.record.rows == 300
 
 
 def test_a_row_is_not_reversed_into_a_negative_where_its_inverse_is_a_label():
-    assert rows_for(*examples({BORN: "born_in", with_e2_as_head(BORN): "birthplace_of"})).reversed == 0
+    assert rows_for(*examples({BORN: "born_in", with_e2_as_head(BORN): "birthplace_of"})).n_synthetic == 0
 
 
 def test_one_stray_row_does_not_make_a_relation_symmetric():
     texts, labels = examples(HEAD_FIRST)
-    assert not rows_for([*texts, swapped(texts[0])], [*labels, labels[0]]).directions.symmetric.any()
+    assert not rows_for([*texts, swapped(texts[0])], [*labels, labels[0]]).task.directions.symmetric.any()

@@ -10,7 +10,8 @@ import convlet as package
 from convlet.cli import _COMMANDS, _app
 from convlet.cli.jobs import parse_setting
 from convlet.networks import NETWORKS
-from convlet.networks.recipe import SETTINGS, adaptive_recipe, checked_settings
+from convlet.networks.recipe import adaptive_recipe
+from convlet.networks.settings import SETTINGS, checked_settings
 
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
 # These need a download, a GPU or minutes, or never end, so they are only parsed. Other tests run their like.
@@ -86,7 +87,7 @@ def test_every_link_leads_somewhere(page):
         assert target.exists(), file
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", own.lower()).replace(" ", "-") for own in headings], file
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings], file
 
 
 def test_every_option_is_in_the_reference(convlet, monkeypatch):

@@ -14,7 +14,7 @@ from convlet.tasks import Targets
 from convlet.text.alphabet import Alphabet
 from convlet.text.duplicates import find_duplicates
 from convlet.text.tokeniser import tokenise
-from convlet.training.splits import few_of_each, held_out_rows, row_groups
+from convlet.training.splits import few_of_each, row_groups, validation_mask
 
 WORDS = [a + b + c for a in "bdfgklmnprst" for b in ("a", "e", "io", "u") for c in ("l", "mp", "nt", "rk", "st")]
 FOOTER = "This message is confidential and meant only for the person named above so delete it if that is not you"
@@ -85,7 +85,7 @@ def test_the_validation_rows_and_an_audits_folds_keep_copies_together():
 @pytest.mark.parametrize("seed", range(20))
 def test_a_huge_group_stays_in_training(seed):
     groups = np.append(np.zeros(2000, int), np.arange(2000, 2100))
-    is_validation = held_out_rows(
+    is_validation = validation_mask(
         groups, Targets(np.arange(2100) % 2, np.arange(2101)), 0.2, np.random.default_rng(seed)
     )
     assert (is_validation[:2000].sum(), is_validation.sum()) == (0, 20)

@@ -41,7 +41,7 @@ def test_evaluate_gives_no_credit_for_an_empty_text(convlet, ticket_model):
 
 
 def test_every_network_knows_its_empty_rows(any_model):
-    assert any_model.model_.empty_rows(any_model.model_.scores(ROWS)).tolist() == [0, 2]
+    assert any_model.model_.run(ROWS).empty_rows.tolist() == [0, 2]
 
 
 @pytest.mark.parametrize("options", [{}, {"top": 2, "explain": True}])

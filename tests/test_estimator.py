@@ -16,7 +16,7 @@ from sklearn.utils import estimator_checks
 
 from convlet import PairClassifier, PairRegressor, RelationClassifier, TextClassifier, load
 from convlet.networks import NETWORKS, settings_of
-from convlet.networks.recipe import SETTINGS
+from convlet.networks.settings import SETTINGS
 
 
 class OnNumbers(TextClassifier):
@@ -109,7 +109,7 @@ def test_weights_tip_a_tie(favoured):
     assert by_class.predict_proba(["same words"]).tolist() == by_row.predict_proba(["same words"]).tolist()
 
 
-def test_balanced_class_weights_even_out_the_shares():
+def test_balanced_class_weights_even_out_the_prior():
     model = quick(class_weight="balanced").fit(["good"] * 9 + ["bad"], ["p"] * 9 + ["n"])
     np.testing.assert_allclose(model.predict_proba([""]), [[0.5, 0.5]], atol=1e-6)
 

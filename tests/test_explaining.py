@@ -4,13 +4,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from conftest import ROOT, quick, reviews, table, tickets, trained
 from rich.console import Console
 
 from convlet import Mention, SettingError, TextClassifier, load
-from convlet.explaining.exact import Trace
 from convlet.explaining.occlusion import MAX_SPANS
-from convlet.explaining.phrases import Weighed, as_phrases
+from convlet.explaining.phrases import as_phrases
+from convlet.model.prediction import WeightedSpans
+from convlet.ops.fused import tables
+from convlet.text.tokeniser import Tokens
 
 pytestmark = pytest.mark.usefixtures("without_folds")
 
@@ -21,20 +24,58 @@ def phrases(explanation):
     return [explanation.text[start:end] for start, end, _ in explanation]
 
 
-@pytest.mark.parametrize("name", ["auto", "kim-multichannel", "kim-rand", "sparse", "tanh"])
-def test_the_exact_shares_and_the_biases_add_up_to_the_scores(name, monkeypatch):
-    monkeypatch.setattr("convlet.ngrams.linear._MOST_DENSE_CLASSES", 1)
-    own = {"sparse": {}, "tanh": {"activation": "tanh"}}
-    model = (
-        TextClassifier(random_state=0, **own[name]).fit(*tickets("train")) if name in own else trained(name)
+TEXTS = ["the film was not good good, not good", "", "my pasword is unrememberable", "bad"]
+TEXTS += ["my parcel is late , " * 150 + "refund zxqv " + "the bill " * 99]  # It takes several stretches.
+
+
+def traced_model(name, monkeypatch):
+    monkeypatch.setattr("convlet.ngrams.linear._MAX_DENSE_CLASSES", 1)
+    settings = {"sparse": {}, "tanh": {"activation": "tanh", "maps": 37}}
+    return (
+        TextClassifier(random_state=0, **settings[name]).fit(*tickets("train")) if name in settings else trained(name)
     ).model_
-    texts = ["the film was not good good, not good", "", "my pasword is unrememberable", "bad"]
-    trace, arrays, count = Trace(model, texts), model.arrays, len(model.task.classes)
-    gains = trace.winners.activations / trace._sums
-    biases = (gains * arrays["conv.bias"]) @ arrays["output.weight"][:, : gains.shape[1]].T + arrays["output.bias"]
-    shares = [trace.shares(np.eye(count, dtype=np.float32)[[label] * 4]) for label in range(count)]
-    totals = np.add.reduceat(np.transpose(shares), trace.offsets[:-1]) + biases + arrays.get("ngrams/biases", 0)
-    np.testing.assert_allclose(totals[[0, 2, 3]], model.scores(texts)[[0, 2, 3]], atol=0.06)
+
+
+@pytest.mark.parametrize("name", ["auto", "kim-multichannel", "kim-rand", "sparse", "tanh"])
+def test_the_attributions_and_the_biases_add_up_to_the_logits(name, monkeypatch):
+    model = traced_model(name, monkeypatch)
+    attributor, dense, identity = model.predictor().attributor, model.weights.dense, np.eye(len(model.task.classes))
+
+    def totals(workspace):
+        slopes = attributor.slopes(workspace.winners()[0])
+        biases = (slopes * dense["conv.bias"]) @ dense["output.weight"][:, : slopes.shape[1]].T + dense["output.bias"]
+        by_class = [attributor.attribute(workspace, np.tile(row, (len(slopes), 1))) for row in identity]
+        sums = [np.bincount(np.arange(len(slopes)).repeat(counts), weights) for _, weights, counts in by_class]
+        return np.transpose(sums) + biases + (model.ngrams.biases if model.ngrams else 0)
+
+    actual, logits = attributor.runner.run(TEXTS, totals, 1), model.logits(TEXTS)
+    np.testing.assert_allclose(np.delete(actual, 1, axis=0), np.delete(logits, 1, axis=0), atol=1e-3)
+    np.testing.assert_array_equal(model.run(TEXTS, attributions=True).logits, logits)
+
+
+def test_each_tokens_attribution_is_its_vector_times_autograds_gradient():
+    """That holds for a ReLU network without an n-gram term, but for the rounding of its tables."""
+    estimator, texts = trained("kim-rand"), ["the film was not good", "our trip was awful"]
+    module = estimator.to_torch()
+    for text, explanation in zip(texts, estimator.explain(texts, "pos", phrases=False), strict=True):
+        inputs, words = module.encode([text]), module.weights["words"]
+        gradient = torch.autograd.grad(module(*inputs).diff().sum(), words)[0]
+        expected = (gradient * words).sum(dim=1)[inputs[0][0]].detach().numpy()
+        np.testing.assert_allclose([span.weight for span in explanation], expected, atol=0.05 * abs(expected).max())
+
+
+@pytest.mark.parametrize("command", [("predict", "--precision", "0.8", "--explain"), ("evaluate",)], ids=" ".join)
+def test_a_text_is_tokenised_and_convolved_once(convlet, ticket_model, monkeypatch, command):
+    tokenised, convolved, read, bind = [], [], Tokens.read, tables.bind
+
+    def counting_bind(kernel, *arguments):
+        step = bind(kernel, *arguments)
+        return (lambda rows: convolved.append(rows) or step(rows)) if kernel.__name__ == "conv_max" else step
+
+    monkeypatch.setattr(Tokens, "read", lambda self, texts, *rest: tokenised.extend(texts) or read(self, texts, *rest))
+    monkeypatch.setattr(tables, "bind", counting_bind)
+    assert convlet(command[0], ticket_model, ROOT / "examples/tickets-test.csv", *command[1:])[0] == 0
+    assert (tokenised, sum(convolved)) == (tickets("test")[0], 24)
 
 
 @pytest.mark.parametrize("name", ["auto", "kim-non-static", "rcnn", "lstm"])
@@ -53,7 +94,7 @@ def test_the_strongest_phrase_holds_the_word_that_decides(name):
 )
 def test_words_that_pull_together_are_one_phrase(weights, expected):
     count = len(weights)
-    words = Weighed(np.arange(count)[:, None] + (0, 1), np.array(weights, float), np.array([0, count]))
+    words = WeightedSpans(np.arange(count)[:, None] + (0, 1), np.array(weights, float), np.array([0, count]))
     spans, sums, _ = as_phrases(words, ["字" * count], np.array([True]))
     assert list(zip(*spans.T, sums, strict=True)) == expected
 
@@ -73,7 +114,7 @@ def test_the_other_of_two_labels_gets_the_opposite_weights(name):
 
 def test_occlusion_gives_the_fall_in_log_odds():
     model, (explanation,) = trained("gru"), trained("gru").explain(["not good"], phrases=False)
-    whole, *parts = np.diff(model.model_.scores(["not good", "good", "not"]))[:, 0] * (
+    whole, *parts = np.diff(model.model_.logits(["not good", "good", "not"]))[:, 0] * (
         1 if explanation.label == "pos" else -1
     )
     assert [span.weight for span in explanation] == pytest.approx([whole - part for part in parts], abs=1e-5)
@@ -88,9 +129,10 @@ def test_spans_cut_words_from_the_original(name):
     assert (empty, trained(name).explain([])) == ([], [])
 
 
-def test_a_very_long_text_is_explained_in_runs_that_cover_it(auto):
-    short, spans = auto.explain(["good", "good " * 50_000])
-    assert (len(short), len(spans), spans[0].start, spans[-1].end) == (1, MAX_SPANS, 0, 249_999)
+@pytest.mark.parametrize(("name", "count"), [("auto", 50_000), ("nbow", MAX_SPANS)])
+def test_a_very_long_text_is_covered_word_by_word_or_by_occluding_runs(name, count):
+    short, spans = trained(name).explain(["good", "good " * 50_000], phrases=False)
+    assert (len(short), len(spans), spans[0].start, spans[-1].end) == (1, count, 0, 249_999)
 
 
 @pytest.mark.parametrize("name", ["pcnn", "zeng"])
@@ -141,12 +183,12 @@ def test_predict_explains_in_a_column_or_in_colour(convlet, ticket_model, monkey
 
 def test_info_shows_typical_phrases_and_filters(convlet, ticket_model):
     data = ROOT / "examples/tickets-train.csv"
-    facts = json.loads(convlet("info", ticket_model, data, "--json")[1])
-    assert any("parcel" in phrase for phrase in facts["phrases"]["delivery"])
-    assert sorted(each["number"] for each in facts["filters"]) == list(range(192))
-    assert facts["phrases"] == load(ticket_model).typical_phrases(tickets("train")[0])
+    summary = json.loads(convlet("info", ticket_model, data, "--json")[1])
+    assert any("parcel" in phrase for phrase in summary["phrases"]["delivery"])
+    assert sorted(each["number"] for each in summary["filters"]) == list(range(192))
+    assert summary["phrases"] == load(ticket_model).typical_phrases(tickets("train")[0])
     assert (
-        f"for {facts['filters'][0]['label']}: {facts['filters'][0]['phrases'][0]}"
+        f"for {summary['filters'][0]['label']}: {summary['filters'][0]['phrases'][0]}"
         in convlet("info", ticket_model, data)[1]
     )
 

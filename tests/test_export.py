@@ -56,7 +56,7 @@ def exported(tmp_path_factory):
     model, path = load(FIXTURES / "format-2-auto.convlet"), tmp_path_factory.mktemp("onnx") / "m.onnx"
     model.export(path)
     assert str(ROOT).encode() not in path.read_bytes()
-    return Exported(path), model.model_.alphabet
+    return Exported(path), model.model_.vocabulary.alphabet
 
 
 @given(st.text(st.one_of(st.sampled_from("aİßﬁ…Ａ好อ่é\u0301\u0323\u200d👍🏽 \u1112\u1161\u11abｶﾞ"), st.characters())))
@@ -73,5 +73,5 @@ def test_what_has_no_onnx_form_is_refused(name, tmp_path):
 def test_the_command(convlet):
     status, out, messages = convlet("export", FIXTURES / "format-2-dcnn.convlet", "-o", "m.onnx")
     assert (status, out, len(messages.splitlines())) == (0, "", 1)
-    facts = Exported("m.onnx").session.get_modelmeta().custom_metadata_map
-    assert len(json.loads(facts["thresholds"])) == len(json.loads(facts["labels"]))
+    metadata = Exported("m.onnx").session.get_modelmeta().custom_metadata_map
+    assert len(json.loads(metadata["thresholds"])) == len(json.loads(metadata["labels"]))

@@ -96,10 +96,10 @@ def test_any_row_gets_finite_scores_or_our_own_error(trials, name):
         row = rng.choice(samples)
         row = mutated(rng, row) if isinstance(row, str) else [mutated(rng, text) for text in row]
         with contextlib.suppress(ConvletError):
-            scores = model.scores([row])
+            scores = model.logits([row])
             assert np.isfinite(scores).all()
             if not model.network.recipe.bags:
-                assert model.scores([samples[0], row])[1].tolist() == scores[0].tolist()
+                assert model.logits([samples[0], row])[1].tolist() == scores[0].tolist()
 
 
 def test_entity_tags_are_read_or_refused(trials):
@@ -199,4 +199,4 @@ def test_a_model_with_a_valid_checksum_is_refused_or_runs_inside_its_arrays(tria
             continue
         rows = [row + " " + "".join(FRAGMENTS[:12]) + "ﷺ" * 50 if isinstance(row, str) else row for row in texts]
         with contextlib.suppress(ConvletError):
-            assert model.scores(rows).shape == (len(rows), len(model.task.classes))
+            assert model.logits(rows).shape == (len(rows), len(model.task.classes))

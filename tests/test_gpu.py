@@ -5,13 +5,13 @@ import weakref
 import numpy as np
 import pytest
 import torch
-from conftest import quick, reviews, tickets
+from conftest import dataset_and_config, quick, reviews, tickets
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from convlet import PairRegressor, RelationClassifier, SettingError, TextClassifier, TrainingError, load
 from convlet.networks import NETWORKS
 from convlet.support.collector import collector_paused
-from convlet.training import Checkpoint, Job, Options
+from convlet.training import Checkpoint, Monitor, fit
 from convlet.training.loop.gpu import trainer
 from convlet.training.loop.trainer import Trainer
 
@@ -46,23 +46,22 @@ CASES = {
 def weights_after(monkeypatch):
     """Both back ends in float32, on the same batches."""
     monkeypatch.setattr("convlet.ops.torch.autograd.processor_has", lambda feature: False)
+    monkeypatch.setattr("convlet.ops.fused.primitives.uses_int8", lambda dimensions: False)
     monkeypatch.setattr(trainer, "has_bfloat16", lambda device: False)
     monkeypatch.setattr(trainer.GpuTrainer, "batches", Trainer.batches)
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
 
     def train(case, device, **settings):
         model, rows, labels = CASES[case]
-        arrays = model.set_params(device=device, **settings).fit(rows, labels).model_.arrays
-        kinds = model.model_.network.parameters().items()
-        return {name: arrays[name] * (arrays[f"{name}.scales"][:, None] if own.per_word else 1) for name, own in kinds}
+        return model.set_params(device=device, **settings).fit(rows, labels).model_.weights.to_floats()
 
     return train
 
 
-def assert_alike(found, wanted, tolerance=2e-5):
-    for name, array in wanted.items():
+def assert_alike(actual, expected, tolerance=2e-5):
+    for name, array in expected.items():
         rounding = abs(array).max() / 120 if name.endswith("words") else 0  # They are kept in int8.
-        np.testing.assert_allclose(found[name], array, atol=tolerance + rounding, err_msg=name)
+        np.testing.assert_allclose(actual[name], array, atol=tolerance + rounding, err_msg=name)
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -82,7 +81,7 @@ def test_each_optimiser_moves_as_on_the_cpu(weights_after, optimiser, rate, devi
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("case", ["auto", "pairs", "attention"])
 def test_a_batch_too_large_for_one_pass_learns_the_same(weights_after, monkeypatch, case, device):
-    monkeypatch.setattr(trainer, "_MOST_TOKENS", 150)
+    monkeypatch.setattr(trainer, "_MAX_TOKENS", 150)
     assert_alike(weights_after(case, device, **PLAIN), weights_after(case, "cpu", **PLAIN))
 
 
@@ -140,7 +139,7 @@ def test_its_model_is_accurate_and_opens_anywhere(tmp_path, name, device):
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_it_calibrates_out_of_fold(monkeypatch, device):
-    monkeypatch.setattr("convlet.training.job._MOST_FOR_FOLDS", 3000)
+    monkeypatch.setattr("convlet.training.cross_validation.MAX_ROWS", 3000)
     model = quick(device=device, epochs=5, learning_rate=0.02).fit(*reviews(300))
     assert model.model_.calibration.points[-1, 2] > 100
     assert np.not_equal(model.predict(reviews(100, seed=1)[0], precision=0.8), None).mean() > 0.5
@@ -149,13 +148,15 @@ def test_it_calibrates_out_of_fold(monkeypatch, device):
 @pytest.mark.parametrize("device", DEVICES)
 def test_it_resumes_from_a_checkpoint(tmp_path, device):
     settings = SMALL | {"maps": 8, "epochs": 6, "dropout": 0.5, "learning_rate": 0.05, "batch_size": 32}
-    job = Job(Options.checked("auto", "text", 0.2, 0, 1, device, settings), *reviews(160))
+    dataset, config = dataset_and_config(*reviews(160), settings=settings, validation_fraction=0.2, device=device)
     first, said = Checkpoint(tmp_path, print), []
-    whole = job.run(lambda done: 0.3 < done < 0.4 and first._save(), print, first)
-    resumed = job.run(checkpoint=Checkpoint(tmp_path, said.append))
+    whole = fit(dataset, config, Monitor(lambda done: 0.3 < done < 0.4 and first._save(), print, first))
+    resumed = fit(dataset, config, Monitor(checkpoint=Checkpoint(tmp_path, said.append)))
     assert "Resuming" in said[0]
     tolerance = 0.1 if device == "cuda" else 0  # A GPU adds in no fixed order.
-    np.testing.assert_allclose(resumed.arrays["output.weight"], whole.arrays["output.weight"], atol=tolerance)
+    np.testing.assert_allclose(
+        resumed.weights.dense["output.weight"], whole.weights.dense["output.weight"], atol=tolerance
+    )
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -184,7 +185,7 @@ def test_a_lack_of_memory_gets_a_message(monkeypatch, device):
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_a_diverged_run_returns_no_model(monkeypatch, device):
-    monkeypatch.setattr(trainer, "ADVERSARIAL_SHARE", np.nan)
+    monkeypatch.setattr(trainer, "ADVERSARIAL_WEIGHT", np.nan)
     with pytest.raises(TrainingError, match="diverged"):
         quick(device=device, epochs=1).fit(*reviews(50))
 

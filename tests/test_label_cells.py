@@ -70,7 +70,7 @@ def test_the_label_separator_can_be_named_or_turned_off(open_data):
 
 
 def test_a_models_own_task_decides_whether_cells_are_lists(open_data):
-    multi_label, single_label = ModelSchema({"a", "b"}, several_labels=True), ModelSchema({"a", "b", "a|b"})
+    multi_label, single_label = ModelSchema({"a", "b"}, is_multi_label=True), ModelSchema({"a", "b", "a|b"})
     assert labelled_rows(open_data("text,label\nx,a;b\n", schema=multi_label)) == [("x", ["a", "b"])]
     assert labelled_rows(open_data("text,label\nx,a|b\ny,a\nz,b", schema=single_label))[0] == ("x", "a|b")
 

@@ -3,6 +3,7 @@ import os
 import pickle
 import random
 from contextlib import suppress
+from dataclasses import FrozenInstanceError
 from pathlib import Path
 
 import numpy as np
@@ -47,7 +48,7 @@ def test_an_earlier_format_abstains_as_it_did_even_when_saved_again(name, tmp_pa
     stored, texts = file.migrated(*file.read(FIXTURES / f"format-{name}.convlet"))[0]["calibration"], tickets("test")[0]
     reached = [threshold for threshold, estimate in stored if estimate >= 0.8]
     threshold, model = (
-        max(min(reached) if reached else max([0.8, *(own for own, _ in stored)]), 0.4375),
+        max(min(reached) if reached else max([0.8, *(name for name, _ in stored)]), 0.4375),
         load(tmp_path / "m"),
     )
     expected = np.where(model.predict_proba(texts).max(axis=1) >= threshold, model.predict(texts), None)
@@ -58,7 +59,7 @@ def test_an_earlier_format_abstains_as_it_did_even_when_saved_again(name, tmp_pa
 def test_format_1s_one_threshold_becomes_every_labels():
     _, header, arrays = file.read(FIXTURES / "format-1.convlet")
     header["task"] |= {"name": "multi-label", "as_matrix": False, "threshold": -0.5}
-    assert Model(*file.migrated(1, header, arrays)).task.thresholds.tolist() == [-0.5] * 4
+    assert Model.from_stored(*file.migrated(1, header, arrays)).task.thresholds.tolist() == [-0.5] * 4
 
 
 @pytest.mark.parametrize(
@@ -89,24 +90,61 @@ def test_other_things_that_are_not_models(tmp_path):
             load(tmp_path / name)
 
 
+def test_the_order_of_the_keys_in_safetensors_header_does_not_matter(saved):
+    data, texts = saved.read_bytes(), tickets("test")[0]
+    expected, end = load(saved).predict_proba(texts), 8 + int.from_bytes(data[:8], "little")
+    header = json.loads(data[8:end])
+    header["__metadata__"] = {"another": "key"} | header.pop("__metadata__")
+    reordered = json.dumps(header).encode()
+    saved.write_bytes(len(reordered).to_bytes(8, "little") + reordered + data[end:])
+    assert file.is_model(saved)
+    np.testing.assert_array_equal(load(saved).predict_proba(texts), expected)
+
+
+@pytest.mark.parametrize("path", KEPT_MODELS, ids=lambda path: path.stem)
+def test_a_models_parts_give_back_all_that_its_file_held(path):
+    header, arrays = file.migrated(*file.read(path))
+    new_header, new_arrays = Model.load(path).to_stored()
+    assert new_arrays.keys() == arrays.keys()
+    assert all(np.array_equal(new_arrays[name], array) for name, array in arrays.items())
+    for section in "task", "inputs", "calibration", "training", "recipe":
+        stored, kept = header[section], json.loads(json.dumps(new_header[section]))
+        if section in ("training", "recipe"):  # Later versions add keys, and leave out empty ones.
+            stored = {key: value for key, value in stored.items() if value != []}
+            kept = {key: kept[key] for key in stored}
+        assert kept == stored
+
+
+def test_a_model_cannot_be_changed(saved):
+    model = Model.load(saved)
+    for part, name in (model, "task"), (model.task, "classes"), (model.record, "rows"), (model.network.recipe, "maps"):
+        with pytest.raises(FrozenInstanceError):
+            setattr(part, name, None)
+    assert (model.with_record(rows=1).record.rows, model.record.rows) == (1, 128)
+
+
 def test_any_changed_byte_is_noticed(saved):
     data, chance, header = saved.read_bytes(), random.Random(0), file.read(saved)[1]
-    for place in [*chance.sample(range(3000), 250), *chance.sample(range(len(data)), 50)]:
-        saved.write_bytes(data[:place] + bytes([data[place] ^ 1 << chance.randrange(8)]) + data[place + 1 :])
+    for position in [*chance.sample(range(3000), 250), *chance.sample(range(len(data)), 50)]:
+        saved.write_bytes(data[:position] + bytes([data[position] ^ 1 << chance.randrange(8)]) + data[position + 1 :])
         with suppress(ModelFileError):
             # The last digit of a number in the header can change and leave its value as it was.
-            assert (file.read(saved)[1], data[place : place + 1].isdigit(), place < 3000) == (header, True, True)
+            assert (file.read(saved)[1], data[position : position + 1].isdigit(), position < 3000) == (
+                header,
+                True,
+                True,
+            )
 
 
 @pytest.mark.parametrize("name", ["auto", "dcnn", "rcnn", "ngrams", "zeng", "pcnn"])
 def test_arrays_that_do_not_fit_are_refused_despite_a_valid_checksum(saved, name):
     header, arrays = file.migrated(*file.read(FIXTURES / f"format-2-{name}.convlet"))
-    for own, array in arrays.items():
+    for name, array in arrays.items():
         faults = [None, array.astype(np.int16), array[None]]
         if array.dtype.kind == "f":
             faults += [array[1:], array * np.nan]
         for fault in faults:
-            spoilt = {key: value for key, value in (arrays | {own: fault}).items() if value is not None}
+            spoilt = {key: value for key, value in (arrays | {name: fault}).items() if value is not None}
             file.write(saved, header, spoilt)
             with pytest.raises(ModelFileError, match="damaged"):
                 load(saved)

@@ -9,7 +9,7 @@ from conftest import quick, reviews
 
 from convlet import TextClassifier
 from convlet.networks import NETWORKS
-from convlet.networks.recipe import OPTIMISERS
+from convlet.networks.settings import OPTIMISERS
 from convlet.ops.interface import ACTIVATIONS
 from convlet.ops.torch.padded import Padded, PaddedOps
 
@@ -73,7 +73,7 @@ def test_neither_of_rcnns_contexts_holds_the_word_itself():
 
 def test_rcnn_learns_its_first_contexts_and_an_rnn_does_not():
     def start(model, name):
-        return TextClassifier(model, vectors="random", epochs=1).fit(*reviews(40)).model_.arrays[f"{name}.start"]
+        return TextClassifier(model, vectors="random", epochs=1).fit(*reviews(40)).model_.weights.dense[f"{name}.start"]
 
     assert start("rcnn", "left").any()
     assert start("rcnn", "right").any()
@@ -105,7 +105,7 @@ OPTIONS = [
 
 
 def small_cnn(**options):
-    usual = {
+    default = {
         "ngrams": False,
         "weight_decay": 0,
         "adversarial": 0,
@@ -114,16 +114,16 @@ def small_cnn(**options):
         "epochs": 25,
         "n_jobs": 1,
     }
-    return quick(**usual | options).fit(*reviews(300))
+    return quick(**default | options).fit(*reviews(300))
 
 
 @pytest.mark.parametrize("options", OPTIONS, ids=str)
 def test_each_option_changes_the_model_which_learns_and_matches_its_torch_form(options):
     model, (texts, labels) = small_cnn(**options), reviews(100, seed=1)
     assert model.score(texts, labels) > 0.85
-    scores, module = model.model_.scores([*texts, "a"]), model.to_torch()
-    assert not np.allclose(scores, small_cnn().model_.scores([*texts, "a"]), atol=0.01)
-    np.testing.assert_allclose(scores, module(*module.encode([*texts, "a"])).detach(), atol=0.03 * abs(scores).max())
+    logits, module = model.model_.logits([*texts, "a"]), model.to_torch()
+    assert not np.allclose(logits, small_cnn().model_.logits([*texts, "a"]), atol=0.01)
+    np.testing.assert_allclose(logits, module(*module.encode([*texts, "a"])).detach(), atol=0.03 * abs(logits).max())
 
 
 @pytest.mark.parametrize(
@@ -157,11 +157,11 @@ def test_tokens_are_words_characters_or_what_spaces_part(tokens, words):
     texts = [
         f"{text} {mark}" for mark in "!?." for text in ("E-mail", "北京")
     ]  # A word is kept if several texts have it.
-    assert set(quick(tokens=tokens).fit(texts, ["a", "b"] * 3).model_.words) == {*words, *"!?."}
+    assert set(quick(tokens=tokens).fit(texts, ["a", "b"] * 3).model_.vocabulary.words) == {*words, *"!?."}
 
 
 def test_own_tokens_may_be_lists():
     rows = [[*words, mark] for mark in "!?." for words in (["new york"], ["北京", "欢迎"])]
     model = quick(tokens="spaces").fit(rows, ["en", "zh"] * 3)
-    assert "new_york" in model.model_.words
+    assert "new_york" in model.model_.vocabulary.words
     assert model.predict([["new york"], "北京 欢迎"]).tolist() == ["en", "zh"]

@@ -10,7 +10,8 @@ from sklearn.svm import LinearSVC
 from convlet import ModelFileError
 from convlet.ngrams import svm
 from convlet.ngrams.linear import features_for, fit_linear_term
-from convlet.ngrams.scorer import NgramTerm
+from convlet.ngrams.scorer import NgramScorer, NgramWorkspace
+from convlet.ngrams.weights import NgramWeights
 from convlet.text.alphabet import Alphabet
 from convlet.text.corpus import Corpus
 from convlet.text.keys import key_table, keys_of
@@ -20,7 +21,7 @@ ALPHABET = Alphabet.from_unicode()
 TEXTS, LABELS = tickets("train")
 TEXTS[0] = "very very very late , very late"
 CORPUS = Corpus.from_texts(TEXTS, ALPHABET)
-FEATURES = features_for(CORPUS, len(CORPUS.words), 4)
+FEATURES = features_for(CORPUS, len(CORPUS.words), 4, np.empty(0, np.uint64))
 TARGETS = sparse.csr_array(np.array(LABELS)[:, None] == np.unique(LABELS))
 
 
@@ -47,7 +48,7 @@ def test_features_match_plain_counting():
 
 def test_the_svm_reaches_scikit_learns_optimum(monkeypatch):
     monkeypatch.setattr(svm, "_TOLERANCE", 1e-5)
-    monkeypatch.setattr(svm, "_MOST_PASSES", 1000)
+    monkeypatch.setattr(svm, "_MAX_PASSES", 1000)
     monkeypatch.setattr(svm, "_BLOCK_CLASSES", 3)
     random = np.random.default_rng(0)
     texts, costs = FEATURES.texts / np.float32(10), random.choice([0, 0.5, 2.0], len(TEXTS))
@@ -61,34 +62,34 @@ def test_the_svm_reaches_scikit_learns_optimum(monkeypatch):
 @pytest.fixture(params=["dense", "sparse"])
 def linear(request, monkeypatch):
     if request.param == "sparse":
-        monkeypatch.setattr("convlet.ngrams.linear._MOST_DENSE_CLASSES", 2)
+        monkeypatch.setattr("convlet.ngrams.linear._MAX_DENSE_CLASSES", 2)
         monkeypatch.setattr("convlet.ngrams.linear._SPARSE_WEIGHTS", 6000)
     return fit_linear_term(FEATURES, TARGETS, np.ones(len(TEXTS)), 1, np.random.default_rng(0))
 
 
-def kernel_scores(linear, texts, words):
+def kernel_margins(linear, texts, words):
     tokens = Tokens(ALPHABET, key_table(keys_of(words)), len(texts), sum(map(len, texts)))
     tokens.read(texts)
-    scores = np.zeros((len(texts), 4), np.float32)
-    for step in NgramTerm(linear.arrays(1.0), 4).steps(tokens, scores):
+    margins = np.zeros((len(texts), 4), np.float32)
+    for step in NgramWorkspace(NgramScorer(linear.quantised(1.0)), tokens, margins).steps:
         step(len(texts))
-    return scores
+    return margins
 
 
 def test_the_prediction_kernel_matches_the_sparse_product(linear):
-    np.testing.assert_allclose(kernel_scores(linear, TEXTS, CORPUS.words), linear.scores(np.arange(128)), atol=0.01)
+    np.testing.assert_allclose(kernel_margins(linear, TEXTS, CORPUS.words), linear.margins(np.arange(128)), atol=0.01)
 
 
-def test_an_unseen_word_is_scored_by_its_runs_of_letters(linear):
-    scores = kernel_scores(linear, ["pasword", "invoicing", "deliverd", "refunded"], CORPUS.words)
-    assert np.unique(LABELS)[scores.argmax(axis=1)].tolist() == ["account", "billing", "delivery", "returns"]
+def test_an_unseen_word_is_scored_by_its_character_ngrams(linear):
+    margins = kernel_margins(linear, ["pasword", "invoicing", "deliverd", "refunded"], CORPUS.words)
+    assert np.unique(LABELS)[margins.argmax(axis=1)].tolist() == ["account", "billing", "delivery", "returns"]
 
 
 @pytest.mark.parametrize("linear", ["sparse"], indirect=True)
 @pytest.mark.parametrize(("name", "value"), [("classes", 4), ("classes", -1), ("offsets", 6001), ("offsets", -1)])
 def test_an_index_outside_its_table_is_refused(linear, name, value):
-    arrays = linear.arrays(1.0)
+    arrays = linear.quantised(1.0).to_arrays()
     assert len(arrays["ngrams/weights"]) <= 6000
     arrays[f"ngrams/{name}"][5] = value
     with pytest.raises(ModelFileError):
-        NgramTerm(arrays, 4)
+        NgramWeights.from_arrays(arrays, 4)

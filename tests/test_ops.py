@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -11,12 +12,14 @@ import torch
 from convlet.kernels.quantisation import quantise
 from convlet.ops import Filters, Parameter
 from convlet.ops.fused import primitives, tables
-from convlet.ops.fused.tables import TableOps, plan, stored_weights
+from convlet.ops.fused.plan import plan
+from convlet.ops.fused.tables import TableOps
 from convlet.ops.fused.taped import TapedOps
 from convlet.ops.interface import ACTIVATIONS
 from convlet.ops.torch import autograd
 from convlet.ops.torch.autograd import AutogradOps
 from convlet.ops.torch.padded import PaddedOps
+from convlet.ops.weights import Weights
 from convlet.support.arrays import offsets_of
 from convlet.text.piece_table import Mixtures
 from convlet.text.reader import Batch
@@ -77,8 +80,11 @@ class Case:
         return PaddedOps(weights, torch.from_numpy(ids), torch.from_numpy(self.lengths))
 
     def by_tables(self, network):
-        ops = TableOps(self.parameters, stored_weights(self.parameters, self.weights), None, fresh=True, threads=2)
-        out, steps = plan(network(ops), Batch(self.ids, None, None, self.offsets, Mixtures.with_room(0, 0), None))
+        weights = Weights.from_floats(self.parameters, self.weights)
+        network(measuring := TableOps(self.parameters, weights, None, threads=2))
+        weights = replace(weights, step_sizes={name: table.steps for name, table in measuring.tables.items()})
+        ops = TableOps(self.parameters, weights, None, threads=2)
+        out, steps = plan(network(ops), Batch(self.ids, None, None, self.offsets, Mixtures.allocate(0, 0), None))
         for step in steps:
             step(len(self.lengths))
         return out

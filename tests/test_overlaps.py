@@ -11,7 +11,8 @@ from conftest import quick, reviews
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from convlet.support import collector
-from convlet.training.loop.trainer import Trainer, library_threads
+from convlet.training.library_threads import library_threads
+from convlet.training.loop.trainer import Trainer
 
 WAIT = 120  # Seconds. It only keeps a failing test from hanging.
 
@@ -54,7 +55,7 @@ def test_overlapping_fits_keep_their_limit_and_restore_the_threads(monkeypatch):
         step(trainer, rows, rate)
 
     def fit(epochs):
-        quick(epochs=epochs, ngrams=False, n_jobs=1).fit(*reviews(40))
+        quick(model="kim-rand", epochs=epochs, n_jobs=1).fit(*reviews(40))
         return torch.get_num_threads()
 
     monkeypatch.setattr(Trainer, "step", overlapping_step)
@@ -69,8 +70,8 @@ def test_overlapping_fits_keep_their_limit_and_restore_the_threads(monkeypatch):
 
 @pytest.mark.usefixtures("three_threads")
 def test_a_limit_inside_another_gives_way_to_it_even_after_an_error():
-    with library_threads(2):
-        with pytest.raises(ZeroDivisionError), library_threads(1):
+    with library_threads(2, with_torch=True):
+        with pytest.raises(ZeroDivisionError), library_threads(1, with_torch=True):
             _ = 1 / 0
         assert (blas_threads(), torch.get_num_threads()) == ({2}, 2)
     assert (blas_threads(), torch.get_num_threads()) == ({3}, 3)

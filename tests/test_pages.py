@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from conftest import ROOT, SMALL, delimited, quick, reviews, tickets
+from conftest import ROOT, SMALL, delimited, forbid_training, quick, reviews, tickets
 from containers import put
 from playwright.sync_api import expect, sync_playwright
 from servers import serving
@@ -29,12 +29,12 @@ def browser():
 @pytest.fixture
 def visit(browser):
     """Afterwards the page must have run no user's text, asked no other site for anything, and fitted its window."""
-    page, asked, faults = browser.new_page(viewport={"width": 1000, "height": 800}), [], []
-    page.on("request", lambda request: asked.append(request.url))
+    page, requests, faults = browser.new_page(viewport={"width": 1000, "height": 800}), [], []
+    page.on("request", lambda request: requests.append(request.url))
     page.on("pageerror", lambda fault: faults.append(fault))
     yield lambda url: page.goto(url) and page
     assert (faults, page.title() != "run", page.locator("img").count()) == ([], True, 0)
-    assert {url.removesuffix("predict") for url in asked} == {asked[0]}
+    assert {url.removesuffix("predict") for url in requests} == {requests[0]}
     assert page.evaluate("document.documentElement.scrollWidth") <= 1000
 
 
@@ -90,7 +90,7 @@ def test_the_sweep_plots_every_run_and_a_second_call_repeats_none(convlet, visit
         "epochs=2",
     )
     assert "20 runs" in convlet(*command)[2]
-    monkeypatch.setattr("convlet.training.Job.run", pytest.fail)
+    forbid_training(monkeypatch)
     assert convlet(*command)[0] == 0
     page = visit(Path("s.html").absolute().as_uri())
     parts = "svg", "circle.marks", "circle.dots", ".guide", ".line"  # The baseline's own norm cap has no error bar.

@@ -21,6 +21,7 @@ from convlet.networks import NETWORKS
 from convlet.text.alphabet import Alphabet
 from convlet.text.pieces import Pieces
 from convlet.text.reader import Layout, Reader
+from convlet.text.vocabulary import Vocabulary
 from convlet.vectors.default import default_table
 
 pytestmark = pytest.mark.usefixtures("without_folds")
@@ -57,9 +58,9 @@ def test_any_network_compares_pairs(name, tmp_path):
     assert (type(model), model.score(*inferences(100, seed=1))) == (PairClassifier, 1)
     alone = [model.predict_proba([pair])[0].tolist() for pair in ODD]
     assert model.predict_proba(ODD * 99).tolist() == alone * 99
-    np.testing.assert_allclose(alone[1], model.model_.arrays["class_shares"], atol=1e-6)
+    np.testing.assert_allclose(alone[1], model.model_.class_prior, atol=1e-6)
     module, whole = model.to_torch(), [pair for pair in ODD if all(pair)]
-    scores = model.model_.scores(whole)
+    scores = model.model_.logits(whole)
     np.testing.assert_allclose(module(*module.encode(whole)).detach(), scores, atol=0.02 * abs(scores).max())
     assert model.transform([]).shape == (0, model.transform(ODD).shape[1])
 
@@ -112,30 +113,30 @@ def test_the_ngram_term_is_refused_for_pairs():
 
 
 VOCABULARY, PIECES = ["a", "dog", "puppy", "7"], Pieces([default_table()])
-READER = Reader(Alphabet.from_unicode(), VOCABULARY, np.empty(0, np.uint64), PIECES, Layout(pairs=True))
+WORDS = Vocabulary(Alphabet.from_unicode(), VOCABULARY, PIECES)
 sentences = st.lists(st.sampled_from(VOCABULARY), max_size=7)
 
 
-def lacking(own, other):
+def lacking(items, other):
     spare = Counter(other)
-    return [item for item in own if spare.subtract([item]) or spare[item] < 0]
+    return [item for item in items if spare.subtract([item]) or spare[item] < 0]
 
 
 @given(st.lists(st.tuples(sentences, sentences), min_size=1, max_size=4))
 def test_matching_equals_a_plain_reference(pairs):
-    found, buffers = READER.read([" ".join(words) for pair in pairs for words in pair])
-    texts = [[VOCABULARY[word] for word in found.ids[start:end]] for start, end in pairwise(found.offsets)]
+    batch = Reader.of(WORDS, Layout(pairs=True), [" ".join(words) for pair in pairs for words in pair]).batch
+    texts = [[VOCABULARY[word] for word in batch.ids[start:end]] for start, end in pairwise(batch.offsets)]
     assert texts == [text for a, b in pairs for text in (a, b, lacking(a, b), lacking(b, a))]
 
     def cosine(first, second):
         first, second = PIECES.vectors_of(first).sum(axis=0), PIECES.vectors_of(second).sum(axis=0)
         return first @ second / max(np.linalg.norm(first) * np.linalg.norm(second), 1e-6)
 
-    for (a, b), features in zip(pairs, buffers.batch.row_features, strict=True):
+    for (a, b), features in zip(pairs, batch.row_features, strict=True):
         bigrams = [list(pairwise(["start", *words])) for words in (a, b)]
         gap = sum(1 - max([0, *(cosine([word], [other]) for other in b)]) for word in lacking(a, b))
-        shares = np.array([len(lacking(a, b)), len(lacking(*bigrams)), gap]) / max(1, len(a))
-        np.testing.assert_allclose(features[[0, 1, 4]], 3 * shares - 1, atol=0.02)
+        probabilities = np.array([len(lacking(a, b)), len(lacking(*bigrams)), gap]) / max(1, len(a))
+        np.testing.assert_allclose(features[[0, 1, 4]], 3 * probabilities - 1, atol=0.02)
         assert np.expm1(features[12]) == pytest.approx(lacking(a, b).count("7"), abs=1e-5)
         assert features[-2] == pytest.approx(3 * cosine(a, b) - 1.5, abs=0.02)
 

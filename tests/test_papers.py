@@ -16,7 +16,7 @@ from benchmarks.common.data_sets import existing_path, read_text
 from benchmarks.papers.mirrors import REGISTRY, download
 from benchmarks.papers.reproduction import FOLDS, Cell, Reproduction
 
-SCRIPTS = [path for path in sorted(ROOT.glob("benchmarks/*/*.py")) if "def main(" in path.read_text("utf-8")]
+SCRIPTS = [path for path in sorted(ROOT.glob("benchmarks/**/*.py")) if "def main(" in path.read_text("utf-8")]
 
 
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.stem)

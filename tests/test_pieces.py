@@ -8,7 +8,7 @@ from convlet.support.arrays import unpack_strings
 from convlet.text.piece_table import WORD_START
 from convlet.text.pieces import Pieces
 from convlet.vectors.default import default_table
-from convlet.vectors.table import WORD_NORM, table_of
+from convlet.vectors.entries import WORD_NORM, table_of
 
 PIECES = Pieces([default_table()])
 ARRAYS = PIECES.to_arrays()

@@ -162,7 +162,7 @@ def windows_files(monkeypatch):
 def test_saving_on_windows_clears_an_old_draft_but_not_one_that_awaits_its_renaming(tmp_path):
     put(tmp_path, {".convlet-old.part": "", ".convlet-recent.part": ""})
     os.utime(tmp_path / ".convlet-old.part", (time.time() - 3600,) * 2)
-    with files.replacing(tmp_path / "m") as stream:
+    with files.atomic_write(tmp_path / "m") as stream:
         stream.write(b"new")
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {".convlet-recent.part": b"", "m": b"new"}
 
@@ -176,6 +176,17 @@ def test_a_file_that_another_windows_program_has_open_is_kept_and_the_remedy_is_
     put(tmp_path / "out.xlsx", "old")
     monkeypatch.setattr(Path, "replace", refuse)
     message = r"out\.xlsx: Access is denied\. Close the program"
-    with pytest.raises(OSError, match=message), files.replacing(tmp_path / "out.xlsx") as stream:
+    with pytest.raises(OSError, match=message), files.atomic_write(tmp_path / "out.xlsx") as stream:
         stream.write(b"new")
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"out.xlsx": "old"}
+
+
+@pytest.mark.parametrize(("platform", "status"), [("win32", 141), ("linux", 1)])
+def test_windows_closed_pipe_ends_a_command_quietly(convlet, ticket_model, monkeypatch, platform, status):
+    def write_to_closed_pipe(*_):
+        monkeypatch.setattr("convlet.cli.sys", SimpleNamespace(platform=platform))
+        raise OSError(errno.EINVAL, "Invalid argument")
+
+    monkeypatch.setattr("convlet.cli.info.printable", write_to_closed_pipe)
+    actual, _, messages = convlet("info", ticket_model)
+    assert (actual, bool(messages)) == (status, platform == "linux")

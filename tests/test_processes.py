@@ -202,9 +202,9 @@ jobs = json.loads(sys.argv[1])
 print(json.dumps([NARROW, *(convlet.load(path).predict_proba(texts).tolist() for path, texts in jobs.items())]))
 """
     generic = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "NUMBA_CACHE_DIR": str(tmp_path)}
-    lanes, *found = json.loads(python(code, json.dumps(jobs), **generic))
-    assert lanes == 8
-    for theirs, (path, texts) in zip(map(np.array, found), jobs.items(), strict=True):
+    simd_width, *actual = json.loads(python(code, json.dumps(jobs), **generic))
+    assert simd_width == 8
+    for theirs, (path, texts) in zip(map(np.array, actual), jobs.items(), strict=True):
         ours = load(path).predict_proba(texts)
         assert (theirs.argmax(axis=1) == ours.argmax(axis=1)).all()
         np.testing.assert_allclose(theirs, ours, atol=1e-3)

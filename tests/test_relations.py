@@ -1,19 +1,19 @@
-import pickle
 import random
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 import pytest
+from conftest import dataset_and_config, training_set
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.base import clone
 
 from convlet import DataError, Mention, RelationClassifier, SettingError, TextClassifier, label_by_facts, load
 from convlet.ops.entities import distances
-from convlet.tasks.bags import judge
+from convlet.tasks.bags import aggregate
 from convlet.text.mentions import from_tags, marked_texts
-from convlet.training import Job, Options
-from convlet.training.rows import Rows
+from convlet.text.reader import Reader
 from convlet.vectors.wordnet import wordnet_folder
 
 pytestmark = pytest.mark.usefixtures("without_folds")
@@ -78,8 +78,11 @@ def test_odd_mentions_get_answers_that_ignore_their_batch_match_torch_and_surviv
     assert load(tmp_path / "m").predict_proba(ODD * 40).tolist() == alone * 40
     assert clone(load(tmp_path / "m")).get_params() == model.get_params()
     module, rows = model.to_torch(), [*ODD[:3], ODD[4]]
-    scores = model.transform(rows) @ model.model_.arrays["output.weight"].T + model.model_.arrays["output.bias"]
-    np.testing.assert_allclose(module(*module.encode(rows)).detach(), scores, atol=0.05)
+    logits = (
+        model.transform(rows) @ model.model_.weights.dense["output.weight"].T
+        + model.model_.weights.dense["output.bias"]
+    )
+    np.testing.assert_allclose(module(*module.encode(rows)).detach(), logits, atol=0.05)
     assert model.predict_proba([]).shape == (0, 4)
 
 
@@ -91,9 +94,11 @@ def test_entities_far_into_a_text_are_seen(model):
 
 def entities_of(row):
     model = trained("pcnn").model_
-    found, buffers = model.reader.read(marked_texts([row]))
-    words = [model.words[at] if at >= 0 else buffers.tokens.spell(np.array([~at]))[0] for at in found.ids]
-    head, head_end, tail, tail_end = buffers.batch.row_features[0].astype(int)
+    reader = Reader.of(model.vocabulary, model.network.layout, marked_texts([row]))
+    words = [
+        model.vocabulary.words[at] if at >= 0 else reader.tokens.spell(np.array([~at]))[0] for at in reader.batch.ids
+    ]
+    head, head_end, tail, tail_end = reader.batch.row_features[0].astype(int)
     return " ".join(words[head:head_end]), " ".join(words[tail:tail_end]), (head, tail)
 
 
@@ -167,8 +172,8 @@ def test_pcnns_fused_kernel_matches_its_torch_form_at_any_spans(widths, monkeypa
     model = RelationClassifier("pcnn", widths=widths, maps=33, max_distance=3, epochs=2, random_state=0).fit(
         *sentences(99)
     )
-    del model.model_.header["inputs"]["directions"]  # So that the kernel gets both orders, and its own logits are seen.
-    model = pickle.loads(pickle.dumps(model))
+    # Without directions the kernel gets both orders, and its own logits are seen.
+    model.model_ = replace(model.model_, task=replace(model.model_.task, directions=None))
     chance, rows = random.Random(0), []
     for length in [1, 2, 3, 9] * 25:
         text = "".join(f"{chance.choice([*NOUNS, 'zxq']):8}" for _ in range(length))
@@ -176,7 +181,7 @@ def test_pcnns_fused_kernel_matches_its_torch_form_at_any_spans(widths, monkeypa
         rows.append(Mention(text, *spans))
     module = model.to_torch()
     expected = module(*module.encode(rows)).detach().numpy()
-    np.testing.assert_allclose(model.model_.scores(rows), expected, atol=0.02 * abs(expected).max())
+    np.testing.assert_allclose(model.model_.logits(rows), expected, atol=0.02 * abs(expected).max())
 
 
 def test_an_empty_piece_is_zero():
@@ -192,7 +197,7 @@ def test_an_empty_piece_is_zero():
 def test_each_of_zengs_features_can_be_switched_off(features, size):
     model = RelationClassifier("zeng", features=features, vectors="random", dimensions=8, epochs=1).fit(*sentences(30))
     assert model.transform(ODD).shape == (len(ODD), size)
-    assert ("from_head" in model.model_.arrays) == ("PF" in features)
+    assert ("from_head" in model.model_.weights.dense) == ("PF" in features)
 
 
 def test_hypernyms_carry_over_to_unseen_nouns_and_are_kept_in_the_model(tmp_path, monkeypatch):
@@ -207,7 +212,7 @@ def test_hypernyms_carry_over_to_unseen_nouns_and_are_kept_in_the_model(tmp_path
     model, unseen = load(tmp_path / "m"), [f"<e1>it</e1> is <e2>{noun}</e2>" for noun in ("chisels", "Wolves")]
     assert model.predict(unseen).tolist() == ["tool", "animal"]
     module = model.to_torch()
-    np.testing.assert_allclose(module(*module.encode(unseen)).detach(), model.model_.scores(unseen), atol=1e-4)
+    np.testing.assert_allclose(module(*module.encode(unseen)).detach(), model.model_.logits(unseen), atol=1e-4)
 
 
 def noisy_bags(count, seed):
@@ -228,9 +233,9 @@ def test_each_row_gets_its_bags_answer_and_the_telling_sentence_carries_it(selec
     assert min(model.score(rows, labels), model.held_out_score_) > 0.9
     np.testing.assert_allclose(model.predict_proba(rows[::-1])[::-1], model.predict_proba(rows), atol=1e-9)
     assert len(set(zip((row.bag for row in rows), map(tuple, model.predict_proba(rows)), strict=True))) == 100
-    shares = model.evidence(rows)
-    np.testing.assert_allclose(np.bincount([row.bag for row in rows], shares), 1)
-    telling = shares[["near" not in row.text for row in rows]].mean()
+    evidence = model.evidence(rows)
+    np.testing.assert_allclose(np.bincount([row.bag for row in rows], evidence), 1)
+    telling = evidence[["near" not in row.text for row in rows]].mean()
     assert telling == pytest.approx(1 / 3) if selector == "average" else telling > 0.7
     assert model.predict([]).shape == (0,)
 
@@ -238,7 +243,7 @@ def test_each_row_gets_its_bags_answer_and_the_telling_sentence_carries_it(selec
 def test_attention_asks_with_every_relation_in_turn():
     chance = np.random.default_rng(0)
     x, weights, diagonal, biases = (chance.normal(size=shape) for shape in [(5, 6), (3, 6), 6, 3])
-    found = judge("attention", x @ weights.T + biases, (x * diagonal) @ weights.T, np.array([0, 1, 5]), None)
+    actual = aggregate("attention", x @ weights.T + biases, (x * diagonal) @ weights.T, np.array([0, 1, 5]), None)
 
     def softmax(values):
         return np.exp(values) / np.exp(values).sum()
@@ -246,28 +251,28 @@ def test_attention_asks_with_every_relation_in_turn():
     expected = [
         softmax(weights @ (softmax(x[1:] @ (diagonal * query)) @ x[1:]) + biases)[r] for r, query in enumerate(weights)
     ]
-    np.testing.assert_allclose(found.rankings[1], expected)
+    np.testing.assert_allclose(actual.rankings[1], expected)
 
 
 @pytest.mark.parametrize("selector", ["one", "average", "attention"])
 def test_a_bag_of_one_sentence_gets_that_sentences_answer(selector):
-    scores = np.log([[0.1, 0.4, 0.3, 0.2], [0.7, 0.1, 0.1, 0.1]])
-    np.testing.assert_allclose(judge(selector, scores, scores, np.arange(3), negative=0).scores, scores)
+    logits = np.log([[0.1, 0.4, 0.3, 0.2], [0.7, 0.1, 0.1, 0.1]])
+    np.testing.assert_allclose(aggregate(selector, logits, logits, np.arange(3), negative=0).logits, logits)
 
 
 def test_with_one_a_bag_is_negative_only_if_every_sentence_is():
-    scores = np.log([[0.98, 0.01, 0.01], [0.3, 0.4, 0.3], [0.1, 0.3, 0.6], [0.9, 0.05, 0.05], [0.5, 0.3, 0.2]])
-    found = judge("one", scores, scores, np.array([0, 3, 5]), negative=0)
-    assert (found.scores.argmax(axis=1).tolist(), found.weights.tolist()) == ([2, 0], [0, 0, 1, 0, 1])
-    np.testing.assert_allclose(found.rankings[0], [0.98, 0.4, 0.6])
+    logits = np.log([[0.98, 0.01, 0.01], [0.3, 0.4, 0.3], [0.1, 0.3, 0.6], [0.9, 0.05, 0.05], [0.5, 0.3, 0.2]])
+    actual = aggregate("one", logits, logits, np.array([0, 3, 5]), negative=0)
+    assert (actual.logits.argmax(axis=1).tolist(), actual.weights.tolist()) == ([2, 0], [0, 0, 1, 0, 1])
+    np.testing.assert_allclose(actual.rankings[0], [0.98, 0.4, 0.6])
 
 
 def test_held_out_rows_share_no_bag_with_training_rows():
     rows, labels = sentences(600)
-    job = Job(Options.checked("pcnn", "relation", 0.3, 0, 1, "cpu", {}), rows, labels)
-    split, bags = Rows(job, np.random.default_rng(0)), np.array([" ".join(bag) for bag in job.bags])
-    assert len(split.held) > 100
-    assert not set(bags[split.held]) & set(bags[split.first])
+    dataset, config = dataset_and_config(rows, labels, "pcnn", "relation", validation_fraction=0.3)
+    split, bags = training_set(dataset, config), np.array([" ".join(bag) for bag in dataset.bags])
+    assert len(split.validation_rows) > 100
+    assert not set(bags[split.validation_rows]) & set(bags[split.is_train[: len(bags)]])
 
 
 TEXT = "the fire was caused by the fuel"
@@ -298,9 +303,11 @@ def test_facts_label_the_sentences_that_name_both_sides():
     facts = [("New_York", "in", "USA"), ("York", "in", "UK"), ("张三", "父亲", "李四"), ("New_York", "city of", "USA")]
     texts = ["NEW YORK is in the usa, not the UK", "Yorkshire, UK", "李四是张三的父亲"]
     mentions, labels = label_by_facts(facts, texts, negatives=99)
-    found = [(m.text[slice(*m.head)], label, m.text[slice(*m.tail)]) for m, label in zip(mentions, labels, strict=True)]
-    assert found[:3] == [("NEW YORK", "in", "usa"), ("NEW YORK", "city of", "usa"), ("张三", "父亲", "李四")]
-    assert (labels[3:], ("NEW YORK", "NA", "UK") in found) == (["NA"] * 6, True)
+    actual = [
+        (m.text[slice(*m.head)], label, m.text[slice(*m.tail)]) for m, label in zip(mentions, labels, strict=True)
+    ]
+    assert actual[:3] == [("NEW YORK", "in", "usa"), ("NEW YORK", "city of", "usa"), ("张三", "父亲", "李四")]
+    assert (labels[3:], ("NEW YORK", "NA", "UK") in actual) == (["NA"] * 6, True)
     assert label_by_facts(facts, texts, negatives=0.5)[1].count("NA") == 1
     with pytest.raises(DataError, match="No sentence names both"):
         label_by_facts(facts, texts[1:2])

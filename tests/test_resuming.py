@@ -3,28 +3,33 @@
 import copy
 import json
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import delimited, quick, reviews, tickets, trained
+from conftest import dataset_and_config, delimited, forbid_training, quick, reviews, tickets, trained
 from containers import put
 
 from convlet import DataError, PairClassifier, PairRegressor, SettingError, TextClassifier, load
-from convlet.training import Checkpoint, Job, Options
+from convlet.training import Checkpoint, Monitor, fit
 from convlet.training.loop.checkpoint import _write
 from convlet.training.loop.trainer import Trainer
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
 
-def job(model="auto", labels=None, **settings):
-    texts, own = reviews(160)
-    own = [label if row % 7 else "odd" for row, label in enumerate(own)]  # Noise makes the held-out rows matter.
+def run(progress=lambda done: None, checkpoint=None, model="auto", labels=None, cross_validate=True, **settings):
+    """Train, and return the header and the arrays of the model."""
+    texts, clean = reviews(160)
+    noisy = [label if row % 7 else "odd" for row, label in enumerate(clean)]  # It makes the validation rows matter.
     small = {"vectors": "random", "dimensions": 16, "maps": 8, "epochs": 7, "batch_size": 64, "learning_rate": 0.05}
-    return Job(
-        Options.checked(model, "text", 0.2, 0, 2, "cpu", small | settings), texts, labels(own) if labels else own
+    dataset, config = dataset_and_config(
+        texts, labels(noisy) if labels else noisy, model, settings=small | settings, validation_fraction=0.2, n_jobs=2
     )
+    return fit(
+        dataset, replace(config, cross_validate=cross_validate), Monitor(progress, print, checkpoint)
+    ).to_stored()
 
 
 def kept_after(steps, folder, **settings):
@@ -35,28 +40,27 @@ def kept_after(steps, folder, **settings):
         if next(count) == steps:
             checkpoint._save()
 
-    return job(**settings).run(progress, print, checkpoint)
+    return run(progress, checkpoint, **settings)
 
 
 @pytest.mark.parametrize(
     "settings",
-    [{}, {"labels": lambda own: [[label] for label in own]}, {"model": "kim-rand"}, {"optimiser": "sgd"}],
+    [{}, {"labels": lambda labels: [[label] for label in labels]}, {"model": "kim-rand"}, {"optimiser": "sgd"}],
     ids=["auto", "several labels", "kim", "sgd"],
 )
 def test_a_run_resumed_at_any_step_ends_as_the_whole_one(tmp_path, monkeypatch, settings):
     monkeypatch.setattr("convlet.training.loop.cpu._SHARD_TOKENS", 10)
     steps, step = [], Trainer.step
     monkeypatch.setattr(Trainer, "step", lambda *arguments: steps.append(step(*arguments)))
-    (without_folds := job(**settings)).is_trial = True
-    without_folds.run()
-    own = len(steps)
-    whole, total = job(**settings).run(), len(steps) - own
-    for stop in *range(1, own + 2), total:  # The models of the folds come last, and start again.
+    run(cross_validate=False, **settings)
+    main_steps = len(steps)
+    (whole_header, whole_arrays), total = run(**settings), len(steps) - main_steps
+    for stop in *range(1, main_steps + 2), total:  # The models of the folds come last, and start again.
         kept_after(stop, tmp_path, **settings)
         steps.clear()
-        resumed = job(**settings).run(checkpoint=Checkpoint(tmp_path, print))
-        assert (len(steps), resumed.header) == (total - min(stop, own), whole.header)
-        assert all(np.array_equal(array, whole.arrays[name]) for name, array in resumed.arrays.items())
+        header, arrays = run(checkpoint=Checkpoint(tmp_path, print), **settings)
+        assert (len(steps), header) == (total - min(stop, main_steps), whole_header)
+        assert all(np.array_equal(array, whole_arrays[name]) for name, array in arrays.items())
         next(tmp_path.iterdir()).unlink()
 
 
@@ -72,18 +76,18 @@ def test_a_signal_during_the_save_after_a_lost_peer_still_leaves_a_checkpoint(tm
     monkeypatch.setattr("convlet.training.loop.checkpoint._write", interrupted_once)
     checkpoint = Checkpoint(tmp_path, print)
     with pytest.raises(KeyboardInterrupt, match="resume from the checkpoint"):
-        checkpoint.supervise(lambda: job().run(progress, print, checkpoint))
+        run(progress, checkpoint)
     assert len(list(tmp_path.iterdir())) == 1
 
 
 def test_another_job_or_a_damaged_file_starts_again(tmp_path):
     kept_after(3, tmp_path)
     (path,), said = tmp_path.iterdir(), []
-    job(dropout=0.1).run(checkpoint=Checkpoint(tmp_path, said.append))
-    job(labels=lambda own: own[::-1]).run(checkpoint=Checkpoint(tmp_path, said.append))
+    run(dropout=0.1, checkpoint=Checkpoint(tmp_path, said.append))
+    run(labels=lambda labels: labels[::-1], checkpoint=Checkpoint(tmp_path, said.append))
     assert said == []
     path.write_bytes(path.read_bytes()[:-3] + b"xyz")
-    assert job().run(checkpoint=Checkpoint(tmp_path, said.append)).header == job().run().header
+    assert run(checkpoint=Checkpoint(tmp_path, said.append))[0] == run()[0]
     assert "damaged" in said[0]
 
 
@@ -95,7 +99,7 @@ def test_a_long_run_keeps_checkpoints_by_itself_and_old_ones_are_cleared(tmp_pat
         while 0.5 < done < 1 and not list(tmp_path.glob("*.convlet-checkpoint")):
             pass
 
-    job().run(wait_for_one, print, checkpoint)
+    run(wait_for_one, checkpoint)
     for name in "stale.convlet-checkpoint", "notes.txt":
         os.utime(put(tmp_path / name, "x"), (0, 0))
     checkpoint.discard()
@@ -109,14 +113,14 @@ def test_a_new_label_is_learnt_from_its_rows_alone_and_the_old_ones_are_kept(con
     convlet("train", "old.csv", "-o", "old")
     assert "New labels: 'billing'" in convlet("train", "new.csv", "--from", "old", "-o", "new")[2]
     model, is_new = load("new"), labels == "billing"
-    assert (model.classes_.tolist(), model.model_.header["training"]["rows"]) == (sorted(set(labels)), 128)
-    assert set(load("old").model_.words) < set(model.model_.words)
+    assert (model.classes_.tolist(), model.model_.record.rows) == (sorted(set(labels)), 128)
+    assert set(load("old").model_.vocabulary.words) < set(model.model_.vocabulary.words)
     assert model.score(texts[is_new], labels[is_new]) > 0.8
     assert model.score(texts[~is_new], labels[~is_new]) > 0.8
     np.testing.assert_allclose(model.predict_proba([""]), [[0.25] * 4], atol=1e-6)
 
 
-def test_any_network_starts_from_its_older_weights(any_model):
+def test_any_network_starts_from_its_initial_weights(any_model):
     still = {"warm_start": True, "learning_rate": 1e-9, "epochs": 1, "validation_fraction": 0}
     texts, labels = reviews(200, seed=1)
     model = copy.copy(any_model).set_params(**still).fit([*texts, "a novel word"], [*labels, "new"])
@@ -126,15 +130,15 @@ def test_any_network_starts_from_its_older_weights(any_model):
 
 
 @pytest.mark.parametrize("classes", [4, 150])
-def test_the_older_ngram_term_is_carried_over(classes):
+def test_the_initial_ngram_term_is_carried_over(classes):
     endings, labels = ("one", "two", "three", "four"), [row % classes for row in range(600)]
     texts = [f"w{label}a w{label}b {endings[row // classes % 4]}" for row, label in enumerate(labels)]
     model = quick(warm_start=True, learning_rate=1e-9, epochs=1, validation_fraction=0).fit(texts, labels)
-    before = model.model_.scores(texts)
+    before = model.model_.logits(texts)
     weightless = np.append(1.0, np.zeros(599))
     model.fit(["other words", *texts[1:]], labels, weightless)
     assert model.score(texts, labels) == 1
-    assert np.corrcoef(model.model_.scores(texts).ravel(), before.ravel())[0, 1] > 0.95
+    assert np.corrcoef(model.model_.logits(texts).ravel(), before.ravel())[0, 1] > 0.95
 
 
 @pytest.mark.parametrize("path", sorted(FIXTURES.glob("*.convlet")), ids=lambda path: path.stem)
@@ -149,13 +153,13 @@ def test_every_kept_model_can_go_on(path):
     assert model.model_.task.classes.tolist() == classes
 
 
-def test_a_files_labels_take_the_older_models_type(convlet):
+def test_a_files_labels_take_the_initial_models_type(convlet):
     quick().fit(["good", "bad"], [10, 2]).save("old")
     convlet("train", put(Path("a.csv"), "text,label\nslow,3\nwrong,2\n"), "--from", "old", "-o", "new")
     assert load("new").predict(["good", "slow", "wrong"]).tolist() == [10, 3, 2]
 
 
-def test_pairs_need_rows_of_every_older_label_and_a_scale_can_grow():
+def test_pairs_need_rows_of_every_initial_label_and_a_scale_can_grow():
     small, pairs = {"vectors": "random", "dimensions": 8, "maps": 4, "warm_start": True}, [("a", "a"), ("a", "b")]
     with pytest.raises(DataError, match="No row has 'other'"):
         PairClassifier(**small).fit(pairs, ["same", "other"]).fit(pairs, ["same", "new"])
@@ -185,6 +189,6 @@ def test_without_warm_start_a_fit_begins_afresh():
 
 
 def test_checkpoints_without_a_seed_are_refused_since_they_could_never_resume(tmp_path, monkeypatch):
-    monkeypatch.setattr(Job, "run", pytest.fail)
+    forbid_training(monkeypatch)
     with pytest.raises(SettingError, match="Set random_state"):
         quick(random_state=None).fit(*reviews(40), checkpoints=tmp_path)

@@ -8,7 +8,7 @@ import sys
 import pytest
 from conftest import ROOT
 
-from convlet.support.files import replacing
+from convlet.support.files import atomic_write
 
 KILLED = """
 import os, pathlib, signal, sys
@@ -24,15 +24,15 @@ def test_the_next_save_clears_what_a_killed_one_left(tmp_path):
     for _ in range(2):
         assert subprocess.run([sys.executable, "-c", KILLED, tmp_path / "m"]).returncode == -signal.SIGKILL
     assert [path.suffix for path in tmp_path.iterdir()] == [".part"]
-    with replacing(tmp_path / "m") as stream:
+    with atomic_write(tmp_path / "m") as stream:
         stream.write(b"whole")
     assert [(path.name, path.read_bytes()) for path in tmp_path.iterdir()] == [("m", b"whole")]
 
 
 def test_a_save_under_way_is_left_alone(tmp_path):
-    with replacing(tmp_path / "a") as first:
+    with atomic_write(tmp_path / "a") as first:
         first.write(b"a")
-        with replacing(tmp_path / "b") as second:
+        with atomic_write(tmp_path / "b") as second:
             second.write(b"b")
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"a": b"a", "b": b"b"}
 

@@ -16,7 +16,7 @@ from convlet.text.keys import keys_of
 from convlet.text.ngram_terms import char_ngrams_of
 from convlet.text.sequences import ngram_keys
 from convlet.text.tokeniser import tokenise
-from convlet.text.vocabulary import no_sources, note_sources
+from convlet.text.word_counts import empty_sources, record_sources
 from convlet.training.loop.checkpoint import Checkpoint
 
 SECRETS = ["4929812733645019", "5173", "8842", "01765550142", "gb29nwbk60161331926819", "vq7zkx2wj", "ysolde", "wrxqz"]
@@ -46,10 +46,12 @@ def telling_keys():
     words, others = words_of(rows()[0][-4]), [words_of(text) for text in tickets("train")[0]]
     common = [*others, [word for word in words if word not in SECRETS]]
 
-    def ngrams(own):
-        return {key for keys in ngram_keys(keys_of(own), np.array([0, len(own)]), [2, 3]) for key in keys.tolist()}
+    def ngrams(entry):
+        return {key for keys in ngram_keys(keys_of(entry), np.array([0, len(entry)]), [2, 3]) for key in keys.tolist()}
 
-    letters = set(char_ngrams_of(SECRETS)[0].tolist()).difference(*(char_ngrams_of(own)[0].tolist() for own in common))
+    letters = set(char_ngrams_of(SECRETS)[0].tolist()).difference(
+        *(char_ngrams_of(entry)[0].tolist() for entry in common)
+    )
     return letters | set(keys_of(SECRETS).tolist()) | ngrams(words).difference(*map(ngrams, others))
 
 
@@ -63,7 +65,7 @@ def assert_keeps_no_secret(data):
 def test_the_file_has_neither_the_secrets_nor_their_hashes(name, tmp_path):
     fitted(name).save(tmp_path / "m")
     assert_keeps_no_secret((tmp_path / "m").read_bytes())
-    assert set(SECRETS).isdisjoint(load(tmp_path / "m").model_.words)
+    assert set(SECRETS).isdisjoint(load(tmp_path / "m").model_.vocabulary.words)
 
 
 def test_the_search_finds_what_several_different_texts_share(tmp_path):
@@ -77,11 +79,14 @@ def test_the_search_finds_what_several_different_texts_share(tmp_path):
 
 def test_a_card_number_is_not_kept_however_often_it_comes():
     texts, labels = tickets("train")
-    assert SECRETS[0] not in TextClassifier(epochs=1).fit([f"{t} {SECRETS[0]}" for t in texts], labels).model_.words
+    assert (
+        SECRETS[0]
+        not in TextClassifier(epochs=1).fit([f"{t} {SECRETS[0]}" for t in texts], labels).model_.vocabulary.words
+    )
 
 
 def test_no_weight_depends_on_a_rare_numbers_digits():
-    first, second = (fitted("auto", card=card).model_.arrays for card in (SECRETS[0], "4000111122223333"))
+    first, second = (fitted("auto", card=card).model_.to_stored()[1] for card in (SECRETS[0], "4000111122223333"))
     assert first.keys() == second.keys()
     for name in first:
         np.testing.assert_allclose(
@@ -93,7 +98,7 @@ def test_the_onnx_export_keeps_no_secret(tmp_path):
     fitted("auto").export(tmp_path / "m.onnx")
     assert_keeps_no_secret((tmp_path / "m.onnx").read_bytes())
     rules = next(
-        json.loads(own.value) for own in onnx.load(tmp_path / "m.onnx").metadata_props if own.key == "tokeniser"
+        json.loads(entry.value) for entry in onnx.load(tmp_path / "m.onnx").metadata_props if entry.key == "tokeniser"
     )
     assert telling_keys().isdisjoint(int(key, 16) for key in rules["terms"])
 
@@ -116,7 +121,7 @@ def test_pairs_a_warm_start_and_a_vector_file_keep_no_secret(tmp_path):
     (tmp_path / "v.txt").write_text("".join(f"{word} 1 {at}\n" for at, word in enumerate(["my", "bill", SECRETS[0]])))
     pairs = list(zip(texts, texts[1:] + texts[:1], strict=True))
     with pytest.MonkeyPatch.context() as patch, pytest.warns(UserWarning, match="Coverage"):  # noqa: PT031
-        patch.setattr("convlet.vectors.table.SPARE_ENTRIES", 2)
+        patch.setattr("convlet.vectors.entries.SPARE_ENTRIES", 2)
         from_file = TextClassifier(vectors=tmp_path / "v.txt", epochs=1).fit(texts, labels)
     continued = TextClassifier(epochs=1).fit(*tickets("train")).set_params(warm_start=True).fit(texts, labels)
     for model in PairClassifier(epochs=1).fit(pairs, labels), continued, from_file:
@@ -127,15 +132,15 @@ def test_pairs_a_warm_start_and_a_vector_file_keep_no_secret(tmp_path):
 def test_a_rare_word_is_still_learnt_through_its_pieces():
     texts = ["my quokkatron broke", "the snarfblatt is late"]
     model = TextClassifier(random_state=0).fit(texts, ["a", "b"])
-    assert {"quokkatron", "snarfblatt"}.isdisjoint(model.model_.words)
+    assert {"quokkatron", "snarfblatt"}.isdisjoint(model.model_.vocabulary.words)
     assert model.predict(["quokkatron", "snarfblatt"]).tolist() == ["a", "b"]
 
 
 @given(st.lists(st.tuples(st.integers(-1, 5), st.lists(st.integers(-1, 3), max_size=5)), max_size=12))
 def test_the_sources_of_each_item_equal_their_reference(texts):
-    items = np.array([item for _, own in texts for item in own], np.int32)
-    offsets, found = np.cumsum([0, *(len(own) for _, own in texts)]), no_sources(4)
-    note_sources(items, offsets, np.array([source for source, _ in texts], np.int64), found)
+    items = np.array([item for _, entry in texts for item in entry], np.int32)
+    offsets, actual = np.cumsum([0, *(len(entry) for _, entry in texts)]), empty_sources(4)
+    record_sources(items, offsets, np.array([source for source, _ in texts], np.int64), actual)
     for item in range(4):
-        expected = dict.fromkeys(source for source, own in texts if item in own and source >= 0)
-        assert found[item].tolist() == [*expected, -1, -1, -1][:3]
+        expected = dict.fromkeys(source for source, entry in texts if item in entry and source >= 0)
+        assert actual[item].tolist() == [*expected, -1, -1, -1][:3]

@@ -13,12 +13,13 @@ from convlet.ops.flat import eager
 from convlet.ops.flat.eager import Constants, EagerOps
 from convlet.ops.flat.primitives.k_max import k_max
 from convlet.ops.flat.primitives.pooling import p_norm
-from convlet.ops.fused.tables import TableOps, stored_weights
+from convlet.ops.fused.tables import TableOps
 from convlet.ops.interface import BORDERS, GATES, dense_layer, dynamic_k, recurrent_layer, row_filters
 from convlet.ops.torch import autograd
 from convlet.ops.torch.autograd import AutogradOps
 from convlet.ops.torch.padded import PaddedOps
-from convlet.ops.tree_order import rounds_of
+from convlet.ops.tree_order import composition_rounds
+from convlet.ops.weights import Weights
 from convlet.support.arrays import offsets_of
 from convlet.text.piece_table import Mixtures
 from convlet.text.reader import Batch
@@ -224,8 +225,8 @@ class Texts:
         self.ids = random.integers(0, WORDS, self.offsets[-1]).astype(np.int32)
         self.depths, self.row_features = np.zeros_like(self.ids), np.float32([spans_for(length) for length in lengths])
         weights = {name: random.normal(0, 0.3, p.shape).astype(np.float32) for name, p in PARAMETERS.items()}
-        self.arrays = stored_weights(PARAMETERS, weights)
-        self.weights = weights | {"words": self.arrays["words"] * self.arrays["words.scales"][:, None]}
+        self.stored = Weights.from_floats(PARAMETERS, weights)
+        self.weights = self.stored.to_floats()
 
     def run(self, back_end, case):
         weights = {name: torch.tensor(array, requires_grad=True) for name, array in self.weights.items()}
@@ -242,8 +243,8 @@ class Texts:
             )
         else:
             keys = (self.ids.astype(np.uint64) + 1) << 32
-            batch = Batch(self.ids, keys, self.depths, self.offsets, Mixtures.with_room(0, 0), self.row_features)
-            constants = Constants(PARAMETERS, TableOps(PARAMETERS, self.arrays, None, fresh=False, threads=1))
+            batch = Batch(self.ids, keys, self.depths, self.offsets, Mixtures.allocate(0, 0), self.row_features)
+            constants = Constants(TableOps(PARAMETERS, self.stored, None, threads=1))
             ops = EagerOps(constants, batch, len(self.lengths))
         return torch.as_tensor(CASES[case][0](ops, ops.lookup("words"))), weights
 
@@ -319,7 +320,7 @@ def test_the_p_norm_goes_from_the_sum_of_magnitudes_to_the_largest_without_overf
 
 
 def shape_of(depths):
-    rounds, [root] = rounds_of(np.array(depths, np.int32), np.array([0, len(depths)]))
+    rounds, [root] = composition_rounds(np.array(depths, np.int32), np.array([0, len(depths)]))
     nodes = dict(enumerate("abcdefgh"[: len(depths)]))
     for parents, children in rounds:
         nodes |= {

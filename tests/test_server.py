@@ -40,12 +40,12 @@ def test_the_answers_are_the_librarys(server, numbered, texts):
     model = load(numbered)
     for more in {}, {"explain": False}:
         status, reply = server.ask({"texts": texts} | more)
-        assert (status, [(type(own["label"]), own["label"]) for own in reply["predictions"]]) == (
+        assert (status, [(type(item["label"]), item["label"]) for item in reply["predictions"]]) == (
             200,
             [(int, label) for label in model.predict(texts).tolist()],
         )
         expected = model.predict_proba(texts).max(axis=1, initial=0)
-        assert [own["confidence"] for own in reply["predictions"]] == pytest.approx(expected, abs=1e-4)
+        assert [item["confidence"] for item in reply["predictions"]] == pytest.approx(expected, abs=1e-4)
 
 
 def test_a_text_without_tokens_gets_no_label(server):
@@ -54,9 +54,9 @@ def test_a_text_without_tokens_gets_no_label(server):
 
 
 def test_options(server):
-    asked = {"texts": ["the film was good", "zxq"], "top": 5, "explain": True, "precision": 0.8}
-    sure, unsure = server.ask(asked)[1]["predictions"]
-    assert (sure["label"], unsure["label"], [own["label"] for own in sure["top"]]) == (7, None, [7, -1])
+    request = {"texts": ["the film was good", "zxq"], "top": 5, "explain": True, "precision": 0.8}
+    sure, unsure = server.ask(request)[1]["predictions"]
+    assert (sure["label"], unsure["label"], [item["label"] for item in sure["top"]]) == (7, None, [7, -1])
     assert "good" in sure["explanation"][0]["text"]
 
 
@@ -80,8 +80,8 @@ def test_options(server):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_bad_request_is_named_and_the_next_one_works(server, body, status, message):
-    found, reply = server.ask(body)
-    assert (found, message in reply["detail"], server.ask({"texts": ["good"]})[0]) == (status, True, 200)
+    actual, reply = server.ask(body)
+    assert (actual, message in reply["detail"], server.ask({"texts": ["good"]})[0]) == (status, True, 200)
 
 
 def test_a_body_of_100_mb_is_refused_whether_or_not_it_says_so(server):
@@ -89,7 +89,7 @@ def test_a_body_of_100_mb_is_refused_whether_or_not_it_says_so(server):
 
 
 def test_large_bodies_wait_outside_while_the_server_holds_too_many(numbered, monkeypatch):
-    monkeypatch.setattr("convlet.deploy.serve.app.MAX_HELD_BYTES", 50_000)
+    monkeypatch.setattr("convlet.deploy.serve.app.MAX_BUFFERED_BYTES", 50_000)
     app, statuses = App(Model.load(numbered), "127.0.0.1", None, 1), []
     scope = {"path": "/predict", "method": "POST", "headers": [(b"host", b"localhost")]}
 
@@ -117,7 +117,7 @@ def test_clients_that_stall_are_cut_off_and_give_their_room_back(numbered, monke
     code = """
 from convlet.cli import run
 from convlet.deploy.serve import app
-app.MAX_BODY_SECONDS, app.MAX_HELD_BYTES = 2, 50_000
+app.MAX_BODY_SECONDS, app.MAX_BUFFERED_BYTES = 2, 50_000
 run()
 """
     monkeypatch.setattr("servers.CONVLET", (sys.executable, "-c", code))
@@ -154,8 +154,8 @@ def test_fifty_clients_and_one_that_leaves_early(server, numbered):
     with ThreadPoolExecutor(50) as pool:
         replies = pool.map(lambda texts: server.ask({"texts": texts})[1]["predictions"], batches)
         assert server.ask(path="/health") == (200, {"status": "ok"})
-        assert [[own["label"] for own in reply] for reply in replies] == [
-            model.predict(own).tolist() for own in batches
+        assert [[item["label"] for item in reply] for reply in replies] == [
+            model.predict(item).tolist() for item in batches
         ]
 
 
@@ -197,7 +197,7 @@ def test_what_cannot_be_served_is_an_error_first(convlet, server, numbered, monk
     monkeypatch.setattr("convlet.cli.serve.run", pytest.fail)
     assert "Cannot listen" in convlet("serve", numbered, "--port", server.port)[2]
     assert "Cannot open the model" in convlet("serve", "gone", "--port", 0)[2]
-    monkeypatch.setattr("convlet.cli.serve.address_of", lambda host, port: (host, port, False))
+    monkeypatch.setattr("convlet.cli.serve.resolve_address", lambda host, port: (host, port, False))
     status, _, messages = convlet("serve", numbered, "--host", "192.0.2.1")
     assert (status, "needs a token" in messages) == (2, True)
 
@@ -211,8 +211,8 @@ def test_every_task_is_answered(name):
     plain, full = (
         json.loads(respond({"texts": texts} | more)[0])["predictions"] for more in ({}, {"top": 2, "explain": True})
     )
-    assert [own["label"] for own in plain] == [own["label"] for own in full]
-    assert (len(full), any(own["explanation"] for own in full), json.loads(respond({"texts": []})[0])) == (
+    assert [item["label"] for item in plain] == [item["label"] for item in full]
+    assert (len(full), any(item["explanation"] for item in full), json.loads(respond({"texts": []})[0])) == (
         len(texts),
         True,
         {"predictions": []},

@@ -9,9 +9,9 @@ from convlet import SettingError
 from convlet.cli.jobs import parse_setting
 from convlet.model import Model
 from convlet.networks import NETWORKS, RELATION_NETWORKS, recipe_for, settings_of
-from convlet.networks.recipe import checked_settings
+from convlet.networks.settings import checked_settings
 from convlet.support.messages import as_typed
-from convlet.training import Options
+from convlet.training import TrainingConfig
 
 FIXTURES = Path(__file__).parent / "fixtures"
 MODELS = [
@@ -28,11 +28,11 @@ def test_a_models_defaults_are_accepted_as_they_are_printed(model, kind):
 
 
 @pytest.mark.parametrize("path", sorted(FIXTURES.glob("*.convlet")), ids=lambda path: path.stem)
-def test_what_info_prints_is_accepted_for_going_on_from_that_model(convlet, path):
+def test_what_info_prints_is_accepted_for_a_warm_start_from_that_model(convlet, path):
     line = next(line for line in convlet("info", path)[1].splitlines() if line.startswith("settings"))
-    settings, older = dict(map(parse_setting, line.split()[1:])), Model.load(path)
-    options = Options.checked(older.header["model"], older.inputs.kind, None, 0, 1, "cpu", settings, older)
-    recipe, kept = asdict(options.recipe(1000)), asdict(older.network.recipe)
+    settings, initial = dict(map(parse_setting, line.split()[1:])), Model.load(path)
+    config = TrainingConfig.checked(initial.architecture, initial.inputs.kind, settings, initial_model=initial)
+    recipe, kept = asdict(config.recipe(1000)), asdict(initial.network.recipe)
     assert {name: as_typed(recipe[name]) for name in settings} == {name: as_typed(kept[name]) for name in settings}
 
 
@@ -46,4 +46,4 @@ def test_bags_none_trains_the_model_that_has_no_bags(convlet):
     assert Model.load(Path("none")).network.recipe == Model.load(Path("plain")).network.recipe
     assert convlet(*train, "-o", "bagged", "--set", "bags=one")[0] == 0
     with pytest.raises(SettingError, match="bags='one', and that cannot change"):
-        Options.checked("auto", "relation", None, 0, 1, "cpu", {"bags": "none"}, Model.load(Path("bagged")))
+        TrainingConfig.checked("auto", "relation", {"bags": "none"}, initial_model=Model.load(Path("bagged")))

@@ -12,13 +12,13 @@ def test_the_answers_are_the_librarys_and_nulls_stay_rows(spark, ticket_model):
     texts = [*tickets("test")[0], "", "送餐太慢了 👍🏽", "a\x00b\nc"]
     rows = [(7, "old", text) for text in [*[None] * 8, texts[0], None, *texts[1:]]]
     frame = spark.createDataFrame(rows, "id int, Prediction string, `the.text` string")
-    found = with_predictions(frame, ticket_model, "the.text")
-    assert found.columns == ["id", "Prediction", "the.text", "prediction_2", "confidence"]
-    assert found._jdf.queryExecution().executedPlan().toString().count("predict(") == 1
-    found, model = found.collect(), load(ticket_model)
-    assert [row[:3] for row in found] == rows
-    assert [row[3:] for row in found if row[2] is None] == [(None, None)] * 9
-    labels, confidences = zip(*(row[3:] for row in found if row[2] is not None), strict=True)
+    actual = with_predictions(frame, ticket_model, "the.text")
+    assert actual.columns == ["id", "Prediction", "the.text", "prediction_2", "confidence"]
+    assert actual._jdf.queryExecution().executedPlan().toString().count("predict(") == 1
+    actual, model = actual.collect(), load(ticket_model)
+    assert [row[:3] for row in actual] == rows
+    assert [row[3:] for row in actual if row[2] is None] == [(None, None)] * 9
+    labels, confidences = zip(*(row[3:] for row in actual if row[2] is not None), strict=True)
     assert list(labels) == model.predict(texts).tolist()
     np.testing.assert_allclose(confidences, model.predict_proba(texts).max(axis=1), atol=1e-6)
     sure = with_predictions(frame.where("`the.text` is not null"), model, "the.text", precision=0.95).collect()
@@ -28,11 +28,13 @@ def test_the_answers_are_the_librarys_and_nulls_stay_rows(spark, ticket_model):
 def test_each_task_keeps_its_labels_type(spark):
     texts, labels = reviews(100)
     frame = spark.createDataFrame([(text, text[::-1]) for text in texts[:9]] + [(None, "a")], "text string, b string")
-    for own in [len(label) > 3 or label == "pos" for label in labels], [[row % 3] for row in range(100)]:
-        model = quick().fit(texts, own)
-        found = [row.prediction for row in with_predictions(frame, model).collect()]
-        assert found.pop() is None
-        assert [sorted(own) if type(own) is list else own for own in found] == list(model.predict(texts[:9]))
+    for values in [len(label) > 3 or label == "pos" for label in labels], [[row % 3] for row in range(100)]:
+        model = quick().fit(texts, values)
+        actual = [row.prediction for row in with_predictions(frame, model).collect()]
+        assert actual.pop() is None
+        assert [sorted(values) if type(values) is list else values for values in actual] == list(
+            model.predict(texts[:9])
+        )
     pairs = [(text, text[::-1]) for text in texts]
     model = PairRegressor(vectors="random", dimensions=8, maps=4, epochs=2).fit(pairs, np.arange(100) / 7)
     *scores, missing = (row.prediction for row in with_predictions(frame, model, ["text", "b"]).collect())
@@ -49,7 +51,7 @@ def test_a_worker_loads_the_model_once(spark):
     assert _SHIPPED[model.model_][1] is shipped
 
     def mark(_):
-        shipped.value.uses = getattr(shipped.value, "uses", 0) + 1
+        vars(shipped.value)["uses"] = getattr(shipped.value, "uses", 0) + 1
         return shipped.value.uses
 
     assert spark.sparkContext.parallelize(range(4), 4).map(mark).collect() == [1, 2, 3, 4]

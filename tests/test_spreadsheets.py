@@ -14,7 +14,7 @@ from containers import put, unzipped, workbook, zipped
 from convlet import DataError
 from convlet.data.read.examples import DataFile
 from convlet.data.read.spreadsheets.number_formats import format_number
-from convlet.data.table import ReadOptions, spelled
+from convlet.data.table import ReadOptions, to_text
 
 FIXTURES = Path(__file__).parent / "fixtures"
 GRID = [("text", "label"), *zip(*tickets("test"), strict=True)]
@@ -66,7 +66,7 @@ def formatted(cases, **options):
 
 
 def cells_of(path):
-    return [list(map(spelled, cells)) for _, cells, _ in DataFile(path, ReadOptions(False)).rows()]
+    return [list(map(to_text, cells)) for _, cells, _ in DataFile(path, ReadOptions(False)).rows()]
 
 
 @pytest.mark.parametrize("suffix", ["xlsx", "xls", "ods"])

@@ -18,14 +18,14 @@ from convlet import load, metrics
 from convlet.support import spool
 from convlet.text import corpus, stored
 from convlet.text.alphabet import Alphabet
-from convlet.text.vocabulary import FORGOTTEN
+from convlet.text.word_counts import RARE_WORD
 from convlet.training import ngram_learner
 
 
 @pytest.fixture
 def little_memory(monkeypatch):
     def lower():
-        monkeypatch.setattr(spool, "MOST_BYTES", 500)
+        monkeypatch.setattr(spool, "MAX_BYTES", 500)
         monkeypatch.setattr(stored, "_PAGE_BYTES", 300)
 
     return lower
@@ -34,7 +34,7 @@ def little_memory(monkeypatch):
 @given(st.lists(st.text(st.characters(), max_size=40)), st.slices(30))
 def test_stored_texts_are_as_a_list(texts, part):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(spool, "MOST_BYTES", 20)
+        patch.setattr(spool, "MAX_BYTES", 20)
         patch.setattr(stored, "_PAGE_BYTES", 200)
         kept = stored.StoredTexts(texts)
         assert (len(kept), list(kept), kept[part]) == (len(texts), texts, texts[part])
@@ -68,19 +68,19 @@ def test_a_file_that_goes_to_the_disk_trains_the_same_model(convlet, little_memo
 
 
 def test_the_vocabulary_is_bounded_and_keeps_a_common_word_that_comes_late(monkeypatch):
-    monkeypatch.setattr(corpus, "MOST_WORDS", 100)
+    monkeypatch.setattr(corpus, "MAX_WORDS", 100)
     monkeypatch.setattr(corpus, "_CHUNK_CHARACTERS", 200)
     texts = [f"{'early' if row < 1500 else 'late'} id{row}" for row in range(2000)]
     tokenised = corpus.Corpus.from_texts(texts, Alphabet.from_unicode())
-    assert (tokenised.words[:2], tokenised.words[-1]) == (["early", "late"], FORGOTTEN)
+    assert (tokenised.words[:2], tokenised.words[-1]) == (["early", "late"], RARE_WORD)
     assert len(tokenised.words) <= 101
     for word, original in zip(tokenised.ids, " ".join(texts).split(), strict=True):
-        assert tokenised.words[word] == original or (tokenised.words[word] == FORGOTTEN and original.startswith("id"))
+        assert tokenised.words[word] == original or (tokenised.words[word] == RARE_WORD and original.startswith("id"))
     assert quick(max_words=10).fit(texts, [text[0] for text in texts]).predict(["late id7"]).tolist() == ["l"]
 
 
 def test_the_ngram_term_learns_from_a_sample_that_keeps_rare_classes(monkeypatch):
-    monkeypatch.setattr(ngram_learner, "MOST_ROWS", 300)
+    monkeypatch.setattr(ngram_learner, "MAX_ROWS", 300)
     texts, labels = reviews(3000)
     samples, sample = [], ngram_learner._sample
     monkeypatch.setattr(ngram_learner, "_sample", lambda *args: samples.append(sample(*args)) or samples[-1])
@@ -114,8 +114,8 @@ def test_evaluating_in_parts_gives_the_figures_of_the_whole(convlet, monkeypatch
 
 
 def test_scores_in_parts_agree_with_the_whole(monkeypatch):
-    monkeypatch.setattr("convlet.metrics.regression.MOST_RANKED", 3000)
-    rng, agreement = np.random.default_rng(0), metrics.Agreement()
+    monkeypatch.setattr("convlet.metrics.regression.MAX_RANKED", 3000)
+    rng, agreement = np.random.default_rng(0), metrics.RunningCorrelation()
     true = 1e9 + np.sort(rng.normal(size=20_000))
     predicted = true + rng.normal(size=len(true))
     for part in np.array_split(np.arange(len(true)), 17):

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import SMALL, delimited, reviews
+from conftest import SMALL, dataset_and_config, delimited, forbid_training, reviews
 
 from convlet import TrainingError
 from convlet.analysis.significance import FALSE_ALARM_RATE, Scores, blocks_of, gaps, jackknife
 from convlet.analysis.sweep import FACTORS, Sweep
 from convlet.networks import NETWORKS
-from convlet.training import Job, Options
+from convlet.training import fit
 
 PAGES = 400
 
@@ -54,8 +54,8 @@ def test_on_pure_noise_at_most_one_page_in_twenty_flags_a_value(
     for _ in range(PAGES):
         choice = simulated(random, seeds, rows, seed_noise, row_noise, run_noise, repeats=repeats)
         baseline = choice()
-        found = [gaps(baseline, [choice() for _ in range(values)], charts * values) for _ in range(charts)]
-        alarms += any(gap.is_significant for chart in found for gap in chart)
+        actual = [gaps(baseline, [choice() for _ in range(values)], charts * values) for _ in range(charts)]
+        alarms += any(gap.is_significant for chart in actual for gap in chart)
     assert alarms / PAGES <= FALSE_ALARM_RATE
 
 
@@ -68,18 +68,20 @@ def test_the_manuals_rates_hold_when_one_choice_varies_more_between_seeds(seeds,
     spreads = np.roll([times, 1, 1, 1, 1, 1, 1], 0 if is_baseline else 1)
     for _ in range(pages):
         # With no noise from the rows to widen the margins, this is the worst case.
-        baseline, *variants = (Scores(random.normal(80, spread, seeds), np.zeros((seeds, 50))) for spread in spreads)
+        baseline, *variants = (
+            Scores(random.normal(80, deviation, seeds), np.zeros((seeds, 50))) for deviation in spreads
+        )
         alarms += any(gap.is_significant for gap in gaps(baseline, variants, len(variants)))
     assert alarms / pages <= stated_rate
 
 
 def test_a_real_loss_of_six_points_is_found_with_two_seeds():
-    random, found = np.random.default_rng(0), []
+    random, actual = np.random.default_rng(0), []
     for _ in range(100):
         choice = simulated(random, 2, 1000, 0.01, 0.15, 0.2)
-        found.append(gaps(choice(), [choice(gain=-0.2), *(choice() for _ in range(5))], 6)[0])
-    assert np.mean([gap.size for gap in found]) == pytest.approx(-6, abs=0.5)
-    assert np.mean([gap.is_significant for gap in found]) > 0.9
+        actual.append(gaps(choice(), [choice(gain=-0.2), *(choice() for _ in range(5))], 6)[0])
+    assert np.mean([gap.size for gap in actual]) == pytest.approx(-6, abs=0.5)
+    assert np.mean([gap.is_significant for gap in actual]) > 0.9
 
 
 @pytest.fixture
@@ -111,30 +113,28 @@ def test_a_model_is_swept_over_the_settings_that_it_has(sweep):
 
 @pytest.mark.parametrize("only", ["vectors", "width", "pooling"])
 def test_a_sweep_with_nothing_to_vary_is_refused_before_training(sweep, monkeypatch, only):
-    monkeypatch.setattr(Job, "run", pytest.fail)
+    forbid_training(monkeypatch)
     status, messages, page = sweep("--model", "ngrams", "--only", only)
     assert (status, page) == (2, "")
     assert f"cannot vary {only}. Give --only some of dropout, norm" in messages
 
 
 def test_values_that_fail_to_train_are_named(sweep, monkeypatch):
-    run = Job.run
-
-    def diverging(job, *arguments):
-        if job.options.settings.get("vectors") == "random":
+    def diverging(dataset, config, monitor):
+        if config.settings.get("vectors") == "random":
             raise TrainingError("Training diverged.")
-        return run(job, *arguments)
+        return fit(dataset, config, monitor)
 
     # The default vectors have fewer dimensions than these.
     _, messages, page = sweep("--model", "bow", "--only", "vectors", "--set", "dimensions=512", "--set", "epochs=1")
     assert "dimensions is 512" in messages
     assert "Training failed for default (2 of 2 runs)" in page
-    monkeypatch.setattr(Job, "run", diverging)
+    monkeypatch.setattr("convlet.analysis.sweep.fit", diverging)
     _, _, page = sweep("--model", "deep-bow", "--only", "vectors", "--set", "epochs=1")
     assert "Training failed for random (2 of 2 runs)" in page
 
 
 @pytest.mark.parametrize("model", NETWORKS)
 def test_every_model_has_something_to_sweep(model):
-    job = Job(Options.checked(model, "text", None, 0, 1, "cpu", {}), *reviews(100))
-    assert {"dropout", "norm"}.isdisjoint(Sweep(job, list(FACTORS), 2).skipped)
+    dataset, config = dataset_and_config(*reviews(100), model)
+    assert {"dropout", "norm"}.isdisjoint(Sweep(dataset, config, list(FACTORS), 2).skipped)

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from conftest import BAD, GOOD, SMALL, THINGS, delimited, quick, tickets
+from conftest import BAD, GOOD, SMALL, THINGS, delimited, forbid_training, quick, tickets
 from containers import put
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer import modules
@@ -18,8 +18,8 @@ from sentence_transformers.sentence_transformer import modules
 from convlet import PairRegressor, SettingError, TextClassifier, load
 from convlet.distillation.copies import altered_copies
 from convlet.distillation.labels import matched_outputs
-from convlet.distillation.source import Source
-from convlet.distillation.teachers import Classifier, Encoder, Labelled, SentenceEncoder, teacher_for
+from convlet.distillation.source import ModelFiles
+from convlet.distillation.teachers import FineTunedTeacher, LabelledRows, SentenceEncoderTeacher, Teacher, teacher_for
 from convlet.errors import ConvletWarning
 from convlet.tasks import Regression, SingleLabel
 
@@ -27,8 +27,8 @@ WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "##s", *GOOD, *BAD, *THIN
 
 
 def rows(good, bad):
-    found = [(f"the {thing} was {word}", "pos" if word in good else "neg") for thing in THINGS for word in good + bad]
-    return tuple(map(list, zip(*found, strict=True)))
+    actual = [(f"the {thing} was {word}", "pos" if word in good else "neg") for thing in THINGS for word in good + bad]
+    return tuple(map(list, zip(*actual, strict=True)))
 
 
 TRAIN, DEV, UNLABELLED = (
@@ -118,8 +118,8 @@ def test_a_teacher_that_does_not_help_is_dropped(tmp_path, caplog):
     caplog.set_level("INFO", "convlet")
     texts, labels = rows(GOOD, BAD)
     model = quick(teacher=make_teacher(tmp_path, "classifier", knows=-1), copies=2000).fit(texts, labels)
-    assert (model.model_.header["training"]["teaching"]["kept"], model.score(texts, labels)) == ("untaught", 1)
-    assert "untaught model is kept" in caplog.text
+    assert (model.model_.record.distillation["kept"], model.score(texts, labels)) == ("untaught", 1)
+    assert "baseline without distillation is kept" in caplog.text
 
 
 def test_several_labels_and_scored_pairs(tmp_path):
@@ -132,11 +132,11 @@ def test_several_labels_and_scored_pairs(tmp_path):
     assert model.score(DEV[0], lists[1]) > 0.9
     pairs = [(text, other) for text in TRAIN[0][:20] for other in TRAIN[0][:20]]
     scored = PairRegressor(teacher=teacher, random_state=0, **small).fit(pairs, [1 + 4 * (a == b) for a, b in pairs])
-    assert scored.model_.header["training"]["teaching"]["teacher"]["metric"] == "Pearson's r"
+    assert scored.model_.record.distillation["teacher"]["metric"] == "Pearson's r"
 
 
 def test_a_teacher_that_cannot_work_is_refused_before_any_training(tmp_path, monkeypatch):
-    monkeypatch.setattr("convlet.training.Job.run", pytest.fail)
+    forbid_training(monkeypatch)
     with pytest.raises(SettingError, match=r"'POSITIVE', 'NEGATIVE', and the data has 'account'"):
         TextClassifier(teacher=make_teacher(tmp_path, "classifier")).fit(*tickets("train"))
     with pytest.raises(SettingError, match="is no folder with a model, or could not be downloaded"):
@@ -176,7 +176,7 @@ def change_settings(file, **settings):
 
 def teacher_of(name, rows=SINGLES, labels=None):
     task, targets = labels or SingleLabel.encode(TRAIN[1], len(rows))
-    return teacher_for(str(name), task, Labelled(rows, targets), Labelled(rows, targets), 0, "cpu")
+    return teacher_for(str(name), task, LabelledRows(rows, targets), LabelledRows(rows, targets), 0, "cpu")
 
 
 def outputs_of(teacher, texts=TEXTS):
@@ -251,9 +251,9 @@ def test_a_sentence_encoder_need_not_be_like_bert_but_for_pairs(tmp_path, body):
         SentenceTransformer(modules=[static], device="cpu").save(str(tmp_path), create_model_card=False)
     teacher = teacher_of(tmp_path)
     teacher.fit(lambda work: None)
-    assert type(teacher) is SentenceEncoder
+    assert type(teacher) is SentenceEncoderTeacher
     assert "dreadful" in teacher.transformer.words
-    assert (teacher.scores(SINGLES, 0, lambda work: None).argmax(axis=1) == np.equal(TRAIN[1], "pos")).mean() > 0.7
+    assert (teacher.logits(SINGLES, 0, lambda work: None).argmax(axis=1) == np.equal(TRAIN[1], "pos")).mean() > 0.7
     with pytest.raises(SettingError, match="so it cannot be fine-tuned for this task"):
         teacher_of(tmp_path, PAIRS)
 
@@ -261,7 +261,7 @@ def test_a_sentence_encoder_need_not_be_like_bert_but_for_pairs(tmp_path, body):
 def test_a_sparse_encoder_is_fine_tuned_and_not_pooled(tmp_path):
     add_modules(random_model(tmp_path, "BertModel"))
     change_settings(tmp_path / "config_sentence_transformers.json", model_type="SparseEncoder")
-    assert type(teacher_of(tmp_path)) is Encoder
+    assert type(teacher_of(tmp_path)) is FineTunedTeacher
 
 
 @pytest.mark.parametrize(
@@ -308,7 +308,7 @@ def test_a_classifier_may_be_built_on_a_decoder(tmp_path, architecture, sizes, t
     teacher = teacher_of(random_model(tmp_path, architecture, sizes | SENTIMENTS, tokeniser_options))
     model, texts = getattr(transformers, architecture).from_pretrained(tmp_path), [*TEXTS, "good [SEP] bad"]
     expected = [model(**tokeniser()(text, return_tensors="pt")).logits.numpy(force=True) for text in texts]
-    assert type(teacher) is Classifier
+    assert type(teacher) is Teacher
     np.testing.assert_allclose(outputs_of(teacher, texts), np.vstack(expected), atol=1e-4)
 
 
@@ -377,7 +377,11 @@ def test_a_models_own_code_is_not_run(tmp_path, where):
 
 @pytest.mark.parametrize(
     ("kind", "absent", "expected"),
-    [("classifier", [], Classifier), ("sentence encoder", [], SentenceEncoder), ("encoder", ["modules.json"], Encoder)],
+    [
+        ("classifier", [], Teacher),
+        ("sentence encoder", [], SentenceEncoderTeacher),
+        ("encoder", ["modules.json"], FineTunedTeacher),
+    ],
 )
 def test_a_cached_teacher_keeps_its_kind_offline(tmp_path, offline_cache, kind, absent, expected):
     assert type(teacher_of(offline_cache(make_teacher(tmp_path / "t", kind), absent=absent))) is expected
@@ -392,15 +396,15 @@ def test_no_file_is_asked_of_a_hub_that_does_not_answer(tmp_path, offline_cache,
     monkeypatch.setattr(huggingface_hub, "model_info", refuse)
     monkeypatch.setattr(huggingface_hub.HfApi, "model_info", refuse)
     monkeypatch.setattr(huggingface_hub.get_session(), "send", lambda request, **_: pytest.fail(str(request.url)))
-    assert type(teacher_of(name)) is SentenceEncoder
+    assert type(teacher_of(name)) is SentenceEncoderTeacher
 
 
 def test_a_sentence_encoder_that_is_half_cached_is_not_fine_tuned(tmp_path, offline_cache):
     name = offline_cache(make_teacher(tmp_path / "t", "sentence encoder"), unfetched=["modules.json"])
     with pytest.raises(SettingError, match=r"may be a sentence encoder, but its modules\.json is not in") as refusal:
         teacher_of(name)
-    assert type(teacher_of(str(refusal.value).partition("give its folder: ")[2])) is Encoder
-    assert type(teacher_of(name, PAIRS)) is Encoder
+    assert type(teacher_of(str(refusal.value).partition("give its folder: ")[2])) is FineTunedTeacher
+    assert type(teacher_of(name, PAIRS)) is FineTunedTeacher
 
 
 def test_prompts_that_may_be_missing_offline_are_warned_of(tmp_path, offline_cache):
@@ -422,11 +426,11 @@ def test_a_name_on_the_hub_keeps_its_slash_on_windows(tmp_path, offline_cache, m
 
 def test_cached_outputs_go_stale_with_any_file_or_commit(tmp_path, offline_cache):
     folder = make_teacher(tmp_path / "t", "sentence encoder")
-    before, first_commit = Source(str(folder)).identity, Source(offline_cache(folder)).identity
-    assert Source(str(folder)).identity == before
+    before, first_commit = ModelFiles(str(folder)).identity, ModelFiles(offline_cache(folder)).identity
+    assert ModelFiles(str(folder)).identity == before
     change_settings(folder / "1_Pooling" / "config.json", pooling_mode="max")
-    assert Source(str(folder)).identity != before
-    assert Source(offline_cache(folder, commit="b" * 40)).identity != first_commit
+    assert ModelFiles(str(folder)).identity != before
+    assert ModelFiles(offline_cache(folder, commit="b" * 40)).identity != first_commit
 
 
 def test_copies_differ_bring_in_like_words_and_keep_unspaced_text_unspaced():
@@ -446,5 +450,5 @@ def test_copies_differ_bring_in_like_words_and_keep_unspaced_text_unspaced():
 @pytest.mark.skipif(not os.environ.get("CONVLET_DOWNLOADS"), reason="downloads a model: set CONVLET_DOWNLOADS=1")
 def test_a_real_sentence_encoder():
     model = TextClassifier(teacher="sentence-transformers/all-MiniLM-L6-v2", random_state=0).fit(*tickets("train"))
-    assert model.model_.header["training"]["teaching"]["teacher"]["value"] > 0.8
+    assert model.model_.record.distillation["teacher"]["value"] > 0.8
     assert model.score(*tickets("test")) > 0.85

@@ -26,7 +26,7 @@ def test_a_result_is_not_changed_by_later_calls(auto):
         np.testing.assert_array_equal(first, kept)
 
 
-def test_texts_without_tokens_get_the_class_shares():
+def test_texts_without_tokens_get_the_class_prior():
     model = quick().fit(["good", "fine", "great", "bad"], ["p", "p", "p", "n"])
     np.testing.assert_allclose(model.predict_proba(["", "   ", "\u200b\n"]), [[0.25, 0.75]] * 3, atol=1e-6)
 

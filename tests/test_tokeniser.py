@@ -105,8 +105,8 @@ def test_corpus_numbers_words_by_frequency_across_chunks(monkeypatch):
     batch = ["b a", "", "C c a", "c"]
     corpus = Corpus.from_texts(batch, ALPHABET)
     assert corpus.words == ["c", "a", "b"]
-    spelled = [[corpus.words[word] for word in corpus.ids[start:end]] for start, end in pairwise(corpus.offsets)]
-    assert spelled == list(map(words, batch))
+    to_text = [[corpus.words[word] for word in corpus.ids[start:end]] for start, end in pairwise(corpus.offsets)]
+    assert to_text == list(map(words, batch))
 
 
 @pytest.mark.parametrize(

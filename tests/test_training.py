@@ -6,23 +6,20 @@ import numpy as np
 import pytest
 import torch
 from conftest import quick, reviews, tickets
-from scipy import sparse
 
 from convlet import ConvletError, DataError, SettingError, TextClassifier, TrainingError
 from convlet.kernels.quantisation import quantise
 from convlet.networks import NETWORKS
 from convlet.ops import Parameter
 from convlet.support.arrays import first_occurrences
-from convlet.tasks import encode_labels
+from convlet.tasks import Targets, encode_labels
+from convlet.tasks.thresholds import best_thresholds
 from convlet.text.alphabet import Alphabet
 from convlet.text.corpus import Corpus
-from convlet.training.loop import cpu as kernel_trainer
-from convlet.training.loop import trainer
+from convlet.training.loop import cpu, trainer
 from convlet.training.loop.optimisers import RowOptimiser
 from convlet.training.loop.shards import Sharder
-from convlet.training.losses import Loss
-from convlet.training.splits import held_out_rows
-from convlet.training.thresholds import best_thresholds
+from convlet.training.splits import validation_mask
 
 KIM = NETWORKS["kim-rand"].defaults(10_000)
 
@@ -46,26 +43,30 @@ def test_optimisers_match_torch(method, rate, share_of_rows):
     for step in range(1, 30):
         rows = np.flatnonzero(chance.random(9) < share_of_rows)
         shards = chance.normal(size=(2, len(rows), 5)).astype(np.float32)
-        places = np.repeat(np.arange(len(rows))[:, None], 2, axis=1)
-        places[:1, 1], shards[1, :1] = -1, 0
-        ours.update(rows, places, list(shards), step, rate)
+        indices = np.repeat(np.arange(len(rows))[:, None], 2, axis=1)
+        indices[:1, 1], shards[1, :1] = -1, 0
+        ours.update(rows, indices, list(shards), step, rate)
         theirs.grad = torch.zeros(9, 5).index_add(0, torch.from_numpy(rows), torch.from_numpy(shards.sum(axis=0) / 4))
         peer.step()
     np.testing.assert_allclose(weights, theirs.detach(), atol=1e-4)
 
 
-@pytest.mark.parametrize("kind", ["one", "several", "shares"])
-def test_the_losses_gradient_matches_autograd(kind):
+@pytest.mark.parametrize("kind", ["one", "several", "soft"])
+def test_a_tasks_loss_and_its_gradient_match_torch(kind):
     chance = np.random.default_rng(0)
-    truth = {"one": np.eye(4, dtype=bool)[[0, 3, 3, 1, 2]], "several": chance.random((5, 4)) < 0.4}
-    truth = truth.get(kind, chance.random((5, 4), np.float32) / 3)
-    task, rows = encode_labels([[0, 1], [2, 3]] * 2 if kind == "several" else range(4), 4)[0], np.array([4, 0, 2])
-    loss, scores = (
-        Loss(task, sparse.csr_array(truth), chance.random(5, np.float32)),
-        torch.tensor(chance.normal(size=(3, 4))).requires_grad_(),
-    )
-    expected = torch.autograd.grad(loss(scores, rows).sum(), scores)[0]
-    np.testing.assert_allclose(loss.gradient(scores.detach().numpy(), rows), expected, atol=1e-6)
+    dense = {"one": np.eye(4)[[0, 3, 3, 1, 2]], "several": 1.0 * (chance.random((5, 4)) < 0.4)}
+    dense = dense.get(kind, chance.random((5, 4)) / 3)
+    targets = Targets.from_mask(dense)._replace(probabilities=dense[dense > 0] if kind == "soft" else None)
+    task = encode_labels([[0, 1], [2, 3]] * 2 if kind == "several" else range(4), 4)[0]
+    logits, dense = torch.tensor(30 * chance.normal(size=(5, 4))).requires_grad_(), torch.tensor(dense)
+    if kind == "several":
+        expected = torch.nn.functional.binary_cross_entropy_with_logits(logits, dense, reduction="none").sum(dim=1)
+    else:
+        expected = torch.nn.functional.cross_entropy(logits, dense, reduction="none")
+    losses, gradient = task.loss(logits.detach().numpy(), targets)
+    np.testing.assert_allclose(losses, expected.detach(), atol=1e-9)
+    np.testing.assert_allclose(task.tensor_loss(logits, dense).detach(), expected.detach(), atol=1e-9)
+    np.testing.assert_allclose(gradient, torch.autograd.grad(expected.sum(), logits)[0], atol=1e-9)
 
 
 def test_max_norm_is_a_cap_and_leaves_short_rows_alone():
@@ -77,7 +78,7 @@ def test_max_norm_is_a_cap_and_leaves_short_rows_alone():
 
 def test_the_adversarial_step_moves_each_word_a_fixed_distance():
     vectors, directions = np.ones((3, 2), np.float32), np.array([[3, 4], [0, -1e-9], [0, 0]], np.float32)
-    kernel_trainer._step_along(vectors, directions, 0.5)
+    cpu._step_along(vectors, directions, 0.5)
     np.testing.assert_allclose(vectors, [[1.3, 1.4], [1, 0.5], [1, 1]], rtol=1e-5)
 
 
@@ -89,47 +90,46 @@ def test_shards_hold_every_row_once_with_its_own_words():
         batch = sharder.cut(rows, count)
         assert sorted(np.concatenate([shard.rows for shard in batch.shards])) == sorted(rows)
         assert len(set(batch.words)) == len(batch.words)
-        for shard, places in zip(batch.shards, batch.places.T, strict=True):
-            assert shard.words[places[places >= 0]].tolist() == batch.words[places >= 0].tolist()
-            assert (places >= 0).sum() == len(shard.words)
+        for shard, indices in zip(batch.shards, batch.indices.T, strict=True):
+            assert shard.words[indices[indices >= 0]].tolist() == batch.words[indices >= 0].tolist()
+            assert (indices >= 0).sum() == len(shard.words)
             for row, (start, end) in zip(shard.rows, pairwise(shard.offsets), strict=True):
                 original = corpus.ids[corpus.offsets[row] : corpus.offsets[row + 1]]
                 assert shard.words[shard.ids[start:end]].tolist() == original.tolist()
 
 
 def test_sharding_does_not_change_what_is_learnt(monkeypatch):
-    monkeypatch.setattr(kernel_trainer, "_SHARD_TOKENS", 1)
-    monkeypatch.setattr("convlet.ops.torch.autograd.processor_has", lambda feature: False)
-    monkeypatch.setattr("convlet.training.options.thread_count", int)
+    monkeypatch.setattr(cpu, "_SHARD_TOKENS", 1)
+    monkeypatch.setattr("convlet.training.config.thread_count", int)
     # 101 rows leave a last batch of one, and so some empty shards.
     models = [quick(model="kim-rand", dropout=0, epochs=2, validation_fraction=0, n_jobs=threads) for threads in (1, 3)]
-    one, three = (model.fit(*reviews(101)).model_.arrays["output.weight"] for model in models)
+    one, three = (model.fit(*reviews(101)).model_.weights.dense["output.weight"] for model in models)
     np.testing.assert_allclose(one, three, atol=1e-5)
 
 
-def held_out(texts, labels, share=None):
-    return held_out_rows(
-        first_occurrences(texts), encode_labels(labels, len(labels))[1], share, np.random.default_rng(0)
+def validation_rows(texts, labels, fraction=None):
+    return validation_mask(
+        first_occurrences(texts), encode_labels(labels, len(labels))[1], fraction, np.random.default_rng(0)
     )
 
 
 def test_held_out_rows_come_from_every_class_of_a_sorted_file():
-    held = held_out(list(map(str, range(2000))), [1] * 1000 + [0] * 1000)
-    assert (held[:1000].sum(), held[1000:].sum()) == (100, 100)
+    is_validation = validation_rows(list(map(str, range(2000))), [1] * 1000 + [0] * 1000)
+    assert (is_validation[:1000].sum(), is_validation[1000:].sum()) == (100, 100)
 
 
 def test_every_class_stays_in_training():
     labels = np.array([*range(300), *[0] * 100])
-    held = held_out(list(map(str, range(400))), labels, 0.5)
-    assert held.sum() == 100
-    assert set(labels[~held]) == set(labels)
+    is_validation = validation_rows(list(map(str, range(400))), labels, 0.5)
+    assert is_validation.sum() == 100
+    assert set(labels[~is_validation]) == set(labels)
 
 
 def test_equal_texts_are_never_on_both_sides():
     texts = np.array(list(map(str, range(200))) * 3)
-    held = held_out(texts.tolist(), [0, 1] * 300)
-    assert held.sum() == 60
-    assert not set(texts[held]) & set(texts[~held])
+    is_validation = validation_rows(texts.tolist(), [0, 1] * 300)
+    assert is_validation.sum() == 60
+    assert not set(texts[is_validation]) & set(texts[~is_validation])
 
 
 def test_labels_with_few_examples_share_the_threshold_with_the_best_f1():
@@ -164,8 +164,8 @@ def test_a_sorted_file_trains_as_well_as_a_shuffled_one():
 def test_the_variants_train_the_channels_that_the_paper_does():
     def has_moved(name, table):
         model = TextClassifier(name, epochs=5, validation_fraction=0, random_state=0).fit(*reviews(200)).model_
-        vectors = model.arrays[table] * model.arrays[f"{table}.scales"][:, None]
-        values, scales = quantise(model.pieces.vectors_of(model.words))
+        vectors = model.weights.embeddings[table].dequantised()
+        values, scales = quantise(model.vocabulary.pieces.vectors_of(model.vocabulary.words))
         return not np.array_equal(vectors, values * scales[:, None])
 
     assert not has_moved("kim-static", "words")
@@ -199,8 +199,8 @@ def test_dev_rows_are_scored_but_never_trained_on():
     texts, labels = reviews(400)
     flipped = ["pos" if label == "neg" else "neg" for label in labels[:100]]
     model = TextClassifier(random_state=0).fit(texts, labels, dev=(["zork"] * 50 + texts[:100], ["pos"] * 50 + flipped))
-    assert model.model_.header["training"]["held_out"]["rows"] == 150
-    assert model.model_.header["training"]["rows"] == 400
+    assert model.model_.record.validation_score.rows == 150
+    assert model.model_.record.rows == 400
     assert model.held_out_score_ < 0.6
     with pytest.raises(DataError, match=r"position 1 has the label 'odd'"):
         quick().fit(texts, labels, dev=(["a", "b"], ["pos", "odd"]))
@@ -209,7 +209,7 @@ def test_dev_rows_are_scored_but_never_trained_on():
 @pytest.mark.parametrize("vectors", ["default", "random"])
 def test_words_past_max_words_count_as_unseen(vectors):
     model = TextClassifier(vectors=vectors, max_words=20, random_state=0).fit(*reviews(600))
-    assert len(model.model_.words) == 20
+    assert len(model.model_.vocabulary.words) == 20
     assert vectors == "random" or model.score(*reviews(300, seed=1)) > 0.9
 
 
@@ -227,7 +227,7 @@ def test_fit_leaves_torchs_settings_alone_and_works_without_grad_mode():
 
 
 def test_a_diverged_run_returns_no_model(monkeypatch):
-    monkeypatch.setattr(kernel_trainer, "_step_along", lambda vectors, *_: vectors.fill(np.nan))
+    monkeypatch.setattr(cpu, "_step_along", lambda vectors, *_: vectors.fill(np.nan))
     model = quick()
     with pytest.raises(TrainingError, match=r"diverged.*learning_rate"):
         model.fit(*reviews(50))

@@ -4,21 +4,20 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import BAD, GOOD, THINGS
+from conftest import BAD, GOOD, THINGS, dataset_and_config, training_set
 from hypothesis import given
 from hypothesis import strategies as st
 
 from convlet import DataError, TextClassifier, load
-from convlet.ops.tree_order import rounds_of
+from convlet.ops.tree_order import composition_rounds
 from convlet.text.alphabet import Alphabet
 from convlet.text.reader import Layout, Reader
 from convlet.text.trees import MAX_DEPTH, parse
-from convlet.training import Job, Options
-from convlet.training.rows import Rows
+from convlet.text.vocabulary import Vocabulary
 
 pytestmark = pytest.mark.usefixtures("without_folds")
 
-READER = Reader(Alphabet.from_unicode(), ["a"], np.empty(0, np.uint64), None, Layout(trees=True))
+VOCABULARY = Vocabulary(Alphabet.from_unicode(), ["a"])
 
 
 def treebank(rows):
@@ -72,11 +71,11 @@ def test_a_broken_tree_is_named_in_training_and_prediction(text, fault):
 
 @given(st.recursive(st.just("a"), lambda node: st.tuples(node, node)))
 def test_any_binary_tree_is_composed_in_its_own_shape(shape):
-    def spelled(node):
-        return "(1 a)" if node == "a" else f"(0 {spelled(node[0])} {spelled(node[1])})"
+    def to_text(node):
+        return "(1 a)" if node == "a" else f"(0 {to_text(node[0])} {to_text(node[1])})"
 
-    texts, _ = READER.read(["one text before", parse(spelled(shape)).text])
-    rounds, roots = rounds_of(texts.depths, texts.offsets)
+    texts = Reader.of(VOCABULARY, Layout(trees=True), ["one text before", parse(to_text(shape)).text]).batch
+    rounds, roots = composition_rounds(texts.depths, texts.offsets)
     nodes = dict.fromkeys(range(len(texts.ids)), "a")
     for parents, children in rounds:
         nodes |= {parent: (nodes[left], nodes[right]) for parent, (left, right) in zip(parents, children, strict=True)}
@@ -90,7 +89,7 @@ def test_recursive_networks_follow_the_brackets_and_balance_plain_text(name):
     left, plain, right = model.transform(texts).tolist()
     assert left == plain != right
     module = model.to_torch()
-    np.testing.assert_allclose(module(*module.encode(texts)).detach(), model.model_.scores(texts), atol=1e-4)
+    np.testing.assert_allclose(module(*module.encode(texts)).detach(), model.model_.logits(texts), atol=1e-4)
     assert [texts[2][start:end] for start, end, _ in model.explain(texts)[2]] == ["film", "good", "ugh"]
 
 
@@ -100,29 +99,31 @@ def test_any_network_learns_from_every_labelled_node(name, tmp_path):
     model = load(tmp_path / "m")
     assert model.classes_.tolist() == [0, 1]
     assert (model.predict_proba(["zing", "(0 zing)", "ugh"])[:, 1].round(0) == [1, 1, 0]).all()
-    assert not {"0", "1", "_", "("} & set(model.model_.words)
+    assert not {"0", "1", "_", "("} & set(model.model_.vocabulary.words)
 
 
 def rows_of(trees, labels, **settings):
-    return Rows(
-        Job(Options.checked("nbow", "text", 0.5, 0, 1, "cpu", settings), trees, labels), np.random.default_rng(0)
-    )
+    return training_set(*dataset_and_config(trees, labels, "nbow", settings=settings, validation_fraction=0.5))
+
+
+def phrase_count(rows):
+    return len(rows.weights) - len(rows.groups)
 
 
 def test_the_phrases_of_a_held_out_sentence_are_held_back_with_it():
     rows = rows_of(
         [f"({row % 2} (0 x{letter}) (1 y{letter}))" for row, letter in enumerate("abcdefghijklmnopqrst")], [0, 1] * 10
     )
-    trained_on = {word for row in np.flatnonzero(rows.first) for word in rows.texts[row].split()}
-    assert (rows.phrases, len(rows.held), len(trained_on)) == (40, 10, 20)
-    assert not trained_on & {word for row in rows.held for word in rows.texts[row].split()}
+    trained_on = {word for row in np.flatnonzero(rows.is_train) for word in rows.texts[row].split()}
+    assert (phrase_count(rows), len(rows.validation_rows), len(trained_on)) == (40, 10, 20)
+    assert not trained_on & {word for row in rows.validation_rows for word in rows.texts[row].split()}
 
 
 def test_phrases_are_not_used_when_turned_off_or_labelled_on_another_scale():
     trees, labels = treebank(20)
-    assert rows_of(trees, labels).phrases
-    assert not rows_of(trees, labels, phrases="none").phrases
-    assert not rows_of(trees, [1 - label for label in labels]).phrases
+    assert phrase_count(rows_of(trees, labels))
+    assert not phrase_count(rows_of(trees, labels, phrases="none"))
+    assert not phrase_count(rows_of(trees, [1 - label for label in labels]))
 
 
 def test_phrases_can_count_by_the_root_of_their_length():
@@ -133,7 +134,9 @@ def test_phrases_can_count_by_the_root_of_their_length():
 
 def test_ordinary_brackets_lose_no_words():
     texts = ["(not good)", "(so (very good) really", "fine"]
-    assert {"not", "so", "very"} <= set(TextClassifier("recursive", epochs=1).fit(texts, ["n", "p", "p"]).model_.words)
+    assert {"not", "so", "very"} <= set(
+        TextClassifier("recursive", epochs=1).fit(texts, ["n", "p", "p"]).model_.vocabulary.words
+    )
 
 
 def test_a_file_of_trees_on_the_command_line(convlet):

@@ -14,7 +14,7 @@ from convlet.analysis import tuning
 from convlet.analysis.search_space import Space
 from convlet.analysis.studies import open_study
 from convlet.networks import NETWORKS, RELATION_NETWORKS
-from convlet.training import Job, Options
+from convlet.training import TrainingConfig, fit
 from convlet.training.loop.trainer import Trainer
 
 TEXTS, LABELS = reviews(400)
@@ -38,14 +38,14 @@ def clock(monkeypatch):
 
 
 def test_it_keeps_its_budget_beats_poor_settings_and_never_sees_the_rows_that_it_reports(clock, monkeypatch):
-    jobs, run = [], Job.run
-    monkeypatch.setattr(Job, "run", lambda job, *given, **named: jobs.append(job) or run(job, *given, **named))
+    datasets = []
+    monkeypatch.setattr(tuning, "fit", lambda dataset, *rest: datasets.append(dataset) or fit(dataset, *rest))
     model = quick(epochs=4, ngrams=False).tune(TEXTS, LABELS, minutes=0.4)
     assert 15 < clock() <= 24
-    *trials, final = jobs
-    unseen = {final.rows[row] for row in final.split()[1]}
-    assert (len(trials) > 5, all(unseen.isdisjoint(job.rows) for job in trials)) == (True, True)
-    assert model.model_.header["training"]["held_out"]["rows"] == len(final.split()[1])
+    *trials, final = datasets
+    unseen = {final.rows[row] for row in final.split(None, 0)[1]}
+    assert (len(trials) > 5, all(unseen.isdisjoint(trial.rows) for trial in trials)) == (True, True)
+    assert model.model_.record.validation_score.rows == len(final.split(None, 0)[1])
     assert model.best_params_.keys().isdisjoint({"epochs", "maps"})
     plain = quick(epochs=4, ngrams=False).fit(TEXTS, LABELS)
     assert model.score(*reviews(500, 1)) > plain.score(*reviews(500, 1)) + 0.03
@@ -94,7 +94,7 @@ def test_a_bound_on_size_works_with_a_small_fixed_vocabulary():
 )
 @pytest.mark.parametrize("fixed", [{}, {"max_words": 1}, {"learning_rate": 10}, {"learning_rate": 1e-9, "epochs": 1}])
 def test_every_first_guess_is_in_the_search_space_whatever_is_fixed(model, kind, fixed):
-    space = Space(Options(model, None, 0, 1, fixed, kind), 1000, is_bound=True)
+    space = Space(TrainingConfig(model, kind, fixed, None, 0, 1), 1000, is_bound=True)
     assert fixed.keys().isdisjoint(space.ranges)
     for guess in space.first_guesses():
         optuna.trial.create_trial(params=guess, distributions=space.ranges, value=0)  # Refuses one that is outside.

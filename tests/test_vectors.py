@@ -148,7 +148,7 @@ def test_a_model_keeps_what_it_needs_of_any_source_even_for_unseen_words(source,
     assert tmp_path.name.encode() not in (tmp_path / "m").read_bytes()
     texts = ["the film was stellar", "the film was dire", "the film was not dire"]
     assert model.predict(texts).tolist() == ["pos", "neg", "pos"]
-    assert model.model_.pieces.vectors_of(["direly"]).any() == (source is as_hugging_face)
+    assert model.model_.vocabulary.pieces.vectors_of(["direly"]).any() == (source is as_hugging_face)
 
 
 @pytest.mark.parametrize(("name", "dimensions"), [("auto", 266), ("dcnn", 264), ("rntn", 32)])
@@ -157,7 +157,10 @@ def test_sources_are_joined_and_reduced_to_what_a_network_can_take(name, dimensi
     assert model.model_.network.recipe.dimensions == dimensions
     assert model.score(*reviews(100, seed=1)) > 0.9
     module, texts = model.to_torch(), ["the film was stellar", "zxq dire"]
-    scores = model.transform(texts) @ model.model_.arrays["output.weight"].T + model.model_.arrays["output.bias"]
+    scores = (
+        model.transform(texts) @ model.model_.weights.dense["output.weight"].T
+        + model.model_.weights.dense["output.bias"]
+    )
     np.testing.assert_allclose(module(*module.encode(texts)).detach(), scores, atol=0.05)
 
 
@@ -175,8 +178,8 @@ def test_each_tokenisers_markers_give_the_same_pieces(vocabulary, tmp_path):
 @pytest.mark.parametrize("unknown", ["zero", "random"])
 def test_a_word_that_the_source_lacks_starts_at_zero_or_at_random(unknown, tmp_path):
     model = TextClassifier("kim-static", vectors=as_file(tmp_path), unknown=unknown, epochs=1).fit(*reviews(50)).model_
-    vectors = model.arrays["words"] * model.arrays["words.scales"][:, None]
-    known = np.isin(model.words, list(meanings()))
+    vectors = model.weights.embeddings["words"].dequantised()
+    known = np.isin(model.vocabulary.words, list(meanings()))
     assert vectors[~known].std() == pytest.approx(vectors[known].std() * (unknown == "random"), rel=0.2)
 
 
@@ -216,7 +219,7 @@ def test_a_real_hugging_face_table(convlet, name, word, near):
 def test_ppmi_equals_a_plain_count(monkeypatch):
     monkeypatch.setattr(learning, "_CHUNK_TOKENS", 7)
     texts = reviews(30)[0]
-    learner = learning.Learner(texts, "words", 1, 4, 2, 0)
+    learner = learning.VectorLearner(texts, "words", 1, 4, 2, 0)
     rows = [text.split() for text in texts]
     pairs = Counter(
         (row[i], row[j]) for row in rows for i in range(len(row)) for j in range(len(row)) if 0 < abs(i - j) <= 2
@@ -245,7 +248,7 @@ def test_skip_gram_steps_follow_autograd():
 
 def test_word2vec_follows_its_seed_on_one_thread():
     first, again, other = (
-        learning.Learner(reviews(50)[0], "words", 1, 4, 2, seed).by_word2vec(2, 1) for seed in (0, 0, 1)
+        learning.VectorLearner(reviews(50)[0], "words", 1, 4, 2, seed).by_word2vec(2, 1) for seed in (0, 0, 1)
     )
     assert (np.array_equal(first, again), np.array_equal(first, other)) == (True, False)
 

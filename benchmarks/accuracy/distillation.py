@@ -55,7 +55,7 @@ def main():
         baseline = TextClassifier(random_state=0, n_jobs=options.threads).fit(*train, dev=dev)
         student = TextClassifier(teacher=TEACHERS[name], random_state=0, n_jobs=options.threads)
         student.fit(*train, dev=dev, unlabelled=unlabelled)
-        record = student.model_.header["training"]["teaching"]
+        record = student.model_.record.distillation
         scores = [record[role]["value"] for role in ("teacher", "student", "untaught")]
         scores += student.score(*test), baseline.score(*test)
         print_row(name, f"`{record['name']}`", *map(percent, scores))

@@ -22,12 +22,12 @@ BY_SENTENCE, BY_BAG = {"epochs": 5}, {"epochs": 10, "batch_size": 16}
 
 
 def negative_label(model):
-    return model.classes_[model.model_.negative]
+    return model.model_.task.negative_label
 
 
 def precision_recall_curve(model, examples):
-    bags, verdicts = model.model_.verdicts(examples.texts, 1)
-    return held_out_curve(verdicts.rankings, model.classes_.tolist(), bags, examples.labels, negative_label(model))
+    bags = model.model_.run(examples.texts, 1, bags=True).bags
+    return held_out_curve(bags.rankings, model.classes_.tolist(), bags.of_rows, examples.labels, negative_label(model))
 
 
 def fit_each_seed(network, train, seeds, **settings):

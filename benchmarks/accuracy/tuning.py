@@ -23,7 +23,7 @@ def compare(name, options):
         model, seconds = timed(partial(model.tune, *train, minutes=options.minutes))
     peer = FastText(*train, tuning_seconds=round(60 * options.minutes), threads=options.threads)
     scores = percent(test.accuracy(peer.predict(test.texts))), mean_and_range(untuned), percent(model.score(*test))
-    trials = model.model_.header["training"]["tuning"]["trials"]
+    trials = model.model_.record.tuning["trials"]
     settings = " ".join(f"`{setting}={as_typed(value)}`" for setting, value in model.best_params_.items())
     print_row(name, *scores, trials, f"{seconds:.0f}", settings or "the defaults")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from benchmarks.common.data_sets import Examples, Split, existing_path
 from convlet.data.read.examples import DataFile
 from convlet.data.table import ReadOptions
-from convlet.text.mentions import bag_of
+from convlet.text.mentions import bags_of, marked_texts
 
 _FILES = {
     "semeval2010": ("TRAIN_FILE.TXT.gz", "TEST_FILE_FULL.TXT"),
@@ -30,11 +30,12 @@ def load_relations(name, data, dev=False):
     train, test = (_read(Path(data) / name / file) for file in _FILES[name])
     if not dev:
         return Split(train, test)
-    bags = sorted(set(map(bag_of, train.texts)))
+    bag_of_row = bags_of(train.texts, marked_texts(train.texts))
+    bags, rows = sorted(set(bag_of_row)), list(zip(train.rows, bag_of_row, strict=True))
     validation_bags = set(random.Random(0).sample(bags, len(bags) // 5))
     return Split.from_rows(
-        [row for row in train.rows if bag_of(row[0]) not in validation_bags],
-        [row for row in train.rows if bag_of(row[0]) in validation_bags],
+        [row for row, bag in rows if bag not in validation_bags],
+        [row for row, bag in rows if bag in validation_bags],
     )
 
 

@@ -17,12 +17,12 @@ from convlet import TextClassifier
 
 EMPTY_ENDPOINT = """
 import sys, fastapi
-from convlet.deploy.serve.server import address_of, run
+from convlet.deploy.serve.server import resolve_address, run
 app = fastapi.FastAPI()
 @app.post("/predict")
 async def nothing():
     return {}
-address, port, _ = address_of("127.0.0.1", 0)
+address, port, _ = resolve_address("127.0.0.1", 0)
 run(app, address, port, lambda: print(f"http://{address}:{port}/", file=sys.stderr, flush=True))
 """
 WRK_SCRIPT = """

@@ -12,6 +12,7 @@ from benchmarks.common.tables import print_row, start_table
 from benchmarks.common.timing import median_seconds, seconds
 from convlet import TextClassifier
 from convlet.kernels.jit import kernel, opaque
+from convlet.text.reader import Reader
 
 # In a cycle, a core with full-width AVX-512 loads one line from its own cache and does two operations on 16 floats.
 BYTES_PER_CYCLE, OPERATIONS_PER_CYCLE = 64, 32
@@ -23,7 +24,7 @@ STAGE_OF_KERNEL = {
     "linear": "output layer",
     "average": "mean vector",
     "_look_up": "n-grams",
-    "_add_scores": "n-grams",
+    "_add_logits": "n-grams",
 }
 
 
@@ -54,10 +55,10 @@ def stage_seconds(model, texts):
 
         return run
 
-    [workspace] = model.model_._scorer._idle
+    [workspace] = model.model_.predictor()._scorer._idle
     workspace._steps = list(map(with_timer, workspace._steps))
-    buffers = workspace._buffers
-    buffers.tokens._scan, buffers._split = with_timer(buffers.tokens._scan), with_timer(buffers._split)
+    reader = workspace.reader
+    reader.tokens._scan, reader._split = with_timer(reader.tokens._scan), with_timer(reader._split)
     for _ in range(99):
         elapsed.clear()
         total = seconds(lambda: model.predict(texts))
@@ -67,11 +68,11 @@ def stage_seconds(model, texts):
 
 def stage_work(model, texts):
     """Return the number of tokens, and each stage's bytes and operations. Each word has two n-grams that count."""
-    sequences, buffers = model.reader.read(texts)
+    batch = Reader.of(model.vocabulary, model.network.layout, texts).batch
     recipe, n_classes = model.network.recipe, len(model.task.classes)
-    n_tokens, n_characters = len(sequences.ids), sum(map(len, texts))
-    n_unseen = np.sum(sequences.ids < 0)
-    n_pieces = buffers.batch.mixtures.offsets[n_unseen]
+    n_tokens, n_characters = len(batch.ids), sum(map(len, texts))
+    n_unseen = np.sum(batch.ids < 0)
+    n_pieces = batch.mixtures.offsets[n_unseen]
     n_table_rows = n_tokens - n_unseen + n_pieces
     n_products = len(texts) * recipe.maps * len(recipe.widths) * n_classes
     return n_tokens, {

@@ -80,8 +80,8 @@ def memory_limits(options):
         n_rows = len(train.texts)
         for max_bytes, max_ngram_rows in (10**9, n_rows), (10_000, n_rows), (10_000, n_rows // 5):
             with (
-                patch("convlet.support.spool.MOST_BYTES", max_bytes),
-                patch("convlet.training.ngram_learner.MOST_ROWS", max_ngram_rows),
+                patch("convlet.support.spool.MAX_BYTES", max_bytes),
+                patch("convlet.training.ngram_learner.MAX_ROWS", max_ngram_rows),
             ):
                 convlet_main(["train", str(path), "-o", str(model_path)])
             scores.append(convlet.load(model_path).score(*test))

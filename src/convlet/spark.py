@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from itertools import chain
 from os import PathLike
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -9,13 +10,12 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pyarrow as pa
 
-from convlet.data.arrow import texts_of
-from convlet.data.write.files import free_names
+from convlet.data.arrow import decode_column
+from convlet.data.write.files import unique_names
 from convlet.errors import ConvletWarning, SettingError
 from convlet.model import Model
 from convlet.model.answers import Answerer
-from convlet.support.extras import needed
-from convlet.tasks import MultiLabel, Regression, SingleLabel
+from convlet.support.extras import import_extra
 
 __all__ = ["with_predictions"]
 
@@ -30,24 +30,28 @@ def _labels(answerer: Answerer) -> Any:
 
 
 def _answers(model: Model, columns: Sequence[Any], options: dict[str, Any]) -> Any:
-    """For one Arrow batch. Spark runs a worker for each core, so each keeps to one thread."""
+    """Answer one Arrow batch. Spark runs a worker for each core, so each keeps to one thread."""
     present = np.logical_and.reduce([column.is_valid().to_numpy(zero_copy_only=False) for column in columns])
-    sides = [texts_of(column if present.all() else column.filter(present)) for column in columns]
+    sides = [decode_column(column if present.all() else column.filter(present)) for column in columns]
     rows, answerer = sides[0] if len(sides) == 1 else list(zip(*sides, strict=True)), Answerer(model, **options)
-    if isinstance(model.task, SingleLabel):
-        places, confidences = answerer.best(rows, n_jobs=1)
-        found = [_labels(answerer).take(places), pa.array(confidences)]
+    size = answerer.batch_rows
+    predictions = (answerer.run(rows[start : start + size], 1) for start in range(0, len(rows) or 1, size))
+    if answerer.n_ranks:
+        indices, confidences = map(np.concatenate, zip(*(answerer.ranks(part)[0] for part in predictions), strict=True))
+        outputs = [_labels(answerer).take(indices), pa.array(confidences)]
     else:
-        pairs = zip(answerer.answers(rows, model.scores(rows, 1)), _types(model, answerer), strict=True)
-        found = [pa.array(values, kind) for values, kind in pairs]
+        parts = zip(*map(answerer.answers, predictions), strict=True)
+        outputs = [
+            pa.array([*chain(*values)], dtype) for values, dtype in zip(parts, _types(model, answerer), strict=True)
+        ]
     if not present.all():
-        found = [column.take(pa.array(present.cumsum() - 1, mask=~present)) for column in found]
-    return pa.StructArray.from_arrays(found, ["label", "confidence"])
+        outputs = [column.take(pa.array(present.cumsum() - 1, mask=~present)) for column in outputs]
+    return pa.StructArray.from_arrays(outputs, ["label", "confidence"])
 
 
 def _types(model: Model, answerer: Answerer) -> list[Any]:
-    kinds = [pa.float64() if isinstance(model.task, Regression) else _labels(answerer).type, pa.float64()]
-    return list(map(pa.list_, kinds)) if isinstance(model.task, MultiLabel) else kinds
+    types = [_labels(answerer).type if model.task.has_labels else pa.float64(), pa.float64()]
+    return list(map(pa.list_, types)) if model.task.is_multi_label else types
 
 
 def _broadcast(model: Model, session: Any) -> Any:
@@ -67,19 +71,19 @@ def with_predictions(
     parents: str | None = None,
     threshold: float | None = None,
 ) -> Any:
-    """`frame` with the columns `prediction` and `confidence`, both null in a row whose text is null.
+    """Return `frame` with the columns `prediction` and `confidence`, both null in a row whose text is null.
 
     `model` is a fitted estimator or the path of a model file. `text` names the column of texts, or the two of a pair.
     """
-    needed("pyspark", "spark", "Spark")
+    import_extra("pyspark", "spark", "Spark")
     from pyspark.sql import functions
     from pyspark.sql.pandas.types import from_arrow_type
 
     loaded = Model.load(model) if isinstance(model, str | PathLike) else model._fitted()
-    names, wanted = [text] if isinstance(text, str) else list(text), 2 if loaded.inputs.kind == "pair" else 1
+    names, count = [text] if isinstance(text, str) else list(text), loaded.inputs.texts_per_row
     known = {name.casefold() for name in frame.columns}
-    if len(names) != wanted or not known.issuperset(map(str.casefold, names)):
-        raise SettingError(f"text is {text!r}, but it must name {wanted} of the columns: {', '.join(frame.columns)}.")
+    if len(names) != count or not known.issuperset(map(str.casefold, names)):
+        raise SettingError(f"text is {text!r}, but it must name {count} of the columns: {', '.join(frame.columns)}.")
     if loaded.network.recipe.bags:
         raise SettingError("A bag's rows may be in different partitions. Use `convlet predict`, or train without bags.")
     options: dict[str, Any] = {"precision": precision, "parents": parents, "threshold": threshold}
@@ -93,5 +97,5 @@ def with_predictions(
 
     texts = (functions.col(f"`{name.replace('`', '``')}`").cast("string") for name in names)
     answer = functions.arrow_udf(predict, from_arrow_type(pa.struct(fields)))(*texts)
-    label, confidence = free_names(["prediction", "confidence"], frame.columns)
+    label, confidence = unique_names(["prediction", "confidence"], frame.columns)
     return frame.select("*", answer["label"].alias(label), answer["confidence"].alias(confidence))

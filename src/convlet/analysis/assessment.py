@@ -1,88 +1,75 @@
 """A model's answers on labelled rows, all kept, for what running counts cannot give."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from convlet import metrics
-from convlet.analysis.tally import Tally, predicted_lists
+from convlet.analysis.tally import tally_for
 from convlet.model import Model
-from convlet.tasks import MultiLabel, Regression
-from convlet.tasks.abstention import decisions
+from convlet.tasks import LabelLists, Relation
 
-_RESAMPLES, _MOST_RESAMPLED = 200, 20_000
+_RESAMPLES, _MAX_RESAMPLED = 200, 20_000
 
 
 class Assessment:
-    """`true` has a list for each row: of its labels, which need not be among the classes, or of its one score."""
+    """`true` has a list for each row: of its labels, which need not be among the classes, or of its one score.
+
+    Attributes:
+        predicted: the model's answers in the same form. An empty text gets no label.
+    """
 
     def __init__(
-        self,
-        model: Model,
-        rows: Sequence[Any],
-        true: Sequence[Sequence[Any]],
-        n_jobs: int | None,
-        precision: float | None = None,
-        parents: str | None = None,
-        threshold: float | None = None,
+        self, model: Model, rows: Sequence[Any], true: LabelLists, n_jobs: int | None, **abstention: Any
     ) -> None:
         self.model, self.rows, self.true, self.n_jobs = model, list(rows), true, n_jobs
-        self.scores, self.classes = model.scores(self.rows, n_jobs), model.task.classes.tolist()
-        self.predicted, self.is_regression = predicted_lists(model, self.scores), isinstance(model.task, Regression)
-        self.negative = None if model.negative is None else self.classes[model.negative]
-        self.tally = Tally(model, precision, parents, threshold)
-        self.tally.add(self.rows, true, self.scores)
+        self.tally = tally_for(model, **abstention)
+        self.prediction = self.tally.answerer.run(self.rows, n_jobs, bags=True)
+        self.tally.add(self.prediction, true)
+        self.predicted = model.task.label_lists(self.prediction.logits)
+        for row in self.prediction.empty_rows.tolist() if model.task.has_labels else ():
+            self.predicted[row] = []
 
-    def _semeval_f1(self, true: Sequence[Sequence[Any]], predicted: Sequence[Sequence[Any]]) -> float:
-        return metrics.semeval_f1([row[0] for row in true], [row[0] for row in predicted], self.negative)
-
-    def _scorer(self) -> tuple[str, Callable[..., float]]:
-        if self.is_regression:
-            return "Pearson's r", lambda *sides: metrics.pearson(*map(np.ravel, sides))
-        if self.negative is not None:
-            return "macro-F1", self._semeval_f1
-        if isinstance(self.model.task, MultiLabel):
-            return "micro-F1", lambda *sides: metrics.evaluate(*sides).micro_f1
-        return "accuracy", lambda *sides: metrics.evaluate(*sides).accuracy
-
-    def headline(self, rows: Any = None) -> tuple[str, float]:
-        """The metric that suits the task, and its value on these rows or on all."""
-        (metric, score), sides = self._scorer(), (self.true, self.predicted)
-        return metric, score(*(sides if rows is None else ([side[row] for row in rows] for side in sides)))
+    def metric(self, rows: Sequence[int] | None = None) -> float:
+        """Return the task's primary metric on these rows, or on all."""
+        if rows is None:
+            return self.model.task.metric(self.true, self.predicted)
+        return self.model.task.metric([self.true[row] for row in rows], [self.predicted[row] for row in rows])
 
     def interval(self) -> tuple[float, float]:
-        """A 95% interval for the headline: Wilson's for accuracy, and otherwise by resampling the rows."""
-        (metric, value), count, random = self.headline(), len(self.true), np.random.default_rng(0)
-        if metric == "accuracy":
-            shrink, room = 1 + 1.96**2 / count, 1.96 * (value * (1 - value) / count + (0.98 / count) ** 2) ** 0.5
-            return (value + 1.92 / count - room) / shrink, min(1, (value + 1.92 / count + room) / shrink)
-        size = min(count, _MOST_RESAMPLED)
-        values = [self.headline(random.integers(count, size=size).tolist())[1] for _ in range(_RESAMPLES)]
+        """Return a 95% interval for the metric: Wilson's for accuracy, and otherwise by the bootstrap."""
+        from scipy.stats import binomtest
+
+        value, count, random = self.metric(), len(self.true), np.random.default_rng(0)
+        if self.model.task.metric_name == "accuracy":
+            return binomtest(round(value * count), count).proportion_ci(method="wilson")
+        size = min(count, _MAX_RESAMPLED)
+        values = [self.metric(random.integers(count, size=size).tolist()) for _ in range(_RESAMPLES)]
         low, high = value + (np.quantile(values, (0.025, 0.975)) - np.median(values)) * (size / count) ** 0.5
         return float(low), min(1, float(high))
 
-    @cached_property
-    def decisions(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For each predicted label, the surest first: its row, its confidence and whether it is right."""
-        rows, places, confidences = decisions(self.model.task, self.scores)
-        right = np.array(
-            [self.classes[at] in self.true[row] for row, at in zip(rows.tolist(), places.tolist(), strict=True)], bool
-        )
+    def ranked_decisions(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return each predicted label's row and whether it is right, the most confident first."""
+        rows, indices, confidences = self.prediction.decisions
+        labels = self.model.task.classes[indices].tolist()
+        correct = np.array([label in self.true[row] for row, label in zip(rows.tolist(), labels, strict=True)], bool)
         order = np.argsort(-confidences, kind="stable")
-        return rows[order], confidences[order], right[order]
+        return rows[order], correct[order]
 
     @cached_property
-    def facts(self) -> metrics.Curve:
-        """For relations: the ranking of each bag's facts."""
-        bags, verdicts = self.model.verdicts(self.rows, self.n_jobs)
-        return metrics.held_out_curve(
-            verdicts.rankings, self.classes, bags, [row[0] for row in self.true], self.negative
-        )
+    def fact_curve(self) -> metrics.Curve:
+        """For relations, the precision and recall of the bags' facts in the order of their probabilities."""
+        task, bags = self.model.task, self.prediction.bags
+        assert isinstance(task, Relation)
+        assert bags
+        labels = [row[0] for row in self.true]
+        return metrics.held_out_curve(bags.rankings, task.classes.tolist(), bags.of_rows, labels, task.negative_label)
 
     def figures(self) -> dict[str, Any]:
-        if self.model.inputs.kind != "relation":
+        if not isinstance(task := self.model.task, Relation):
             return self.tally.figures()
-        ranking = {"auc": self.facts.auc, "best_f1": self.facts.best_f1, "precision_at": self.facts.precision_at()}
-        return self.tally.figures() | {"semeval_f1": self._semeval_f1(self.true, self.predicted)} | ranking
+        curve = self.fact_curve
+        ranking = {"auc": curve.auc, "best_f1": curve.best_f1, "precision_at": curve.precision_at()}
+        return self.tally.figures() | {"semeval_f1": task.semeval_f1(self.true, self.predicted)} | ranking

@@ -1,13 +1,13 @@
 """Finding the labels that are likely to be wrong, by models that did not see their rows."""
 
-from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from convlet.errors import DataError, SettingError
-from convlet.tasks import MultiLabel, Regression
-from convlet.training import Job
+from convlet.training import Dataset, Monitor, TrainingConfig, fit
+from convlet.training.monitor import SILENT
 from convlet.training.splits import folds_of
 
 _ODDS = 20  # A label is believed wrong if the suggested one is this many times as likely.
@@ -22,44 +22,33 @@ class Finding(NamedTuple):
     wrong: bool
 
 
-def _folds(job: Job, count: int) -> np.ndarray:
-    """The fold of each training row. One that has no weight is never learnt from, so any fold will do for it."""
-    used = np.flatnonzero(job.weights[: len(job.rows) - job.dev_rows])
-    groups, folds = job.groups()[: len(used)], np.zeros(len(job.rows) - job.dev_rows, int)
+def _folds(dataset: Dataset, count: int, seed: int) -> np.ndarray:
+    """Return the fold of each training row. One that has no weight is never learnt from, so any will do for it."""
+    rows = np.flatnonzero(dataset.weights[: dataset.n_train])
+    groups, folds = dataset.groups[: len(rows)], np.zeros(dataset.n_train, int)
     if len(np.unique(groups)) < count:
         raise DataError(f"An audit in {count} folds needs at least {count} different texts, not counting near copies.")
-    folds[used] = folds_of(groups, job.targets.select(used), count, np.random.default_rng(job.options.seed))
+    folds[rows] = folds_of(groups, dataset.targets.select(rows), count, np.random.default_rng(seed))
     return folds
 
 
-def audit(job: Job, folds: int = 5, progress: Callable[[float], None] = lambda done: None) -> list[Finding]:
-    """One for each training row, the most suspect first."""
+def audit(dataset: Dataset, config: TrainingConfig, folds: int = 5, monitor: Monitor = SILENT) -> list[Finding]:
+    """Return a finding for each training row, the most suspect first."""
     if not (type(folds) is int and 2 <= folds <= 100):
-        raise SettingError(f"folds is {folds!r}, but it must be a whole number from 2 to 100.")
-    rows, dev = np.split(np.arange(len(job.rows)), [len(job.rows) - job.dev_rows])
-    dealt, findings, fold = _folds(job, folds), list[Finding](), 0
-
-    def report(done: float) -> None:
-        progress((fold + done) / folds)
-
+        raise SettingError(f"folds is {folds!r}, but it must be an integer from 2 to 100.")
+    rows, dev = np.split(np.arange(len(dataset.rows)), [dataset.n_train])
+    fold_of_row, config, findings = (
+        _folds(dataset, folds, config.seed),
+        replace(config, cross_validate=False),
+        list[Finding](),
+    )
     for fold in range(folds):
-        own = rows[dealt == fold]
-        task, scores = job.scores_of(job.part(rows[dealt != fold], dev).run(report), own)
-        shares, truth, (places, offsets, _) = (
-            task.probabilities(scores),
-            np.zeros(scores.shape),
-            job.targets.select(own),
-        )
-        truth[np.arange(len(own)).repeat(np.diff(offsets)), places] = 1
-        if isinstance(task, MultiLabel):
-            given = np.where(truth, shares, 1 - shares).min(axis=1)
-            rival = 1 - given
-        else:  # A score counts as the two marks round it.
-            given, rival = (
-                (truth * shares).sum(axis=1),
-                task.confidences(scores) if isinstance(task, Regression) else shares.max(axis=1),
-            )
-        answers = task.label_lists(scores) if isinstance(task, MultiLabel) else task.answers(scores).tolist()
-        wrong = (rival > _ODDS * given) & (rival > 0.5)
-        findings += map(Finding, own.tolist(), given.tolist(), answers, wrong.tolist())
+        scored, stage = rows[fold_of_row == fold], monitor.between(fold / folds, (fold + 1) / folds)
+        model = fit(dataset.subset(rows[fold_of_row != fold], dev), config, stage)
+        task, logits = dataset.predicted_by(model, scored, config.threads)
+        labels = dataset.targets.select(scored)._replace(probabilities=None).to_dense(len(task.classes)) > 0
+        of_label, of_answer = task.agreement(logits, labels)
+        answers = task.label_lists(logits) if task.is_multi_label else task.answers(logits).tolist()
+        is_wrong = (of_answer > _ODDS * of_label) & (of_answer > 0.5)
+        findings += map(Finding, scored.tolist(), of_label.tolist(), answers, is_wrong.tolist())
     return sorted(findings, key=lambda finding: (finding.probability, finding.row))

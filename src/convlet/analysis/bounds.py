@@ -25,13 +25,15 @@ class Bounds:
                 raise SettingError(f"The greatest {name} is {value!r}. Give a number above 0.")
 
     def excess(self, model: Model, rows: list[Any], growth: float = 1) -> float:
-        """The greatest multiple of a bound that the model takes. `growth` is that of its rows in the final run."""
+        """Return the greatest multiple of a bound that the model takes, if it had `growth` times its rows."""
         multiples = [0.0]
         if self.size:
-            growing = sum(array.nbytes for name, array in model.arrays.items() if name.startswith(("ngram", "words")))
+            parts = [*model.weights.embeddings["words"], *(model.ngrams.to_arrays().values() if model.ngrams else ())]
+            growing = sum(array.nbytes for array in [*parts, model.vocabulary.ngram_keys])
             multiples.append((model.file_size() + (growth - 1) * growing) / self.size)
         if self.latency:
             times = []
+            model.predictor()
             for row in rows[:_TIMED_ROWS]:
                 started = time.perf_counter()
                 model.predict([row], 1)

@@ -42,11 +42,11 @@ class Chart:
         self._ys = _ticks([*self.heights, *(y for _, y in points)])
         self._xs = [-0.5, len(self.names) - 0.5] if self.names else _ticks([x for x, _ in points])
         across: list[tuple[float, str]] = [*enumerate(self.names)] if self.names else [(x, f"{x:g}") for x in self._xs]
-        self.x_ticks = [(self.place((x, 0))[0], name) for x, name in across]
-        self.y_ticks = [(self.place((0, y))[1], f"{y:g}") for y in self._ys]
+        self.x_ticks = [(self.position((x, 0))[0], name) for x, name in across]
+        self.y_ticks = [(self.position((0, y))[1], f"{y:g}") for y in self._ys]
         self.size, self.frame = (WIDTH, HEIGHT), (_LEFT, _RIGHT, _TOP, _BOTTOM)
 
-    def place(self, point: Point) -> Point:
+    def position(self, point: Point) -> Point:
         across, up = (
             (at - ticks[0]) / (ticks[-1] - ticks[0]) for at, ticks in zip(point, (self._xs, self._ys), strict=True)
         )

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from convlet.support.files import replacing
+from convlet.support.files import atomic_write
 
 
 def render(template: str, **values: Any) -> str:
@@ -17,5 +17,5 @@ def render(template: str, **values: Any) -> str:
 
 
 def write_page(path: Path, page: str) -> None:
-    with replacing(path) as stream:
+    with atomic_write(path) as stream:
         stream.write(page.encode(errors="replace"))

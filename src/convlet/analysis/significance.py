@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 FALSE_ALARM_RATE = 0.05  # For all of a sweep's comparisons together.
-_MOST_BLOCKS = 50
+_MAX_BLOCKS = 50
 
 
 class Scores(NamedTuple):
@@ -37,13 +37,13 @@ class Gap(NamedTuple):
 
 
 def blocks_of(groups: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """A block number for each test row. Rows of one group, such as equal texts, are not independent and share one."""
+    """Return a block for each test row. Rows of one group, such as equal texts, are not independent and share one."""
     distinct, numbers = np.unique(groups, return_inverse=True)
-    return random.permutation(len(distinct))[numbers] % _MOST_BLOCKS
+    return random.permutation(len(distinct))[numbers] % _MAX_BLOCKS
 
 
 def jackknife(score: Callable[[np.ndarray], float], blocks: np.ndarray) -> list[float]:
-    """The score without each block in turn. `score` gets row numbers, and need not be a mean over the rows."""
+    """Return the score without each block in turn. `score` gets row indices, and need not be a mean over the rows."""
     return [score(np.flatnonzero(blocks != block)) for block in range(blocks.max() + 1)]
 
 
@@ -61,7 +61,7 @@ def gaps(baseline: Scores, variants: Sequence[Scores], comparisons: int) -> list
 
     blocks, tail = baseline.left_out.shape[1], FALSE_ALARM_RATE / 2 / comparisons
     seed_quantile, row_quantile = t.isf(tail, [degrees_of_freedom, blocks - 1])
-    found = []
+    results = []
     for variant in variants:
         # Both sides have the same rows, so only those that they answer differently add noise.
         left_out_gaps = variant.left_out.mean(axis=0) - baseline.left_out.mean(axis=0)
@@ -70,5 +70,5 @@ def gaps(baseline: Scores, variants: Sequence[Scores], comparisons: int) -> list
         seed_variance = max(pooled, variant.by_seed.var(ddof=1), baseline.by_seed.var(ddof=1))
         from_seeds = seed_quantile * np.sqrt(seed_variance * (1 / len(variant.by_seed) + 1 / len(baseline.by_seed)))
         size = variant.by_seed.mean() - baseline.by_seed.mean()
-        found.append(Gap(float(size), float(np.hypot(from_seeds, from_rows))))
-    return found
+        results.append(Gap(float(size), float(np.hypot(from_seeds, from_rows))))
+    return results

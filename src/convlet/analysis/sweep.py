@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -15,14 +15,13 @@ from convlet.analysis.charts import Chart, Series
 from convlet.analysis.pages import render
 from convlet.analysis.significance import FALSE_ALARM_RATE, Gap, Scores, blocks_of, gaps, jackknife
 from convlet.errors import DataError, SettingError, TrainingError
-from convlet.metrics.headline import headline
-from convlet.networks import build, settings_of
+from convlet.networks import settings_of
 from convlet.ops.interface import ACTIVATIONS
 from convlet.support.cache import Journal, cache_file, digest_of
 from convlet.support.messages import as_typed, counted, duration
-from convlet.training import Job
+from convlet.training import Dataset, Monitor, TrainingConfig, fit
 
-_TEST_SHARE = 0.2
+_TEST_FRACTION = 0.2
 
 Changes = dict[str, Any]  # The settings that differ from the baseline's.
 
@@ -64,38 +63,39 @@ class Result(NamedTuple):
 
 
 class Sweep:
-    """Runs that are done are kept in the cache, so a second call goes on.
+    """Runs that are done are kept in the cache, so a second call resumes.
 
     Attributes:
         skipped: the factors that were asked for, but that the model does not have.
     """
 
-    def __init__(self, job: Job, factors: Sequence[str], seeds: int) -> None:
+    def __init__(self, dataset: Dataset, config: TrainingConfig, factors: Sequence[str], seeds: int) -> None:
         if seeds < 2:
             raise SettingError(
                 f"There is {counted(seeds, 'seed')}, and it takes two to show the noise. Give 2 or more."
             )
-        options, self._seeds = job.options, seeds
-        train, test = job.with_options(validation_fraction=_TEST_SHARE).split()
-        self._blocks = blocks_of(job.groups()[np.flatnonzero(job.weights).searchsorted(test)], np.random.default_rng(0))
+        self._config, self._seeds = replace(config, cross_validate=False), seeds
+        train, test = dataset.split(_TEST_FRACTION, config.seed)
+        test_groups = dataset.groups[np.flatnonzero(dataset.weights).searchsorted(test)]
+        self._blocks = blocks_of(test_groups, np.random.default_rng(0))
         if not self._blocks.any():
             raise DataError("There are too few rows to set some aside for scoring. Add more.")
-        self._whole, self._test, self._job = job, test, job.part(train)
-        self._baseline = asdict(options.recipe(len(train)))
-        usable = {name: own for name, factor in FACTORS.items() if any((own := self._variants(factor)).values())}
+        self._dataset, self._test, self._training_set = dataset, test, dataset.subset(train)
+        self._baseline = asdict(config.recipe(len(train)))
+        usable = {name: values for name, factor in FACTORS.items() if any((values := self._variants(factor)).values())}
         self._factors = {name: usable[name] for name in factors if name in usable}
         self.skipped = [name for name in factors if name not in usable]
         if not self._factors:
             raise SettingError(
-                f"A sweep of the model {options.model!r} cannot vary {' or '.join(factors)}. "
+                f"A sweep of the model {config.architecture!r} cannot vary {' or '.join(factors)}. "
                 f"Give --only some of {', '.join(usable)}, or choose another --model."
             )
-        key = digest_of([convlet.__version__, Run._fields, job.digest(), options.facts()])
+        key = digest_of([convlet.__version__, Run._fields, dataset.digest(), config.fingerprint()])
         self._done = Journal(cache_file("sweeps", f"{key}.jsonl"))
 
     def _variants(self, factor: Factor) -> dict[str, Changes]:
-        """The values that this model can take, by the names that the page shows."""
-        model, kind = self._job.options.model, self._job.options.kind
+        """Return the values that this model can take, by the names that the page shows."""
+        model, kind = self._config.architecture, self._config.kind
         is_textcnn = model == "auto" or model.startswith("kim")  # Elsewhere, widths and maps describe layers.
         if factor.setting not in settings_of(model, kind) or (factor.setting in ("widths", "maps") and not is_textcnn):
             return {}
@@ -110,33 +110,31 @@ class Sweep:
         }
 
     def _vector_variants(self) -> dict[str, dict[str, Any]]:
-        own = self._baseline["vectors"]
-        sources = dict.fromkeys(["random", "default", *own.split("+"), own])
+        baseline = self._baseline["vectors"]
+        sources = dict.fromkeys(["random", "default", *baseline.split("+"), baseline])
         named = {
             "+".join(Path(part).name for part in source.split("+"))[-18:]: {"vectors": source} for source in sources
         }
-        return named | ({} if own == "random" else {"frozen": {"word_rate": 0.0}})
+        return named | ({} if baseline == "random" else {"frozen": {"word_rate": 0.0}})
 
     def _can_build(self, settings: dict[str, Any]) -> bool:
-        options = self._job.with_settings(settings).options
         try:
-            build(options.model, options.kind, options.recipe(len(self._job.weights))).check_size()
+            self._config.with_settings(settings).template.check_size()
         except SettingError:
             return False
         return True
 
     def _train(self, changes: Changes, seed: int, progress: Callable[[float], None]) -> Run:
-        job, started = self._job.with_settings(changes), time.monotonic()
-        model = job.with_options(seed=job.options.seed + seed).run(progress)
+        config, started = replace(self._config.with_settings(changes), seed=self._config.seed + seed), time.monotonic()
+        model = fit(self._training_set, config, Monitor(progress))
         seconds = time.monotonic() - started
-        task, scores = self._whole.scores_of(model, self._test)
-        targets, negative = self._whole.targets.select(self._test), self._whole.negative
+        task, logits = self._dataset.predicted_by(model, self._test, config.threads)
+        true, predicted = task.labels_of(self._dataset.targets.select(self._test)), task.label_lists(logits)
 
         def score(rows: np.ndarray) -> float:
-            return 100 * headline(task, targets.select(rows), scores[rows], negative).value
+            return 100 * task.metric([true[row] for row in rows], [predicted[row] for row in rows])
 
-        found = headline(task, targets, scores, negative)
-        return Run(found.metric, 100 * found.value, jackknife(score, self._blocks), seconds)
+        return Run(task.metric_name, score(np.arange(len(true))), jackknife(score, self._blocks), seconds)
 
     def run(self, progress: Callable[[float], None], say: Callable[[str], None]) -> None:
         variants = [{}, *(changes for factor in self._factors.values() for changes in factor.values())]
@@ -161,17 +159,17 @@ class Sweep:
                 say(f"{counted(len(left), 'run')} will take about {duration(len(left) * (time.monotonic() - began))}.")
 
     def _runs(self, changes: Changes) -> list[Run]:
-        """Those that finished."""
+        """Return the runs that finished."""
         return [Run(*run) for seed in range(self._seeds) if (run := self._done[_key(changes, seed)])]
 
     def _results(self, variants: dict[str, Changes], comparisons: int) -> list[Result]:
-        runs = {name: own for name, changes in variants.items() if (own := self._runs(changes))}
-        compared = {name: _scores(own) for name, own in runs.items() if variants[name] and len(own) > 1}
-        found = gaps(_scores(self._runs({})), list(compared.values()), comparisons)
-        gap_of = dict(zip(compared, found, strict=True))
+        runs = {name: finished for name, changes in variants.items() if (finished := self._runs(changes))}
+        compared = {name: _scores(finished) for name, finished in runs.items() if variants[name] and len(finished) > 1}
+        differences = gaps(_scores(self._runs({})), list(compared.values()), comparisons)
+        gap_of = dict(zip(compared, differences, strict=True))
         return [
-            Result(name, [run.score for run in own], fmean(run.seconds for run in own), gap_of.get(name))
-            for name, own in runs.items()
+            Result(name, [run.score for run in finished], fmean(run.seconds for run in finished), gap_of.get(name))
+            for name, finished in runs.items()
         ]
 
     def _failures(self, variants: dict[str, Changes]) -> list[str]:
@@ -191,7 +189,7 @@ class Sweep:
                     "title": factor.title,
                     "baseline": self._baseline_value(factor.setting),
                     "results": results,
-                    "verdict": _verdict(results),
+                    "summary": _summary(results),
                     "failures": self._failures(variants),
                     "chart": _chart(results, factor.setting, metric, mean),
                 }
@@ -199,11 +197,11 @@ class Sweep:
         return render(
             "sweep.html",
             name=name,
-            model=self._job.options.model,
+            model=self._config.architecture,
             metric=metric,
             mean=mean,
             factors=sections,
-            rows=len(self._job.weights),
+            rows=len(self._training_set.rows),
             test_rows=len(self._test),
             seeds=self._seeds,
             comparisons=comparisons,
@@ -225,7 +223,7 @@ def _scores(runs: list[Run]) -> Scores:
     return Scores(np.array([run.score for run in runs]), np.array([run.left_out for run in runs]))
 
 
-def _verdict(results: list[Result]) -> str:
+def _summary(results: list[Result]) -> str:
     clear = {result.name: result.gap.size for result in results if result.gap and result.gap.is_significant}
     sides = {
         word: [f"{name} ({size:+.1f})" for name, size in clear.items() if sign * size > 0]
@@ -237,10 +235,13 @@ def _verdict(results: list[Result]) -> str:
 def _chart(results: list[Result], setting: str, metric: str, baseline: float) -> Chart:
     series = [Series("guide", [(-0.5, baseline), (len(results) - 0.5, baseline)])]
     lowest = -100 if metric.startswith("Pearson") else 0  # A bar past the possible scores would squeeze the chart.
-    for place, result in enumerate(results):
+    for position, result in enumerate(results):
         mean = fmean(result.scores)
         if result.gap:
             ends = np.clip([mean - result.gap.margin, mean + result.gap.margin], lowest, 100).tolist()
-            series.append(Series("line", [(place, end) for end in ends]))
-        series += Series("dots", [(place + 0.12, score) for score in result.scores]), Series("marks", [(place, mean)])
+            series.append(Series("line", [(position, end) for end in ends]))
+        series += (
+            Series("dots", [(position + 0.12, score) for score in result.scores]),
+            Series("marks", [(position, mean)]),
+        )
     return Chart(setting, f"{metric}, %", series, [result.name for result in results], [baseline - 2, baseline + 2])

@@ -1,5 +1,6 @@
 """The figures of a model on labelled rows, in memory that does not grow with their number."""
 
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
@@ -9,23 +10,20 @@ import numpy as np
 
 from convlet import metrics
 from convlet.errors import DataError
-from convlet.model import Model
+from convlet.model import Model, Prediction
 from convlet.model.answers import Answerer
 from convlet.support.messages import first_few
 from convlet.support.threads import stream_in_threads
-from convlet.tasks import MultiLabel, Regression
-from convlet.tasks.abstention import decisions
+from convlet.tasks import LabelLists
+from convlet.tasks.decoding import Decisions
 from convlet.tasks.labels import MAX_CLASSES
 
-Truths = Sequence[Sequence[Any]]  # For each row its labels, which need not be among the classes, or its one score.
-
-USUAL_PRECISION = 0.95
+DEFAULT_PRECISION = 0.95
 _BINS = 10
-_MOST_SCORES = 2**22  # At once.
 
 
 class Automation(NamedTuple):
-    """At a threshold: the share of rows that get an answer, and the share of their labels that are right.
+    """At a threshold: the fraction of rows that get an answer, and the fraction of their labels that are right.
 
     There is no threshold if none supports the precision.
     """
@@ -35,16 +33,42 @@ class Automation(NamedTuple):
     precision: float
 
 
-def predicted_lists(model: Model, scores: np.ndarray) -> list[list[Any]]:
-    """Each row's labels, of which an empty text gets none, or its score."""
-    lists = model.task.label_lists(scores)
-    for row in () if isinstance(model.task, Regression) else model.empty_rows(scores).tolist():
-        lists[row] = []
-    return lists
+class Tally(ABC):
+    """Add all rows before asking for a figure. True labels need not be among the model's classes."""
+
+    def __init__(self, model: Model, answerer: Answerer) -> None:
+        self._task, self.answerer = model.task, answerer
+
+    def add_all(self, parts: Iterable[tuple[Sequence[Any], LabelLists]], threads: int) -> None:
+        size = self.answerer.batch_rows
+        batches = (
+            (rows[at : at + size], true[at : at + size]) for rows, true in parts for at in range(0, len(rows), size)
+        )
+        stream_in_threads(
+            lambda batch: (self.answerer.run(batch[0], 1), batch[1]), batches, lambda pair: self.add(*pair), threads
+        )
+
+    @abstractmethod
+    def add(self, prediction: Prediction, true: LabelLists) -> None: ...
+
+    @abstractmethod
+    def figures(self) -> dict[str, Any]: ...
 
 
-class Tally:
-    """`precision`, `parents` and `threshold` are as in `predict`. Add all rows before asking for a figure.
+class RegressionTally(Tally):
+    def __init__(self, model: Model) -> None:
+        super().__init__(model, Answerer(model))
+        self._correlation = metrics.RunningCorrelation()
+
+    def add(self, prediction: Prediction, true: LabelLists) -> None:
+        self._correlation.add(np.ravel(true), self._task.answers(prediction.logits))
+
+    def figures(self) -> dict[str, Any]:
+        return self._correlation.figures()
+
+
+class LabelTally(Tally):
+    """`precision`, `parents` and `threshold` are as in `predict`.
 
     Attributes:
         empty_rows: the number of rows that got no label because their text is empty.
@@ -53,93 +77,85 @@ class Tally:
     def __init__(
         self, model: Model, precision: float | None = None, parents: str | None = None, threshold: float | None = None
     ) -> None:
-        self.precision = USUAL_PRECISION if precision is None and threshold is None else precision
-        self._model, self._task, self._parents, is_regression = (
-            model,
-            model.task,
-            parents,
-            isinstance(model.task, Regression),
-        )
-        self._answerer = None if is_regression else Answerer(model, 1, self.precision, parents, threshold)
-        self.shortfall = self._answerer.shortfall if self._answerer else ""
-        self._outcomes, self._agreement, self.empty_rows = metrics.Outcomes(), metrics.Agreement(), 0
+        precision = DEFAULT_PRECISION if precision is None and threshold is None else precision
+        super().__init__(model, Answerer(model, 1, precision, parents, threshold))
+        self._parents, self._counts, self.empty_rows = parents, metrics.LabelCounts(), 0
         self._bins = np.zeros((3, _BINS))  # By confidence: the predictions, their summed confidence, those right.
-        self._passed = np.zeros(3, np.int64)  # At the threshold: the rows with an answer, their labels, those right.
+        self._answered = np.zeros(3, np.int64)  # At the threshold: the rows with an answer, their labels, those right.
 
-    def add_all(self, parts: Iterable[tuple[Sequence[Any], Truths]], threads: int) -> None:
-        size = 1 + _MOST_SCORES // len(self._task.classes)
-        cut = ((rows[at : at + size], true[at : at + size]) for rows, true in parts for at in range(0, len(rows), size))
+    def add(self, prediction: Prediction, true: LabelLists) -> None:
+        # Rows are many, and their distinct sets of labels few.
+        ids = {labels: index for index, labels in enumerate(dict.fromkeys(map(tuple, true)))}
+        truths, truth_of_row = list(ids), np.fromiter(map(ids.__getitem__, map(tuple, true)), np.int64, len(true))
 
-        def scored(part: tuple[Sequence[Any], Truths]) -> tuple[Sequence[Any], Truths, np.ndarray]:
-            return *part, self._model.scores(part[0], 1)
+        def are_correct(decisions: Decisions, parents: str | None) -> np.ndarray:
+            labels = self.answerer.labels
+            codes, inverse = np.unique(
+                truth_of_row[decisions.rows] * len(labels) + decisions.indices, return_inverse=True
+            )
+            pairs = (divmod(code, len(labels)) for code in codes.tolist())
+            return np.array([_is_correct(truths[truth], labels[label], parents) for truth, label in pairs], bool)[
+                inverse
+            ]
 
-        stream_in_threads(scored, cut, lambda part: self.add(*part), threads)
+        predicted = prediction.decisions
+        if len(prediction.empty_rows):
+            has_text = ~np.isin(predicted.rows, prediction.empty_rows)
+            predicted = Decisions(*(column[has_text] for column in predicted))
+        correct = are_correct(predicted, None)
+        self._count(truths, truth_of_row, predicted, correct)
+        self.empty_rows += len(prediction.empty_rows)
+        bins = (predicted.confidences * _BINS).astype(int).clip(max=_BINS - 1)
+        self._bins += [np.bincount(bins, values, _BINS) for values in (None, predicted.confidences, correct)]
+        answered = self.answerer.decisions(prediction)
+        n_rows = np.count_nonzero(np.bincount(answered.rows))
+        self._answered += int(n_rows), len(answered.rows), int(are_correct(answered, self._parents).sum())
 
-    def add(self, rows: Sequence[Any], true: Truths, scores: np.ndarray) -> None:
-        task, answerer = self._task, self._answerer
-        if answerer is None:
-            self._agreement.add(np.ravel(true), task.answers(scores))
-            return
-        # Rows are many, and their distinct outcomes few.
-        truths = dict[tuple[Any, ...], int]()
-        kinds = np.array([truths.setdefault(own, len(truths)) for own in map(tuple, true)])
-        labels, true = answerer.labels, list(truths)
-
-        def judged(owners: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, list[tuple[Any, Any, int]]]:
-            """Which of some labels are right, and each distinct pair of a truth and a label with its count."""
-            codes, which, counts = np.unique(kinds[owners] * len(labels) + places, False, True, True)
-            pairs = [(true[code // len(labels)], labels[code % len(labels)]) for code in codes.tolist()]
-            right = np.array([self._is_right(*pair) for pair in pairs], bool)
-            return right[which], [(*pair, count) for pair, count in zip(pairs, counts.tolist(), strict=True)]
-
-        decided, empty = decisions(task, scores), self._model.empty_rows(scores)
-        self.empty_rows += len(empty)
-        is_answered = ~np.isin(decided[0], empty) if len(empty) else slice(None)
-        owners, places, confidences = (column[is_answered] for column in decided)
-        right, pairs = judged(owners, places)
-        if isinstance(task, MultiLabel):
-            predicted = map(tuple, predicted_lists(self._model, scores))
-            self._outcomes.add(Counter(zip(map(true.__getitem__, kinds.tolist()), predicted, strict=True)))
-        else:
-            self._outcomes.add({(truth, (label,)): count for truth, label, count in pairs})
-            self._outcomes.add(Counter((true[kind], ()) for kind in kinds[empty].tolist()))
-        if len(self._outcomes.wanted) > 2 * MAX_CLASSES:
-            examples = first_few(reversed(self._outcomes.wanted), 3)
+    def _count(self, truths: LabelLists, truth_of_row: np.ndarray, predicted: Decisions, correct: np.ndarray) -> None:
+        counts, sizes = self._counts, np.array([len(set(labels)) for labels in truths])[truth_of_row]
+        n_predicted, n_correct = (np.bincount(predicted.rows, weights, len(sizes)) for weights in (None, correct))
+        counts.rows += len(sizes)
+        counts.exact_matches += int(((n_predicted == sizes) & (n_correct == sizes)).sum())
+        for labels, rows in zip(truths, np.bincount(truth_of_row).tolist(), strict=True):
+            counts.true.update(dict.fromkeys(labels, rows))
+        for counter, indices in (counts.predicted, predicted.indices), (counts.correct, predicted.indices[correct]):
+            counter.update(dict(zip(self.answerer.labels, np.bincount(indices).tolist(), strict=False)))
+        if len(counts.true) > 2 * MAX_CLASSES:
+            examples = first_few(reversed(counts.true), 3)
             raise DataError(f"There are over {MAX_CLASSES:,} unknown labels, such as {examples}. Check --label.")
-        bins = (confidences * _BINS).astype(int).clip(max=_BINS - 1)
-        self._bins += [np.bincount(bins, amounts, _BINS) for amounts in (None, confidences, right)]
-        owners, given = answerer.given(rows, scores)
-        self._passed += int(np.count_nonzero(np.bincount(owners))), len(given), judged(owners, given)[0].sum()
-
-    def _is_right(self, true: Sequence[Any], label: Any) -> bool:
-        """A parent is right if the true label is under it."""
-        return label in true or bool(self._parents and str(true[0]).startswith(f"{label}{self._parents}"))
 
     @cached_property
     def result(self) -> metrics.Evaluation:
-        return self._outcomes.result()
+        return self._counts.evaluation()
 
     @cached_property
     def unseen(self) -> Counter[Any]:
         known = set(self._task.classes.tolist())
-        return Counter({label: rows for label, rows in self._outcomes.wanted.items() if label not in known})
+        return Counter({label: rows for label, rows in self._counts.true.items() if label not in known})
 
     def reliability(self) -> list[tuple[float, float, int]]:
-        """For each tenth of the confidences that has any predictions: their mean, the share right, and their number."""
+        """Return, for each bin of confidences that has predictions, their mean, their accuracy and their number."""
         return [(total / count, right / count, int(count)) for count, total, right in self._bins.T.tolist() if count]
 
     def calibration_error(self) -> float:
-        counts, totals, right = self._bins
-        return float(abs(totals - right).sum() / max(1, counts.sum()))
+        counts, totals, correct = self._bins
+        return float(abs(totals - correct).sum() / max(1, counts.sum()))
 
     def automation(self) -> Automation:
-        answered, labels, right = self._passed.tolist()
-        threshold = self._answerer.threshold if self._answerer and not self.shortfall else None
-        return Automation(threshold, answered / self.result.rows, right / max(1, labels))
+        rows, labels, correct = self._answered.tolist()
+        threshold = None if self.answerer.shortfall else self.answerer.threshold
+        return Automation(threshold, rows / self.result.rows, correct / max(1, labels))
 
     def figures(self) -> dict[str, Any]:
-        if self._answerer is None:
-            return self._agreement.figures()
-        found = {name: getattr(self.result, name) for name in ("rows", "accuracy", "macro_f1", "micro_f1")}
-        found |= {"calibration_error": self.calibration_error(), **self.automation()._asdict()}
-        return found | {"unseen_labels": {str(label): count for label, count in self.unseen.items()}}
+        figures = {name: getattr(self.result, name) for name in ("rows", "accuracy", "macro_f1", "micro_f1")}
+        figures |= {"calibration_error": self.calibration_error(), **self.automation()._asdict()}
+        return figures | {"unseen_labels": {str(label): count for label, count in self.unseen.items()}}
+
+
+def _is_correct(true: Sequence[Any], label: Any, parents: str | None) -> bool:
+    """A parent is right if the true label is under it."""
+    return label in true or bool(parents and str(true[0]).startswith(f"{label}{parents}"))
+
+
+def tally_for(model: Model, **abstention: Any) -> Tally:
+    return LabelTally(model, **abstention) if model.task.has_labels else RegressionTally(model)

@@ -4,6 +4,7 @@ import json
 import time
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -14,15 +15,15 @@ from convlet.analysis.bounds import Bounds
 from convlet.analysis.search_space import Space
 from convlet.analysis.studies import open_study
 from convlet.errors import DataError, SettingError, TrainingError
-from convlet.metrics.headline import shown
+from convlet.metrics import format_metric
 from convlet.model import Model
 from convlet.support.cache import digest_of
-from convlet.support.extras import needed
+from convlet.support.extras import import_extra
 from convlet.support.messages import as_typed, counted, duration
-from convlet.training import Job
-from convlet.training.splits import CALIBRATION_FOLDS
+from convlet.training import Dataset, Monitor, TrainingConfig, fit
+from convlet.training.cross_validation import FOLDS, cross_validates
 
-_VALIDATION_SHARE, _MOST_VALIDATION_ROWS, _MOST_SEARCH_ROWS = 0.2, 5000, 50_000
+_VALIDATION_FRACTION, _MAX_VALIDATION_ROWS, _MAX_SEARCH_ROWS = 0.2, 5000, 50_000
 _FINAL_MARGIN, _SAVING_SECONDS = 1.25, 0.7
 _PENALTY = 10  # On the loss, for each doubling past a bound.
 
@@ -32,23 +33,31 @@ class _OutOfTime(Exception):
 
 
 class _Search:
-    """The job's own held-out rows take no part. A share of the others chooses among the trials."""
+    """The final model's validation rows take no part. A fraction of the others chooses among the trials."""
 
-    def __init__(self, job: Job, end: float, bounds: Bounds, say: Callable[[str], None], storage: str | None) -> None:
-        self._optuna, self._end, self._bounds, self._say = needed("optuna", "tune", "Tuning"), end, bounds, say
-        seen, unseen = job.split()
-        share = min(_VALIDATION_SHARE, _MOST_VALIDATION_ROWS / len(seen))
-        train, validation = (seen[part] for part in job.part(seen).with_options(validation_fraction=share).split())
+    def __init__(
+        self,
+        dataset: Dataset,
+        config: TrainingConfig,
+        end: float,
+        bounds: Bounds,
+        say: Callable[[str], None],
+        storage: str | None,
+    ) -> None:
+        self._optuna, self._end, self._bounds, self._say = import_extra("optuna", "tune", "Tuning"), end, bounds, say
+        seen, unseen = dataset.split(config.validation_fraction, config.seed)
+        fraction = min(_VALIDATION_FRACTION, _MAX_VALIDATION_ROWS / len(seen))
+        train, validation = (seen[part] for part in dataset.subset(seen).split(fraction, config.seed))
         if not len(unseen) or not len(validation):
             raise DataError("Tuning needs rows to hold out: about 100 rows or more, and validation_fraction above 0.")
-        train = np.sort(np.random.default_rng(0).permutation(train)[:_MOST_SEARCH_ROWS])
-        self._job, self._validation = job.part(train, validation), len(train) + np.arange(len(validation))
-        self._rows, self._growth = len(train), (len(job.weights) - job.dev_rows) / len(train)
-        self._step_share = 0.0  # The share of the latest trial's time that its steps took.
-        self._fold_runs = CALIBRATION_FOLDS - 1 if job.cross_validates() else 0
-        self.space = Space(job.options, self._rows, is_bound=bounds != Bounds())
+        train = np.sort(np.random.default_rng(0).permutation(train)[:_MAX_SEARCH_ROWS])
+        self._dataset, self._config = dataset.subset(train, validation), replace(config, cross_validate=False)
+        self._rows, self._growth = len(train), dataset.n_train / len(train)
+        self._step_fraction = 0.0  # The fraction of the latest trial's time that its steps took.
+        self._fold_runs = FOLDS - 1 if cross_validates(dataset, config) else 0
+        self.space = Space(config, self._rows, is_bound=bounds != Bounds())
         self._study = self._open(
-            digest_of([convlet.__version__, job.digest(), job.options.facts(), vars(bounds)]), storage
+            digest_of([convlet.__version__, dataset.digest(), config.fingerprint(), vars(bounds)]), storage
         )
 
     def _open(self, name: str, storage: str | None) -> Any:
@@ -57,7 +66,7 @@ class _Search:
         pruner = optuna.pruners.PercentilePruner(60, n_startup_trials=4, n_warmup_steps=3)
         study = open_study(optuna, name, storage, pruner)
         # Workers with one seed would all try the same, as they would without a guess at how the open trials end.
-        seed = None if storage else (self._job.options.seed + len(study.trials)) % 2**32
+        seed = None if storage else (self._config.seed + len(study.trials)) % 2**32
         sampling = {"n_startup_trials": 4, "multivariate": True, "constant_liar": bool(storage)}
         study.sampler = optuna.samplers.TPESampler(seed=seed, **sampling)
         tried = [trial.params for trial in study.trials if trial.state.name in ("COMPLETE", "PRUNED")]
@@ -82,31 +91,33 @@ class _Search:
         return [trial for trial in self._study.get_trials(deepcopy=False) if trial.state.name == "COMPLETE"]
 
     def _final_seconds(self, seconds: float) -> float:
-        """The time to train on all rows, after a trial of so many `seconds`. The folds repeat only the steps."""
-        return seconds * (1 + self._fold_runs * self._step_share) * self._growth * _FINAL_MARGIN + _SAVING_SECONDS
+        """Estimate the time on all rows, after a trial of so many `seconds`. The folds repeat only the steps."""
+        return seconds * (1 + self._fold_runs * self._step_fraction) * self._growth * _FINAL_MARGIN + _SAVING_SECONDS
 
     def best(self) -> Any:
-        """The trial with the least loss, if that is clearly less than with the usual settings and its score is no
-        lower. Otherwise theirs. None, if no trial keeps the bounds."""
+        """Return the trial with the least loss, if that is clearly less than with the defaults and its score is no
+        lower, and otherwise the defaults' trial. Return None if no trial keeps the bounds."""
         left = self._end - time.monotonic()
-        fit = [trial for trial in self.finished if trial.user_attrs["excess"] <= 1]
-        usual = next((trial for trial in fit if trial.params == self.space.start), None)
-        if usual is None and self._bounds == Bounds():  # Another worker has them still, so nothing can be compared.
+        feasible = [trial for trial in self.finished if trial.user_attrs["excess"] <= 1]
+        baseline = next((trial for trial in feasible if trial.params == self.space.start), None)
+        if baseline is None and self._bounds == Bounds():  # Another worker has them still, so nothing can be compared.
             return None
-        in_time = [trial for trial in fit if self._final_seconds(trial.user_attrs["seconds"]) / _FINAL_MARGIN < left]
-        for trial in sorted(in_time or fit, key=lambda trial: trial.value):
-            if usual is None:
+        in_time = [
+            trial for trial in feasible if self._final_seconds(trial.user_attrs["seconds"]) / _FINAL_MARGIN < left
+        ]
+        for trial in sorted(in_time or feasible, key=lambda trial: trial.value):
+            if baseline is None:
                 return trial
-            gains = np.subtract(usual.user_attrs["losses"], trial.user_attrs["losses"])
+            gains = np.subtract(baseline.user_attrs["losses"], trial.user_attrs["losses"])
             if (
                 gains.mean() > gains.std() / np.sqrt(len(gains))
-                and trial.user_attrs["value"] >= usual.user_attrs["value"]
+                and trial.user_attrs["value"] >= baseline.user_attrs["value"]
             ):
                 return trial
-        return usual
+        return baseline
 
     def _try(self, trial: Any, deadline: float) -> None:
-        job = self._job.with_settings(self.space.settings(trial.params, self._rows))
+        config = self._config.with_settings(self.space.settings(trial.params, self._rows))
         started, reported, times = time.monotonic(), [0.0], list[float]()
 
         def keep_time(done: float) -> None:
@@ -121,28 +132,30 @@ class _Search:
 
         steps: set[int] = set()
 
-        def watch(loss: float) -> None:
+        def on_epoch(loss: float) -> None:
             if (step := round(10 * reported[0])) not in steps:
                 steps.add(step)
                 trial.report(loss, step)
                 if trial.should_prune() and self._bounds == Bounds():
                     raise self._optuna.TrialPruned
 
-        job.watch = watch
-        model = job.run(keep_time)
-        seconds, found = time.monotonic() - started, job.headline(model, self._validation)
-        self._step_share = float(np.median(np.diff(times))) * len(times) / seconds
-        excess = self._bounds.excess(model, list(job.rows[self._rows :]), self._growth)
-        facts = {"seconds": seconds, "excess": excess, "value": found.value, "losses": found.losses.round(3).tolist()}
-        for name, value in (facts | {"metric": found.metric}).items():
+        model, rows = fit(self._dataset, config, Monitor(keep_time, on_epoch=on_epoch)), self._dataset.rows
+        validation = np.arange(self._rows, len(rows))
+        task, logits = self._dataset.predicted_by(model, validation, config.threads)
+        seconds, targets = time.monotonic() - started, self._dataset.targets.select(validation)
+        score, losses = task.score(logits, targets), task.loss(logits, targets)[0]
+        self._step_fraction = float(np.median(np.diff(times))) * len(times) / seconds
+        excess = self._bounds.excess(model, list(rows[self._rows :]), self._growth)
+        results = {"seconds": seconds, "excess": excess, "value": score.value, "losses": losses.round(3).tolist()}
+        for name, value in (results | {"metric": score.metric}).items():
             trial.set_user_attr(name, value)
-        ended = self._study.tell(trial, float(found.losses.mean()) + _PENALTY * np.log2(max(excess, 1)) + (excess > 1))
+        ended = self._study.tell(trial, float(losses.mean()) + _PENALTY * np.log2(max(excess, 1)) + (excess > 1))
         bound = f", but {excess:.2f} times the bound" if excess > 1 else ""
         self._say(f"Trial {trial.number + 1}: {self.describe(ended)}{bound}.")
 
     def describe(self, trial: Any) -> str:
-        facts = trial.user_attrs
-        return f"{facts['metric']} {shown(facts['metric'], facts['value'])}, loss {np.mean(facts['losses']):.3f}"
+        metric, value, losses = (trial.user_attrs[name] for name in ("metric", "value", "losses"))
+        return f"{metric} {format_metric(metric, value)}, loss {np.mean(losses):.3f}"
 
     def run(self) -> None:
         states = self._optuna.trial.TrialState
@@ -168,37 +181,38 @@ class _Search:
 
 
 def tune(
-    job: Job,
+    dataset: Dataset,
+    config: TrainingConfig,
     minutes: Any,
     bounds: Bounds,
     started: float | None = None,
     say: Callable[[str], None] = lambda line: None,
     storage: str | None = None,
 ) -> Model:
-    """The model with the best settings found. `started` is when the budget began, by `time.monotonic`.
+    """Return the model with the best settings found. `started` is when the budget began, by `time.monotonic`.
 
-    Workers with the same job and `storage` share their trials.
+    Workers with the same dataset, config and `storage` share their trials.
     """
     if not (isinstance(minutes, Real) and 0 < float(minutes) < 1e6):
         raise SettingError(f"minutes is {minutes!r}. Give a number above 0.")
-    if job.options.older:
+    if config.start.model:
         raise SettingError("Tuning trains new models. Leave out warm_start.")
-    end, logging = (started or time.monotonic()) + 60 * float(minutes), needed("optuna", "tune", "Tuning").logging
+    end, logging = (started or time.monotonic()) + 60 * float(minutes), import_extra("optuna", "tune", "Tuning").logging
     level = logging.get_verbosity()
     logging.set_verbosity(logging.ERROR)
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="optuna")
             warnings.filterwarnings("ignore", message=".*experimental")
-            search = _Search(job, end, bounds, say, storage)
+            search = _Search(dataset, config, end, bounds, say, storage)
             search.run()
     finally:
         logging.set_verbosity(level)
     if (best := search.best()) is None and bounds != Bounds():
-        least = min((trial.user_attrs["excess"] for trial in search.finished), default=None)
-        found = f"the nearest took {least:.2f} times as much" if least else "there was no time for one"
-        raise TrainingError(f"No trial kept the bounds: {found}. Loosen them, or run the same again to go on.")
-    settings = search.space.settings(best.params, len(job.weights) - job.dev_rows) if best else {}
+        nearest = min((trial.user_attrs["excess"] for trial in search.finished), default=None)
+        outcome = f"the nearest took {nearest:.2f} times as much" if nearest else "there was no time for one"
+        raise TrainingError(f"No trial kept the bounds: {outcome}. Loosen them, or run the same again to go on.")
+    settings = search.space.settings(best.params, dataset.n_train) if best else {}
     if best is None:
         say(
             f"{duration(60 * float(minutes))} is too short for a search on these rows, so the usual settings are taken."
@@ -207,8 +221,8 @@ def tune(
         chosen = " ".join(f"--set {name}={as_typed(value)}" for name, value in settings.items())
         outcome = f"the best is {chosen}" if settings else "none is clearly better than the usual settings"
         say(f"Of {counted(search.trials, 'trial')}, {outcome}: {search.describe(best)}.")
-    model = job.with_settings(settings).run(say=say)
-    model.header["training"]["tuning"] = {"trials": search.trials, "settings": json.loads(json.dumps(settings))}
+    model = fit(dataset, config.with_settings(settings), Monitor(say=say))
+    model = model.with_record(tuning={"trials": search.trials, "settings": json.loads(json.dumps(settings))})
     if (excess := Bounds(bounds.size).excess(model, [])) > 1:
         raise TrainingError(f"On all rows the model takes {excess:.2f} times the size. Give a slightly smaller one.")
     return model

@@ -1,5 +1,6 @@
 """The `convlet` command. Results go to standard output and messages to standard error."""
 
+import errno
 import gc
 import os
 import signal
@@ -37,6 +38,12 @@ class _Terminated(KeyboardInterrupt):
 
 def _terminate(*_: object) -> None:
     raise _Terminated
+
+
+def _is_closed_pipe(error: BaseException) -> bool:
+    """Windows reports a write to a closed pipe as an invalid argument."""
+    is_invalid_write = isinstance(error, OSError) and error.errno == errno.EINVAL and not error.filename
+    return isinstance(error, BrokenPipeError) or (sys.platform == "win32" and is_invalid_write)
 
 
 def _app(first_word: str) -> App:
@@ -77,9 +84,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt as interrupt:
         say(f"Interrupted. {interrupt}".strip())
         return _TERMINATED if isinstance(interrupt, _Terminated) else _INTERRUPTED
-    except BrokenPipeError:
-        return _PIPE_CLOSED
     except (OSError, MemoryError) as error:
+        if _is_closed_pipe(error):
+            return _PIPE_CLOSED
         is_plain = isinstance(error, OSError) and error.strerror and not error.filename
         say(f"Error: {error.strerror if is_plain else str(error) or 'out of memory'}")  # type: ignore[union-attr]
         return _REFUSED

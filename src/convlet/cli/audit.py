@@ -5,9 +5,10 @@ from convlet.cli.common import DataPath, Output, ReadingOptions
 from convlet.cli.jobs import TrainingOptions
 from convlet.cli.outputs import check_output
 from convlet.cli.progress import progress_bar
-from convlet.data.write.files import check_table_name, free_names, write_rows
+from convlet.data.write.files import check_output_format, unique_names, write_rows
 from convlet.errors import SettingError
 from convlet.support.messages import counted, say
+from convlet.training import Monitor
 
 
 def audit(
@@ -17,7 +18,7 @@ def audit(
     output: Output,
     folds: int = 5,
     raw_cells: bool = False,
-    asked: TrainingOptions = TrainingOptions(),
+    training: TrainingOptions = TrainingOptions(),
     reading: ReadingOptions = ReadingOptions(),
 ) -> None:
     """Find the labels that are likely to be wrong. Every row is written, the most suspect first.
@@ -29,26 +30,27 @@ def audit(
     output
         A .csv, .tsv, .jsonl, .json, .parquet or .xlsx file.
     folds
-        The rows are cut into this many parts, and each is judged by a model that learnt from the others.
+        The rows are cut into this many parts, and each is scored by a model that learnt from the others.
     raw_cells
         Do not put an apostrophe before cells that a spreadsheet would run as formulas.
     """
-    check_output(output, data, *asked.files())
-    check_table_name(output)
-    if asked.facts:
+    check_output(output, data, *training.files())
+    check_output_format(output)
+    if training.facts:
         raise SettingError("An audit checks the labels in DATA. Leave out --facts.")
-    file = asked.open(data, reading)
-    cells = dict(file.table.keep())
-    job, lines = asked.job_of(file, reading)
+    file = training.open(data, reading)
+    cells = dict(file.table.materialise())
+    job = training.job(file, reading)
     with progress_bar("Auditing") as progress:
-        findings = auditing.audit(job, folds, progress)
+        findings = auditing.audit(job.dataset, job.config, folds, Monitor(progress))
     rows = [
-        [*cells.pop(lines[row]), suggested, float(f"{share:.4g}"), wrong] for row, share, suggested, wrong in findings
+        [*cells.pop(job.lines[row]), suggested, float(f"{probability:.4g}"), wrong]
+        for row, probability, suggested, wrong in findings
     ]
-    rows += [[*own, None, None, False] for own in cells.values()]
-    names = file.table.columns + free_names(["suggested", "probability", "wrong"], file.table.columns)
+    rows += [[*row, None, None, False] for row in cells.values()]
+    names = file.table.columns + unique_names(["suggested", "probability", "wrong"], file.table.columns)
     for note in write_rows(
-        output, names, [rows], lambda own: list(zip(*own, strict=True)), 1, raw_cells, file.table.types
+        output, names, [rows], lambda batch: list(zip(*batch, strict=True)), 1, raw_cells, file.table.types
     ):
         say(note)
     wrong = sum(finding.wrong for finding in findings)

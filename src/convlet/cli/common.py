@@ -7,21 +7,19 @@ from dataclasses import dataclass, replace
 from functools import cache
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from cyclopts import Parameter, validators
 
 from convlet.data.read.examples import DataFile, Examples
 from convlet.data.read.formats import Format
 from convlet.data.read.header import NO_HEADER
-from convlet.data.table import ModelSchema, ReadOptions, Split, spelled
+from convlet.data.table import ModelSchema, ReadOptions, Split, to_text
 from convlet.errors import SettingError
-from convlet.metrics.headline import shown
+from convlet.model import Model
+from convlet.model.record import SourceColumns, TrainingRecord
 from convlet.support.messages import counted, say
-from convlet.tasks import MultiLabel, Regression, Task
-
-if TYPE_CHECKING:
-    from convlet.model import Model
+from convlet.tasks import Task
 
 ModelPath = Annotated[Path, Parameter(help="A model file that `convlet train` wrote.")]
 _DATA, _OUTPUT = Parameter(allow_leading_hyphen=True), Parameter(name=["--output", "-o"])
@@ -76,23 +74,21 @@ class ReadingOptions:
         self,
         path: Path,
         labelled: bool,
-        trained: ModelSchema | None = None,
+        schema: ModelSchema | None = None,
         entities: bool = True,
         split: Split = "train",
     ) -> DataFile:
         if len(self.text) > 2:
             raise SettingError(f"--text is given {len(self.text)} times. Name one column, or the two of a pair.")
-        if trained and self.text and (trained.kind == "pair") != (len(self.text) == 2):
+        if schema and self.text and (schema.kind == "pair") != (len(self.text) == 2):
             fault = (
-                "compares two texts. Give --text twice"
-                if trained.kind == "pair"
-                else "reads one text. Give --text once"
+                "compares two texts. Give --text twice" if schema.kind == "pair" else "reads one text. Give --text once"
             )
             raise SettingError(f"The model {fault}.")
-        wanted = ReadOptions(
-            labelled, self.text, self.label, self.label_separator, trained, entities, split, self.sheet
+        options = ReadOptions(
+            labelled, self.text, self.label, self.label_separator, schema, entities, split, self.sheet
         )
-        data = DataFile(path, replace(wanted, header=self._header_number()), self.format, self.encoding)
+        data = DataFile(path, replace(options, header=self._header_number()), self.format, self.encoding)
         say(data.describe())
         return data
 
@@ -105,7 +101,7 @@ class AbstentionOptions:
     Parameters
     ----------
     precision
-        Give a label only where the model is sure enough for this share of those given to be right, such as 0.95.
+        Give a label only where the model is sure enough for this fraction of those given to be right, such as 0.95.
         Texts that are off topic get none.
     threshold
         Give a label only where its confidence is at least this, such as 0.8. It promises no precision.
@@ -118,21 +114,22 @@ class AbstentionOptions:
     parents: str | None = None
 
 
-def trained_on(task: Task, kind: str, record: dict[str, Any]) -> ModelSchema:
-    """What helps to read another file for a model."""
-    classes = {} if isinstance(task, Regression) else spellings(task.classes.tolist())
-    columns = record.get("text_columns", ()), record.get("label_columns", ())
-    return ModelSchema(classes, kind, isinstance(task, MultiLabel), *columns, record.get("label_separator"))
+def schema_of(task: Task, kind: str, columns: SourceColumns) -> ModelSchema:
+    """Return what helps to read another file for a model."""
+    classes = spellings(task.classes.tolist()) if task.has_labels else {}
+    return ModelSchema(classes, kind, task.is_multi_label, *columns)
 
 
-def open_for(model: "Model", reading: ReadingOptions, path: Path, labelled: bool) -> DataFile:
-    return reading.open(
-        path, labelled, trained_on(model.task, model.inputs.kind, model.header["training"]), split="test"
-    )
+def model_schema(model: Model) -> ModelSchema:
+    return schema_of(model.task, model.inputs.kind, model.record.columns)
+
+
+def open_for(model: Model, reading: ReadingOptions, path: Path, labelled: bool) -> DataFile:
+    return reading.open(path, labelled, model_schema(model), split="test")
 
 
 def spellings(classes: Sequence[Any]) -> dict[str, Any]:
-    """The ways in which a file may spell each class."""
+    """Return each way in which a file may spell a class, with that class."""
     ways: dict[str, Any] = {}
     for label in classes:
         if isinstance(label, str):
@@ -140,7 +137,7 @@ def spellings(classes: Sequence[Any]) -> dict[str, Any]:
         else:  # Such as 1 and 1.0, or True, true and TRUE.
             forms = str(label), str(label).lower(), str(label).upper(), str(int(label)), f"{int(label)}.0"
             ways |= dict.fromkeys(forms, label)
-    return ways | {spelled(label): label for label in classes}
+    return ways | {to_text(label): label for label in classes}
 
 
 def warn(findings: Iterable[str]) -> None:
@@ -158,7 +155,7 @@ def _report_left_out(file: DataFile, count: int, lines: list[int], keep_empty_te
     lacking = "label, or without both names in the text" if file.entities else lacking
     report_ambiguous(file)
     if count:
-        say(f"Skipped {counted(count, 'row')} with no {lacking} ({file.table.places(lines)}).")
+        say(f"Skipped {counted(count, 'row')} with no {lacking} ({file.table.locations(lines)}).")
 
 
 def _report_rejected(count: int) -> None:
@@ -173,7 +170,7 @@ def read_examples(file: DataFile, keep_empty_texts: bool) -> Examples:
     return examples
 
 
-class Labelled(NamedTuple):
+class LabelledPart(NamedTuple):
     """Some rows of a file. `true` has each one's labels as a model has them, or its score."""
 
     texts: Sequence[Any]
@@ -181,38 +178,38 @@ class Labelled(NamedTuple):
     lines: Sequence[int]
 
     @staticmethod
-    def joined(parts: Iterable["Labelled"]) -> "Labelled":
-        return Labelled(*(list(chain.from_iterable(column)) for column in zip(*parts, strict=True)))
+    def joined(parts: Iterable["LabelledPart"]) -> "LabelledPart":
+        return LabelledPart(*(list(chain.from_iterable(column)) for column in zip(*parts, strict=True)))
 
 
-def labelled_parts(model: "Model", file: DataFile) -> Iterator[Labelled]:
+def labelled_parts(model: Model, file: DataFile) -> Iterator[LabelledPart]:
     ways, skipped, lines = spellings(model.task.classes.tolist()), 0, list[int]()
 
     def as_classes(labels: Any) -> tuple[Any, ...]:
-        return tuple(ways.get(label, label) for label in map(spelled, labels if type(labels) is list else [labels]))
+        return tuple(ways.get(label, label) for label in map(to_text, labels if type(labels) is list else [labels]))
 
-    keep_empty_texts, rejected = not isinstance(model.task, Regression), 0  # No score stands for no answer.
+    keep_empty_texts, rejected = model.task.has_labels, 0  # No score stands for no answer.
     for part in file.parts(keep_empty_texts):
         skipped, lines = skipped + len(part.skipped), [*lines, *part.skipped][:10]
         rejected += len(part.rejected)
-        if isinstance(model.task, Regression):
-            yield Labelled(part.texts, list(zip(file.scores(part), strict=True)), part.lines)
+        if not model.task.has_labels:
+            yield LabelledPart(part.texts, list(zip(file.scores(part), strict=True)), part.lines)
         elif part.labels:  # They are all lists, or none is.
             convert = as_classes if type(part.labels[0]) is list else cache(as_classes)
-            yield Labelled(part.texts, list(map(convert, part.labels)), part.lines)
+            yield LabelledPart(part.texts, list(map(convert, part.labels)), part.lines)
     _report_left_out(file, skipped, lines, keep_empty_texts)
     _report_rejected(rejected)
 
 
-def held_out_score(record: dict[str, Any]) -> str:
-    if not (score := record.get("held_out")):
-        return f"none, because {'it was compressed' if record.get('compressed') else 'no rows were held out'}"
-    scope = ", which have only some of the model's classes" if score.get("partial") else ""
-    return f"{score['metric']} {shown(score['metric'], score['value'])} on {counted(score['rows'], 'row')}{scope}"
+def held_out_score(record: TrainingRecord) -> str:
+    if not (score := record.validation_score):
+        return f"none, because {'it was compressed' if record.is_compressed else 'no rows were held out'}"
+    scope = ", which have only some of the model's classes" if score.partial else ""
+    return f"{score} on {counted(score.rows, 'row')}{scope}"
 
 
 def parse_size(size: str) -> int:
-    """In bytes. A kB is 1,000 of them and a KiB 1,024."""
-    if not (found := re.fullmatch(r"(\d+\.?\d*|\.\d+)\s*(?:([kmg])(i?))?b?", size.strip().lower())):
+    """Return a size in bytes. A kB is 1,000 of them and a KiB 1,024."""
+    if not (match := re.fullmatch(r"(\d+\.?\d*|\.\d+)\s*(?:([kmg])(i?))?b?", size.strip().lower())):
         raise SettingError(f"The size is {size!r}. Give one such as 1MB, 2.5MB or 500kB.")
-    return round(float(found[1]) * (1024 if found[3] else 1000) ** " kmg".index(found[2] or " "))
+    return round(float(match[1]) * (1024 if match[3] else 1000) ** " kmg".index(match[2] or " "))

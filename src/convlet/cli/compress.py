@@ -2,7 +2,7 @@
 
 from convlet.analysis.assessment import Assessment
 from convlet.cli.common import (
-    Labelled,
+    LabelledPart,
     ModelPath,
     OptionalDataPath,
     Output,
@@ -14,10 +14,9 @@ from convlet.cli.common import (
 )
 from convlet.cli.outputs import check_output
 from convlet.deploy.compress.search import compressed, estimated_loss
-from convlet.metrics.headline import shown
+from convlet.metrics import format_metric
 from convlet.model import Model
 from convlet.support.messages import say
-from convlet.tasks import Regression
 
 
 def compress(
@@ -43,20 +42,23 @@ def compress(
         The most that it may take, such as 1MB or 300kB.
     """
     check_output(output, model, data)
-    most, whole = parse_size(size), Model.load(model, threads)
-    labelled = Labelled.joined(labelled_parts(whole, open_for(whole, reading, data, labelled=True))) if data else None
-    small = compressed(whole, most, labelled[:2] if labelled else None)
+    max_bytes, whole = parse_size(size), Model.load(model, threads)
+    labelled = (
+        LabelledPart.joined(labelled_parts(whole, open_for(whole, reading, data, labelled=True))) if data else None
+    )
+    small = compressed(whole, max_bytes, labelled[:2] if labelled else None)
     small.save(output)
     after, before = (f"{path.expanduser().stat().st_size / 1e6:.2f} MB" for path in (output, model))
-    kept = f"{len(small.words):,} words of {small.network.recipe.dimensions} dimensions"
+    kept = f"{len(small.vocabulary.words):,} words of {small.network.recipe.dimensions} dimensions"
     say(f"Saved {output} ({after}, from {before}), with {kept}.")
-    if small.calibration.reason == "compressed" and not isinstance(small.task, Regression):
+    if small.calibration.reason == "compressed" and small.task.has_labels:
         say("Without labelled DATA, the small model gives no label at a --precision. --threshold still works.")
     if labelled:
-        (metric, was), (_, now) = (Assessment(own, *labelled[:2], threads).headline() for own in (whole, small))
-        change = f"from {shown(metric, was)} to {shown(metric, now)}"
+        metric = whole.task.metric_name
+        was, now = (Assessment(each, labelled.texts, labelled.true, threads).metric() for each in (whole, small))
+        change = f"from {format_metric(metric, was)} to {format_metric(metric, now)}"
         say(f"On {data}, the {metric} goes {change}: {100 * (was - now):.1f} points lost.")
     elif (loss := estimated_loss(whole, small)) is not None:
-        say(f"Accuracy lost: about {100 * loss:.1f} points, judging by made-up texts. Give DATA to measure it.")
+        say(f"Accuracy lost: about {100 * loss:.1f} points, judging by synthetic texts. Give DATA to measure it.")
     else:
         say("Give labelled DATA to measure the accuracy lost.")

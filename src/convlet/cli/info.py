@@ -17,7 +17,6 @@ from convlet.explaining.overview import filters_of, typical_phrases
 from convlet.model import Model
 from convlet.networks import settings_of
 from convlet.support.messages import as_typed, first_few, printable
-from convlet.tasks import Regression
 
 
 def info(
@@ -43,30 +42,34 @@ def info(
         How many filters to show, the strongest first. --json has them all.
     """
     loaded = Model.load(model)
-    header, labels, size = loaded.header, loaded.task.classes.tolist(), model.expanduser().stat().st_size
+    record, labels, size = loaded.record, loaded.task.classes.tolist(), model.expanduser().stat().st_size
     recipe = asdict(loaded.network.recipe)
-    settings = {name: recipe[name] for name in settings_of(header["model"], loaded.inputs.kind)}
+    settings = {name: recipe[name] for name in settings_of(loaded.architecture, loaded.inputs.kind)}
     phrases, detectors = {}, []
     if data:
         batches = open_for(loaded, reading, data, labelled=False).batches()
         rows = [row for batch in batches for row in batch.texts if row is not None]
-        phrases, detectors = typical_phrases(loaded, rows, top, threads), filters_of(loaded, rows, top)
+        phrases, detectors = typical_phrases(loaded, rows, top, threads), filters_of(loaded, rows, top, threads)
     if as_json:
-        facts = {"model": header["model"], "task": loaded.task.name, "classes": labels, "words": len(loaded.words)}
-        facts |= {"settings": settings, "training": header["training"], "format": loaded.format, "bytes": size}
-        facts["input"] = loaded.inputs.kind
-        facts |= {"phrases": phrases, "filters": [each._asdict() for each in detectors]} if data else {}
-        print(json.dumps(facts, ensure_ascii=False))
+        summary = {
+            "model": loaded.architecture,
+            "task": loaded.task.name,
+            "classes": labels,
+            "words": len(loaded.vocabulary.words),
+        }
+        summary |= {"settings": settings, "training": record.to_json(), "format": loaded.format, "bytes": size}
+        summary["input"] = loaded.inputs.kind
+        summary |= {"phrases": phrases, "filters": [each._asdict() for each in detectors]} if data else {}
+        print(json.dumps(summary, ensure_ascii=False))
         return
-    record = header["training"]
     scale = {"classes": f"{len(labels):,}: {first_few(labels, 10)}"}
-    if isinstance(loaded.task, Regression):
+    if not loaded.task.has_labels:
         scale = {"scores": f"from {labels[0]:g} to {labels[-1]:g}"}
     lines = {
-        "model": f"{header['model']}, {loaded.task.name}, on {loaded.inputs.kind}s",
+        "model": f"{loaded.architecture}, {loaded.task.name}, on {loaded.inputs.kind}s",
         **scale,
-        "words": f"{len(loaded.words):,}",
-        "trained": "on {rows:,} rows for {epochs} epochs, by convlet {convlet}".format_map(record),
+        "words": f"{len(loaded.vocabulary.words):,}",
+        "trained": f"on {record.rows:,} rows for {record.epochs} epochs, by convlet {record.version}",
         "held-out": held_out_score(record),
         "settings": " ".join(f"{key}={as_typed(value)}" for key, value in settings.items()),
         "file": f"{size / 1e6:.1f} MB, format {loaded.format}",
@@ -75,8 +78,8 @@ def info(
         print(f"{name:<10}{printable(value)}")
     if phrases:
         print("\nTypical phrases")
-    for label, own in phrases.items():
-        print(printable(f"  {label}: {' | '.join(own)}"))
+    for label, label_phrases in phrases.items():
+        print(printable(f"  {label}: {' | '.join(label_phrases)}"))
     if detectors:
         print(f"\nThe strongest filters, of {len(detectors):,}")
     for each in detectors[:filters]:

@@ -7,26 +7,27 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from cyclopts import Parameter
 
-from convlet.cli.common import ReadingOptions, held_out_score, read_examples, spellings, trained_on, warn
+from convlet.cli.common import ReadingOptions, held_out_score, model_schema, read_examples, schema_of, spellings, warn
 from convlet.data import checks
 from convlet.data.read.examples import DataFile, Examples
 from convlet.data.read.facts import label_by_facts, read_facts
-from convlet.data.read.label_cells import SEPARATORS, score, split
+from convlet.data.read.label_cells import SEPARATORS, score, split_labels
 from convlet.data.read.labels import separator_option
-from convlet.data.table import ModelSchema, spelled
+from convlet.data.table import ModelSchema, to_text
 from convlet.errors import DataError, SettingError
 from convlet.model import Model
+from convlet.model.record import SourceColumns
 from convlet.networks import NETWORKS, RELATION_NETWORKS
-from convlet.networks.recipe import checked_settings
+from convlet.networks.settings import checked_settings
 from convlet.support.messages import counted, first_few, say
-from convlet.tasks import MultiLabel, Regression, SingleLabel
+from convlet.tasks import Relation, Task
 from convlet.tasks.label_structure import parse_written
-from convlet.training import Job, Options
-from convlet.training.loop.distributed import Team
+from convlet.training import Dataset, TrainingConfig
+from convlet.training.loop.distributed import ProcessGroup
 from convlet.vectors.sources import files_of
 
 _EXAMPLES = {
@@ -37,6 +38,25 @@ _EXAMPLES = {
 _MODELS = f"{', '.join(NETWORKS)}. For relations: {', '.join(RELATION_NETWORKS)}. Default: auto."
 _SHOWN_CLASSES = 12
 _NOT_IN_RECIPE = "validation_fraction", "class_weight", "negative"
+
+
+class Job(NamedTuple):
+    """A file's rows and how to train on them. `lines` has each row's line in the file."""
+
+    dataset: Dataset
+    config: TrainingConfig
+    columns: SourceColumns
+    lines: Sequence[int]
+
+    @property
+    def schema(self) -> ModelSchema:
+        return schema_of(self.dataset.task, self.config.kind, self.columns)
+
+    def save(self, model: Model, output: Path, started: float) -> None:
+        model.with_record(columns=self.columns).save(output)
+        say(f"Saved {output} ({output.stat().st_size / 1e6:.1f} MB) after {time.monotonic() - started:.1f} s.")
+        say(f"Held-out score: {held_out_score(model.record)}.")
+        say(f"Next: {_EXAMPLES[model.inputs.kind]} | convlet predict {shlex.quote(str(output))}")
 
 
 @Parameter(name="*")
@@ -53,7 +73,7 @@ class TrainingOptions:
         For pairs: whether the labels are classes or scores. Default: scores, if they are numbers and not all whole.
         With `classify`, marked entities are ordinary text, and labels such as 1.25 are classes.
     dev
-        A file of labelled texts to hold out, in place of a share of DATA.
+        A file of labelled texts to hold out, in place of a fraction of DATA.
     facts
         A table of known (head, relation, tail) facts. DATA is then raw sentences, which they label.
     settings
@@ -77,67 +97,68 @@ class TrainingOptions:
     threads: int | None = None
     device: str = "cpu"
 
-    def _chosen(self) -> tuple[dict[str, Any], list[Any]]:
-        chosen = {"vectors": self.vectors or None} | dict(map(parse_setting, self.settings))
-        return chosen, [chosen.pop(key, None) for key in _NOT_IN_RECIPE]
+    def _settings(self) -> tuple[dict[str, Any], list[Any]]:
+        settings = {"vectors": self.vectors or None} | dict(map(parse_setting, self.settings))
+        return settings, [settings.pop(key, None) for key in _NOT_IN_RECIPE]
 
     def files(self) -> list[Path | None]:
-        return [self.dev, self.facts, *files_of(checked_settings(self._chosen()[0]).get("vectors", "random"))]
+        return [self.dev, self.facts, *files_of(checked_settings(self._settings()[0]).get("vectors", "random"))]
 
-    def open(self, data: Path, reading: ReadingOptions, older: Model | None = None) -> DataFile:
-        trained = trained_on(older.task, older.inputs.kind, older.header["training"]) if older else None
-        return reading.open(data, not self.facts, ModelSchema() if self.facts else trained, entities=self.task is None)
+    def open(self, data: Path, reading: ReadingOptions, initial: Model | None = None) -> DataFile:
+        schema = ModelSchema() if self.facts else model_schema(initial) if initial else None
+        return reading.open(data, not self.facts, schema, entities=self.task is None)
 
-    def job(self, data: Path, reading: ReadingOptions, older: Model | None = None, team: Team | None = None) -> Job:
-        return self.job_of(self.open(data, reading, older), reading, older, team)[0]
-
-    def job_of(
-        self, file: DataFile, reading: ReadingOptions, older: Model | None = None, team: Team | None = None
-    ) -> tuple[Job, Sequence[int]]:
-        """The job, and its rows' lines. It says what it understood, and warns of what would spoil the model."""
-        chosen, (fraction, class_weight, negative) = self._chosen()
-        model, kind = (
-            self.model or (older.header["model"] if older else "auto"),
+    def job(
+        self, file: DataFile, reading: ReadingOptions, initial: Model | None = None, group: ProcessGroup | None = None
+    ) -> Job:
+        """Read and check the rows, saying what was understood and warning of what would harm the model."""
+        settings, (fraction, class_weight, negative) = self._settings()
+        config = TrainingConfig.checked(
+            self.model or (initial.architecture if initial else "auto"),
             "relation" if self.facts else file.kind,
-        )
-        options = Options.checked(
-            model, kind, fraction, self.seed, self.threads, self.device, chosen, older, team or Team()
+            settings,
+            validation_fraction=fraction,
+            seed=self.seed,
+            n_jobs=self.threads,
+            device=self.device,
+            initial_model=initial,
+            process_group=group,
         )
         examples = _labelled_by(self.facts, file, reading, self.seed) if self.facts else read_examples(file, False)
-        regress = isinstance(older.task, Regression) if older else _regresses(self.task, file, examples)
-        if older and not regress:
-            examples.labels = _like(older.task.classes.tolist(), examples.labels)
+        regress = not initial.task.has_labels if initial else _regresses(self.task, file, examples)
+        if initial and not regress:
+            examples.labels = _like(initial.task.classes.tolist(), examples.labels)
         counts = Counter[Any]() if regress else checks.class_counts(examples.labels)
         if not (regress or self.facts):
-            if not (self.task or older):
-                checks.refuse_scores(file, counts)
-            warn(checks.label_faults(file, examples, counts))
-            warn(() if options.settings.get("bags") else checks.conflicts(file, examples))
+            if not (self.task or initial):
+                checks.check_not_continuous(file, counts)
+            warn(checks.label_warnings(file, examples, counts))
+            warn(() if config.settings.get("bags") else checks.conflicting_labels(file, examples))
         labels = file.scores(examples) if regress else examples.labels
         try:
-            job = Job(options, examples.texts, labels, None, class_weight, regress, negative)
+            dataset = Dataset.checked(config, examples.texts, labels, None, class_weight, regress, negative)
         except DataError as error:
             raise DataError(f"{file.name}: {error}") from None
-        _describe(job, examples, counts)
+        _describe(dataset, initial, examples, counts)
         for note in checks.unused_columns(file):
             say(note)
-        job.record |= {
-            "text_columns": file.column_names(file.text_columns),
-            "label_columns": file.column_names(file.label_columns),
-            "label_separator": examples.separator,
-        }
-        if self.dev:
-            dev_file = reading.open(self.dev, True, trained_on(job.task, kind, job.record), split="dev")
-            held = read_examples(dev_file, keep_empty_texts=True)
-            warn(checks.leaks(dev_file, held, file, examples))
-            job.hold_out(*((held.texts, dev_file.scores(held)) if regress else _of_known_classes(job, dev_file, held)))
-        return job, examples.lines
+        names = file.column_names(file.text_columns), file.column_names(file.label_columns)
+        job = Job(dataset, config, SourceColumns(*names, examples.separator), examples.lines)
+        if not self.dev:
+            return job
+        dev_file = reading.open(self.dev, True, job.schema, split="dev")
+        dev = read_examples(dev_file, keep_empty_texts=True)
+        warn(checks.validation_leaks(dev_file, dev, file, examples))
+        rows, labels = (dev.texts, dev_file.scores(dev)) if regress else _of_known_classes(dataset.task, dev_file, dev)
+        return job._replace(dataset=dataset.with_dev(rows, labels))
 
 
 def _labelled_by(facts: Path, file: DataFile, reading: ReadingOptions, seed: int) -> Examples:
-    found = label_by_facts(read_facts(facts, reading.encoding), [text for _, _, text in file.rows()], random_state=seed)
-    say(f"The facts label {counted(len({mention.bag for mention in found[0]}), 'bag')}, counting the negative ones.")
-    return Examples(*found, lines=[], skipped=[])
+    labelled = label_by_facts(
+        read_facts(facts, reading.encoding), [text for _, _, text in file.rows()], random_state=seed
+    )
+    say(f"The facts label {counted(len({mention.bag for mention in labelled[0]}), 'bag')}, counting the negative ones.")
+    return Examples(*labelled, lines=[], skipped=[])
 
 
 def _regresses(task: str | None, file: DataFile, examples: Examples) -> bool:
@@ -160,61 +181,57 @@ def _sizes(counts: Counter[Any]) -> str:
     return f"Rows in the largest classes: {listed(ranked[:half])}. In the smallest: {listed(ranked[-half:])}."
 
 
-def _describe(job: Job, examples: Examples, counts: Counter[Any]) -> None:
-    classes, rows = job.task.classes, counted(len(examples.texts), "pair" if job.options.kind == "pair" else "row")
-    if isinstance(job.task, Regression):
+def _describe(dataset: Dataset, initial: Model | None, examples: Examples, counts: Counter[Any]) -> None:
+    task, classes = dataset.task, dataset.task.classes
+    rows = counted(len(examples.texts), "pair" if dataset.inputs.kind == "pair" else "row")
+    if not task.has_labels:
         say(f"Regression task: {rows}, with scores from {classes[0]:g} to {classes[-1]:g}.")
         return
-    say(f"{job.task.name.capitalize()} task: {rows}, {counted(len(classes), 'class')}.")
+    say(f"{task.name.capitalize()} task: {rows}, {counted(len(classes), 'class')}.")
     say(_sizes(counts))
-    if isinstance(job.task, MultiLabel) and (bare := examples.labels.count([])):
+    if task.is_multi_label and (bare := examples.labels.count([])):
         say(f"With an empty label cell or list, and learnt as having no label: {counted(bare, 'row')}.")
-    if older := job.options.older:
-        known = set(older.task.classes.tolist())
+    if initial:
+        known = set(initial.task.classes.tolist())
         new = first_few(label for label in classes.tolist() if label not in known)
-        say(f"Going on from a model with {counted(len(known), 'class')}. New labels: {new or 'none'}.")
-    if job.options.kind == "relation":
-        negative = "No label" if job.negative is None else repr(classes.tolist()[job.negative])
+        say(f"Warm start from a model with {counted(len(known), 'class')}. New labels: {new or 'none'}.")
+    if isinstance(task, Relation):
+        negative = "No label" if task.negative is None else repr(task.negative_label)
         say(f"The rows are relations between two entities. {negative} means that there is none.")
     elif examples.separator:
         say(f"The label cells were split at {examples.separator!r}. --label-separator none would keep them whole.")
-    elif isinstance(job.task, SingleLabel):
-        joined = ((label, mark) for label in map(str, counts) for mark in SEPARATORS if len(split(label, mark)) > 1)
-        if (found := next(joined, None)) and not parse_written(found[0]):
-            say(f"A label such as {found[0]!r} is one class. If it is several, add {separator_option(found[1])}.")
+    elif task.is_single_label:
+        joined = (
+            (label, mark) for label in map(str, counts) for mark in SEPARATORS if len(split_labels(label, mark)) > 1
+        )
+        if (example := next(joined, None)) and not parse_written(example[0]):
+            say(f"A label such as {example[0]!r} is one class. If it is several, add {separator_option(example[1])}.")
 
 
 def _like(classes: list[Any], labels: list[Any]) -> list[Any]:
-    """A file's labels as the classes that they spell, and other labels in the classes' type if they can have it."""
+    """Convert a file's labels to the classes that they spell, and others to the classes' type where possible."""
     ways = spellings(classes)
 
     def convert(label: Any) -> Any:
         if isinstance(label, list):
             return list(map(convert, label))
-        if (text := spelled(label)) in ways or isinstance(classes[0], str):
+        if (text := to_text(label)) in ways or isinstance(classes[0], str):
             return ways.get(text, text)
         return int(text) if text.removeprefix("-").isdecimal() else label
 
     return list(map(convert, labels))
 
 
-def _of_known_classes(job: Job, file: DataFile, held: Examples) -> tuple[list[Any], list[Any]]:
-    labels, known = _like(job.task.classes.tolist(), held.labels), set(job.task.classes.tolist())
+def _of_known_classes(task: Task, file: DataFile, dev: Examples) -> tuple[list[Any], list[Any]]:
+    labels, known = _like(task.classes.tolist(), dev.labels), set(task.classes.tolist())
     unknown = [set(label if isinstance(label, list) else [label]) - known for label in labels]
-    if lines := [line for line, own in zip(held.lines, unknown, strict=True) if own]:
-        found = f"{first_few(sorted(set().union(*unknown), key=str))} ({file.table.places(lines)})"
+    if lines := [line for line, row_unknown in zip(dev.lines, unknown, strict=True) if row_unknown]:
+        where = f"{first_few(sorted(set().union(*unknown), key=str))} ({file.table.locations(lines)})"
         if len(lines) > len(labels) / 2:
-            raise DataError(f"Most labels of {file.name} are in no training row: {found}. Check --dev and --label.")
-        warn([f"left out {counted(len(lines), 'row')} of {file.name} whose labels are in no training row: {found}."])
-    kept = [row for row, own in enumerate(unknown) if not own]
-    return [held.texts[row] for row in kept], [labels[row] for row in kept]
-
-
-def save(model: Model, output: Path, started: float) -> None:
-    model.save(output)
-    say(f"Saved {output} ({output.stat().st_size / 1e6:.1f} MB) after {time.monotonic() - started:.1f} s.")
-    say(f"Held-out score: {held_out_score(model.header['training'])}.")
-    say(f"Next: {_EXAMPLES[model.inputs.kind]} | convlet predict {shlex.quote(str(output))}")
+            raise DataError(f"Most labels of {file.name} are in no training row: {where}. Check --dev and --label.")
+        warn([f"left out {counted(len(lines), 'row')} of {file.name} whose labels are in no training row: {where}."])
+    kept = [row for row, row_unknown in enumerate(unknown) if not row_unknown]
+    return [dev.texts[row] for row in kept], [labels[row] for row in kept]
 
 
 def parse_setting(setting: str) -> tuple[str, Any]:

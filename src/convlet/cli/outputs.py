@@ -13,7 +13,7 @@ from convlet.support.files import check_writable
 
 
 def _status(path: Path | None, stream: IO[str]) -> os.stat_result | None:
-    """Of a regular file. No path, or "-", stands for `stream`."""
+    """Return the status of a regular file. No path, or "-", stands for `stream`."""
     with suppress(OSError, ValueError):
         status = os.fstat(stream.fileno()) if path is None or str(path) == "-" else path.expanduser().stat()
         return status if stat.S_ISREG(status.st_mode) else None

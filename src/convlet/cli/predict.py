@@ -6,8 +6,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from convlet import explaining
-from convlet.cli.answers import Answers
+from convlet.cli.answers import AnswerColumns
 from convlet.cli.common import (
     AbstentionOptions,
     ModelPath,
@@ -21,10 +20,11 @@ from convlet.cli.common import (
 from convlet.cli.outputs import check_output
 from convlet.data.read.entities import has_blank_tags
 from convlet.data.read.examples import RowBatch
-from convlet.data.read.standard_input import arriving_lines
-from convlet.data.table import Columns, spelled
-from convlet.data.write.files import free_names, write_rows
+from convlet.data.read.standard_input import read_stdin_batches
+from convlet.data.table import Columns, to_text
+from convlet.data.write.files import unique_names, write_rows
 from convlet.errors import DataError
+from convlet.explaining import explanations_of
 from convlet.model import Model
 from convlet.model.answers import Answerer
 from convlet.support.messages import counted, printable, say
@@ -39,7 +39,7 @@ def predict(
     output: OptionalOutput = None,
     top: int = 1,
     explain: bool = False,
-    sureness: AbstentionOptions = AbstentionOptions(),
+    abstention: AbstentionOptions = AbstentionOptions(),
     raw_cells: bool = False,
     semeval: bool = False,
     threads: Threads = None,
@@ -65,7 +65,7 @@ def predict(
     check_output(output, data or Path("-"), model)
     threads = thread_count(threads)
     loaded = Model.load(model, threads)
-    answerer, file = Answerer(loaded, 1 if semeval else top, **vars(sureness)), None
+    answerer, file = Answerer(loaded, 1 if semeval else top, **vars(abstention)), None
     if answerer.shortfall:
         say(f"Warning: {answerer.shortfall}")
     elif answerer.precision is not None and not len(loaded.calibration.points):
@@ -81,12 +81,12 @@ def predict(
     if explain and not output and sys.stdout.isatty():
         _show(loaded, answerer, batches, threads)
         return
-    id_column = next((place for place, column in enumerate(columns) if column.strip().lower() == "id"), None)
+    id_column = next((index for index, column in enumerate(columns) if column.strip().lower() == "id"), None)
 
     # With several batches at hand, each thread takes one of its own. Otherwise they share each batch.
     first = list(islice(batches, 2 if file else 0))
-    own_threads, shared = (threads, 1) if len(first) > 1 else (1, threads)
-    answer, written = Answers(loaded, answerer, explain, shared), 0
+    batch_threads, threads_per_batch = (threads, 1) if len(first) > 1 else (1, threads)
+    answer, written = AnswerColumns(loaded, answerer, explain, threads_per_batch), 0
 
     def numbered() -> Iterator[tuple[int, RowBatch]]:
         nonlocal written
@@ -101,10 +101,10 @@ def predict(
         return [*cells, *answer(texts)]
 
     header, types = (
-        None if semeval else [*columns, *free_names(answer.names, columns)],
+        None if semeval else [*columns, *unique_names(answer.names, columns)],
         file.table.types if file else (),
     )
-    for note in write_rows(output, header, numbered(), columns_of, own_threads, raw_cells, types):
+    for note in write_rows(output, header, numbered(), columns_of, batch_threads, raw_cells, types):
         say(note)
     if file:
         report_ambiguous(file)
@@ -113,7 +113,7 @@ def predict(
         lacking = {"text": "no text", "pair": "an empty text", "relation": "no text, or without both names in it"}
         say(f"Left the prediction empty in {rows} with {lacking[loaded.inputs.kind]}.")
     if answerer.threshold is not None:
-        declined = f"Declined {sum(answer.declined):,} of {counted(written, 'row')}"
+        declined = f"Declined {sum(answer.abstained):,} of {counted(written, 'row')}"
         rule = f"under the confidence {answerer.threshold:.4g}{' or off topic' * (answerer.precision is not None)}"
         say(f"{declined}." if answerer.shortfall else f"{declined}, as {rule}.")
     if output:
@@ -127,15 +127,18 @@ def _show(model: Model, answerer: Answerer, batches: Iterator[RowBatch], threads
     console = Console(highlight=False)
     for batch in batches:
         rows = [row for row in batch.texts if row is not None]
-        scores, reasons = model.scores(rows, threads), explaining.explain(model, rows, n_jobs=threads)
-        empty = set(model.empty_rows(scores).tolist())
-        for row, (label, confidence, own) in enumerate(zip(*answerer.answers(rows, scores), reasons, strict=True)):
+        prediction = answerer.run(rows, threads, attributions=True)
+        answers = zip(*answerer.answers(prediction), explanations_of(model, prediction, threads), strict=True)
+        empty = set(prediction.empty_rows.tolist())
+        for row, (label, confidence, explanation) in enumerate(answers):
             if row in empty:
                 console.print()
                 continue
-            sides = Text(" | ").join(side.highlighted() for side in (own if isinstance(own, tuple) else [own]))
-            name = "unsure" if label is None else printable(spelled(label))
-            console.print(Text.assemble((name, "bold"), f" {spelled(confidence)}  ", sides))
+            sides = Text(" | ").join(
+                side.highlighted() for side in (explanation if isinstance(explanation, tuple) else [explanation])
+            )
+            name = "unsure" if label is None else printable(to_text(label))
+            console.print(Text.assemble((name, "bold"), f" {to_text(confidence)}  ", sides))
 
 
 def _as_one(batches: list[RowBatch]) -> Iterator[RowBatch]:
@@ -145,8 +148,8 @@ def _as_one(batches: list[RowBatch]) -> Iterator[RowBatch]:
 
 
 def _typed_rows(model: Model, encoding: str | None) -> Iterator[RowBatch]:
-    """From standard input. A pair's texts have a tab between them."""
-    for lines in arriving_lines(encoding):
+    """Yield the rows of standard input. A pair's texts have a tab between them."""
+    for lines in read_stdin_batches(encoding):
         if model.inputs.kind != "pair":
             texts: list[Any] = lines
             if model.inputs.kind == "relation":

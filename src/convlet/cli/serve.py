@@ -5,10 +5,10 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from convlet.cli.common import AbstentionOptions, ModelPath, Threads
-from convlet.deploy.serve.server import address_of, run
+from convlet.deploy.serve.server import resolve_address, run
 from convlet.errors import SettingError
 from convlet.model import Model
-from convlet.support.extras import needed
+from convlet.support.extras import import_extra
 from convlet.support.messages import say
 from convlet.support.threads import thread_count
 
@@ -36,10 +36,10 @@ def serve(
         prefer the variable.
     """
     for module in "fastapi", "granian", "prometheus_client":
-        needed(module, "serve", "Serving")
+        import_extra(module, "serve", "Serving")
     from convlet.deploy.serve.app import App
 
-    address, port, is_loopback = address_of(host, port)
+    address, port, is_loopback = resolve_address(host, port)
     if not (is_loopback or token):
         raise SettingError(f"Other machines can reach {host}, so it needs a token. Set CONVLET_TOKEN to a long secret.")
     url_host = f"[{address}]" if ":" in address else address

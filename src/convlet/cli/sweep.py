@@ -24,7 +24,7 @@ def sweep(
     report: Path,
     seeds: int = 3,
     only: Annotated[tuple[Factor, ...], Parameter(show_default=False, consume_multiple=True)] = (),
-    asked: TrainingOptions = TrainingOptions(),
+    training: TrainingOptions = TrainingOptions(),
     reading: ReadingOptions = ReadingOptions(),
 ) -> None:
     """Plot what each setting does on your data, and how much of that is noise. The model is kim-non-static by default.
@@ -40,11 +40,12 @@ def sweep(
     only
         The settings to vary. Default: all that the model has.
     """
-    check_output(report, data, *asked.files())
-    job = replace(asked, model=asked.model or "kim-non-static").job(data, reading)
-    runs = Sweep(job, only or list(FACTORS), seeds)
+    check_output(report, data, *training.files())
+    job = replace(training, model=training.model or "kim-non-static").job(training.open(data, reading), reading)
+    runs = Sweep(job.dataset, job.config, only or list(FACTORS), seeds)
     if only and runs.skipped:
-        say(f"A sweep of the model {job.options.model!r} cannot vary {', '.join(runs.skipped)}, and does the others.")
+        skipped = ", ".join(runs.skipped)
+        say(f"A sweep of the model {job.config.architecture!r} cannot vary {skipped}, and does the others.")
     with progress_bar("Sweeping") as progress:
         runs.run(progress, say)
     write_page(report, runs.page(data.name))

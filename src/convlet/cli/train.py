@@ -8,8 +8,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from convlet.cli.common import DataPath, Output, ReadingOptions, trained_on
-from convlet.cli.jobs import TrainingOptions, save
+from convlet.cli.common import DataPath, Output, ReadingOptions
+from convlet.cli.jobs import TrainingOptions
 from convlet.cli.outputs import check_output
 from convlet.cli.progress import progress_bar
 from convlet.distillation import distil
@@ -17,8 +17,8 @@ from convlet.errors import SettingError
 from convlet.model import Model
 from convlet.support.cache import cache_folder
 from convlet.support.messages import say
-from convlet.training import Checkpoint
-from convlet.training.loop.distributed import joined
+from convlet.training import Checkpoint, Monitor, fit
+from convlet.training.loop.distributed import process_group
 
 
 def train(
@@ -26,8 +26,8 @@ def train(
     /,
     *,
     output: Output,
-    asked: TrainingOptions = TrainingOptions(),
-    older: Annotated[Path | None, Parameter(name="--from")] = None,
+    training: TrainingOptions = TrainingOptions(),
+    initial_model: Annotated[Path | None, Parameter(name="--from")] = None,
     teacher: str | None = None,
     unlabelled: Path | None = None,
     copies: int | None = None,
@@ -43,8 +43,8 @@ def train(
         file for each class. It may be gzipped.
     output
         Where to save the model.
-    older
-        A model to go on from. It keeps its words and labels, and learns the new rows and any new labels.
+    initial_model
+        A model to warm-start from. It keeps its words and labels, and learns the new rows and any new labels.
     teacher
         A Hugging Face model to learn from, by name or folder: a sentence encoder, a plain encoder or a classifier.
     unlabelled
@@ -55,21 +55,23 @@ def train(
         The folder that keeps a stopped run, which the same command then resumes. Default: in your cache folder.
     """
     started = time.monotonic()
-    check_output(output, data, older, unlabelled, *asked.files())
+    check_output(output, data, initial_model, unlabelled, *training.files())
     if not teacher and (unlabelled or copies is not None):
         raise SettingError("--unlabelled and --copies are for a teacher to label. Name one with --teacher.")
-    with joined(on_gpus=asked.device.lower().startswith("cuda")) as team, ExitStack() as stack:
-        if team.rank:  # The leader speaks and writes for all. Errors are still shown.
+    with process_group(training.device) as group, ExitStack() as stack:
+        if group.rank:  # Rank 0 speaks and writes for all. Errors are still shown.
             stack.enter_context(redirect_stderr(io.StringIO()))
-        job = asked.job(data, reading, Model.load(older, asked.threads) if older else None, team)
+        initial = Model.load(initial_model, training.threads) if initial_model else None
+        job = training.job(training.open(data, reading, initial), reading, initial, group)
         checkpoint = Checkpoint(checkpoints or cache_folder("checkpoints"), say)
-        more = []
-        if unlabelled:
-            known = trained_on(job.task, job.options.kind, job.record)
-            more = [text for batch in reading.open(unlabelled, False, known).batches() for text in batch.texts]
-        with progress_bar(f"Training {job.options.model}") as progress:
-            how = progress, say, checkpoint
-            trained = distil(job, teacher, more, copies, *how) if teacher else job.run(*how)
-        if not team.rank:
-            save(trained, output, started)
+        batches = reading.open(unlabelled, False, job.schema).batches() if unlabelled else ()
+        texts = [text for batch in batches for text in batch.texts]
+        with progress_bar(f"Training {job.config.architecture}") as progress:
+            monitor = Monitor(progress, say, checkpoint)
+            if teacher:
+                model = distil(job.dataset, job.config, teacher, texts, copies, monitor)
+            else:
+                model = fit(job.dataset, job.config, monitor)
+        if not group.rank:
+            job.save(model, output, started)
             checkpoint.discard()

@@ -8,7 +8,7 @@ from cyclopts import Parameter
 from convlet.analysis import tuning
 from convlet.analysis.bounds import Bounds
 from convlet.cli.common import DataPath, Output, ReadingOptions, parse_size
-from convlet.cli.jobs import TrainingOptions, save
+from convlet.cli.jobs import TrainingOptions
 from convlet.cli.outputs import check_output
 from convlet.support.messages import say
 
@@ -24,7 +24,7 @@ def tune(
     max_size: str | None = None,
     max_latency: float | None = None,
     storage: Annotated[str | None, Parameter(env_var="CONVLET_STORAGE")] = None,
-    asked: TrainingOptions = TrainingOptions(),
+    training: TrainingOptions = TrainingOptions(),
     reading: ReadingOptions = ReadingOptions(),
 ) -> None:
     """Search for better settings, and train a model with them. Settings that you give stay fixed.
@@ -36,7 +36,7 @@ def tune(
     output
         Where to save the model.
     minutes
-        The time for all of it. The same command later goes on with the search.
+        The time for all of it. The same command later resumes the search.
     max_size
         The model file's greatest size, such as 5MB.
     max_latency
@@ -46,6 +46,7 @@ def tune(
         run the same command share their trials. Prefer the variable for one with a password.
     """
     started = time.monotonic() - _STARTING_SECONDS
-    check_output(output, data, *asked.files())
+    check_output(output, data, *training.files())
     bounds = Bounds(parse_size(max_size) if max_size else None, max_latency)
-    save(tuning.tune(asked.job(data, reading), minutes, bounds, started, say, storage), output, started)
+    job = training.job(training.open(data, reading), reading)
+    job.save(tuning.tune(job.dataset, job.config, minutes, bounds, started, say, storage), output, started)

@@ -11,7 +11,7 @@ from convlet.cli.common import AsJson, Count, DataPath, Output, ReadingOptions, 
 from convlet.cli.outputs import check_output
 from convlet.data.table import ModelSchema
 from convlet.model import Model, file
-from convlet.networks.recipe import checked_settings
+from convlet.networks.settings import checked_settings
 from convlet.support.messages import counted, printable, say
 from convlet.support.threads import thread_count
 from convlet.vectors.files import write_vectors
@@ -61,15 +61,15 @@ def train(
     seed
         The same seed gives the same vectors, though word2vec also needs --threads 1 for that.
     """
-    from convlet.vectors.learning import Learner  # Brings in SciPy and scikit-learn.
+    from convlet.vectors.learning import VectorLearner  # Brings in SciPy and scikit-learn.
 
     checked_settings({"dimensions": dimensions})
     check_output(output, data)
     rows = reading.open(
-        data, labelled=False, trained=ModelSchema(kind="pair" if len(reading.text) == 2 else "text")
+        data, labelled=False, schema=ModelSchema(kind="pair" if len(reading.text) == 2 else "text")
     ).rows()
     texts = [text for _, _, row in rows for text in ([row] if isinstance(row, str) else row)]
-    learner = Learner(texts, tokens, min_count, dimensions, window, seed)
+    learner = VectorLearner(texts, tokens, min_count, dimensions, window, seed)
     say(f"Learning vectors of {counted(len(learner.words), 'word')} from {counted(len(texts), 'text')}.")
     learnt = learner.by_ppmi() if method == "ppmi" else learner.by_word2vec(epochs, thread_count(threads))
     write_vectors(output, learner.words, learnt)
@@ -101,10 +101,11 @@ def similar(
     else:
         columns = {"neighbours": neighbours_in_source(source, word, top)}
     if as_json:
-        print(json.dumps({title: dict(found) for title, found in columns.items()}, ensure_ascii=False))
+        print(json.dumps({title: dict(neighbours) for title, neighbours in columns.items()}, ensure_ascii=False))
         return
     cells = [
-        [title, *(f"{cosine:6.3f}  {printable(name)}" for name, cosine in found)] for title, found in columns.items()
+        [title, *(f"{cosine:6.3f}  {printable(name)}" for name, cosine in neighbours)]
+        for title, neighbours in columns.items()
     ]
     for row in zip_longest(*cells, fillvalue=""):
         print("".join(f"{cell:<31} " for cell in row).rstrip())

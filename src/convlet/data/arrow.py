@@ -8,7 +8,7 @@ import numpy as np
 from convlet.data.cells import Cells
 
 
-def texts_of(column: Any) -> Sequence[str]:
+def decode_column(column: Any) -> Sequence[str]:
     """Decode a column that has no nulls. Invalid UTF-8, which Spark allows, becomes U+FFFD as it does there."""
     column = column.cast("large_binary")
     if not len(column):

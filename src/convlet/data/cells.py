@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from convlet.data.table import Block, is_header, spelled
+from convlet.data.table import Block, is_header, to_text
 from convlet.kernels.jit import kernel
 from convlet.support.arrays import offsets_of
 from convlet.text.strings import Joined
@@ -52,7 +52,7 @@ class Cells:
     def of(values: Iterable[Any]) -> "Cells":
         values = np.fromiter(values, object)
         # A lone surrogate, which JSON input can hold, comes out as its JSON escape.
-        parts = [spelled(value).encode("utf-8", "backslashreplace") for value in values]
+        parts = [to_text(value).encode("utf-8", "backslashreplace") for value in values]
         offsets = offsets_of(np.fromiter(map(len, parts), np.int64, len(parts)))
         return Cells(b"".join(parts), offsets[:-1], offsets[1:], values)
 

@@ -25,21 +25,21 @@ _MAX_RARE_ROWS, _MIN_RARE_RATIO = 2, 10
 _MAX_GRADES, _MAX_HALF_GRADES = 10, 21
 
 
-def as_read(row: Any) -> Hashable:
+def duplicate_key(row: Any) -> Hashable:
     """Return a key that is equal for inputs that a model cannot tell apart, as it ignores case and spacing."""
     if isinstance(row, str):
         return " ".join(row.casefold().split())
-    return (as_read(row[0]), *map(tuple, row[1:3])) if len(row) > 2 else tuple(map(as_read, row))
+    return (duplicate_key(row[0]), *map(tuple, row[1:3])) if len(row) > 2 else tuple(map(duplicate_key, row))
 
 
 def _as_list(label: Any) -> list[Any]:
     return label if isinstance(label, list) else [label]
 
 
-def conflicts(file: DataFile, examples: Examples) -> Iterator[str]:
+def conflicting_labels(file: DataFile, examples: Examples) -> Iterator[str]:
     """Yield a warning if duplicate texts have different labels."""
     labels = examples.labels
-    firsts = first_occurrences(map(as_read, examples.texts))
+    firsts = first_occurrences(map(duplicate_key, examples.texts))
     duplicates = np.flatnonzero(firsts != np.arange(len(firsts)))
     conflicting: dict[int, int] = {}  # From a text's first row to the first row that disagrees with it.
     for first, row in zip(map(int, firsts[duplicates]), map(int, duplicates), strict=True):
@@ -47,7 +47,7 @@ def conflicts(file: DataFile, examples: Examples) -> Iterator[str]:
             conflicting.setdefault(first, row)
 
     def describe(rows: tuple[int, int]) -> str:
-        return " and ".join(f"{file.table.place(examples.lines[row])} ({labels[row]!r})" for row in rows)
+        return " and ".join(f"{file.table.location(examples.lines[row])} ({labels[row]!r})" for row in rows)
 
     if conflicting:
         verb = "has" if len(conflicting) == 1 else "have"
@@ -66,7 +66,7 @@ def _labelled_lines(examples: Examples) -> Iterator[tuple[Any, int]]:
             yield label, line
 
 
-def refuse_scores(file: DataFile, counts: Counter[Any]) -> None:
+def check_not_continuous(file: DataFile, counts: Counter[Any]) -> None:
     """Raise if the labels are continuous values. A few grades, such as half stars, pass as classes."""
     scores = {label: value for label in counts if (value := score(str(label).strip("%$€£¥ "))) is not None}
     fractions = [label for label, value in scores.items() if value % 1]
@@ -106,7 +106,7 @@ def _suspect_class_warnings(file: DataFile, examples: Examples, counts: Counter[
     for label, label_lines in lines.items():
         may_be_header = not file.table.has_header and label_lines == [1]
         remedy = "If that line is a header, add --header 1" if may_be_header else "If it is no class, mend or clear it"
-        yield f"the label {label!r:.80} {suspects[label]} ({file.table.places(label_lines)}). {remedy}."
+        yield f"the label {label!r:.80} {suspects[label]} ({file.table.locations(label_lines)}). {remedy}."
     if len(suspects) > len(lines):
         yield f"{counted(len(suspects) - len(lines), 'more class')} may be mistakes."
 
@@ -120,13 +120,13 @@ def unused_columns(file: DataFile) -> Iterator[str]:
         yield f"The column {name!r} also holds prose, and is not used.{remedy}"
 
 
-def label_faults(file: DataFile, examples: Examples, counts: Counter[Any]) -> Iterator[str]:
+def label_warnings(file: DataFile, examples: Examples, counts: Counter[Any]) -> Iterator[str]:
     """Yield warnings on labels that look like ids, mistakes or variants of one another."""
     lines: dict[Any, int] = {}
     for label, line in _labelled_lines(examples):
         lines.setdefault(label, line)
     if len(lines) >= max(_MIN_IDS, _MIN_ID_FRACTION * len(examples.labels)):
-        rows, locations = counted(len(examples.labels), "row"), file.table.places(list(lines.values()), 3)
+        rows, locations = counted(len(examples.labels), "row"), file.table.locations(list(lines.values()), 3)
         yield (
             f"the labels look like ids: {rows} have {len(lines):,} different ones, such as {first_few(lines, 3)} "
             f"({locations}). Name the right column with --label."
@@ -134,23 +134,25 @@ def label_faults(file: DataFile, examples: Examples, counts: Counter[Any]) -> It
         return
     yield from _suspect_class_warnings(file, examples, counts)
     for group in look_alikes(sorted(lines, key=str))[:_MAX_WARNINGS]:
-        locations = file.table.places([lines[label] for label in group])
+        locations = file.table.locations([lines[label] for label in group])
         yield f"the labels {first_few(group)} look alike ({locations}), but each is a class of its own."
     # Where every label has them, as after the commas of a typed table, they are no mistake.
     if padded := {label: line for label, line in examples.padded.items() if lines.get(label.strip(), line) != line}:
-        locations = file.table.places(list(padded.values()))
+        locations = file.table.locations(list(padded.values()))
         yield f"{first_few(padded)} ({locations}) differ only in spaces from other labels, and were read as those."
 
 
-def leaks(dev_file: DataFile, dev: Examples, file: DataFile, examples: Examples) -> Iterator[str]:
+def validation_leaks(dev_file: DataFile, dev: Examples, file: DataFile, examples: Examples) -> Iterator[str]:
     """Yield a warning if texts of the validation set are also in the training set."""
-    training_line = dict.fromkeys(map(as_read, dev.texts), -1)
-    for text, line in zip(map(as_read, examples.texts), examples.lines, strict=False):
+    training_line = dict.fromkeys(map(duplicate_key, dev.texts), -1)
+    for text, line in zip(map(duplicate_key, examples.texts), examples.lines, strict=False):
         if training_line.get(text) == -1:
             training_line[text] = line
-    dev_rows = zip(map(as_read, dev.texts), dev.lines, strict=True)
+    dev_rows = zip(map(duplicate_key, dev.texts), dev.lines, strict=True)
     if leaked := [(line, training_line[text]) for text, line in dev_rows if training_line[text] >= 0]:
-        listed = first_few(leaked, 3, lambda lines: f"{dev_file.table.place(lines[0])} is {file.table.place(lines[1])}")
+        listed = first_few(
+            leaked, 3, lambda lines: f"{dev_file.table.location(lines[0])} is {file.table.location(lines[1])}"
+        )
         yield (
             f"{counted(len(leaked), 'row')} of {dev_file.name} are also in {file.name}, so the held-out score is "
             f"too high: {listed}."

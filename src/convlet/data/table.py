@@ -79,7 +79,7 @@ class Block:
 
 def is_header(cells: list[Any], header: list[str]) -> bool:
     """Return whether the cells equal the header, apart from the byte order mark of an appended file."""
-    return cells[1:] == header[1:] and spelled(cells[0]).removeprefix("\ufeff") == header[0]
+    return cells[1:] == header[1:] and to_text(cells[0]).removeprefix("\ufeff") == header[0]
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ class ModelSchema:
 
     classes: Collection[str] = ()
     kind: str = "text"
-    several_labels: bool = False
+    is_multi_label: bool = False
     texts: Sequence[str] = ()
     labels: Sequence[str] = ()
     separator: str | None = None
@@ -154,7 +154,7 @@ class Table:
     blocks: Iterator[Block]
     has_header: bool = True
     notes: list[str] = field(default_factory=list)
-    place: Callable[[int], str] = "line {}".format
+    location: Callable[[int], str] = "line {}".format
     types: Sequence[Any] = ()
     typed_labels: bool = True
     encoding: str | None = None
@@ -167,15 +167,15 @@ class Table:
     def rows(self) -> Iterator[Row]:
         return chain.from_iterable(self.blocks)
 
-    def keep(self) -> list[Row]:
+    def materialise(self) -> list[Row]:
         """Return all rows, and keep them in memory so that `blocks` can be read once more."""
         kept = list(self.blocks)
         self.blocks = iter(kept)
         return list(chain.from_iterable(kept))
 
-    def places(self, numbers: Sequence[int], limit: int = 5) -> str:
+    def locations(self, numbers: Sequence[int], limit: int = 5) -> str:
         """Return the locations of the first few rows, for a message."""
-        return first_few(numbers, limit, self.place)
+        return first_few(numbers, limit, self.location)
 
 
 def _row_size(cells: Iterable[Any]) -> int:
@@ -232,7 +232,7 @@ def is_blank(cell: Any) -> bool:
     return not cell.strip() if isinstance(cell, str) else cell is None or cell is ABSENT or cell != cell
 
 
-def spelled(value: Any) -> str:
+def to_text(value: Any) -> str:
     """Return a label or a cell as it is written in a text file."""
     if isinstance(value, str):
         return value
@@ -243,4 +243,4 @@ def spelled(value: Any) -> str:
     return "" if is_blank(value) else str(value)
 
 
-to_json = json.JSONEncoder(ensure_ascii=False, default=spelled).encode
+to_json = json.JSONEncoder(ensure_ascii=False, default=to_text).encode

@@ -15,45 +15,47 @@ from convlet.vectors.default import default_table
 _DROPPED, _SWAPPED = 0.08, 0.17  # Of the words.
 _SHORTENED, _SPLICED = 0.25, 0.25  # Of the texts.
 _NEIGHBOURS = 12
-_MOST_WORDS = 30_000
+_MAX_WORDS = 30_000
 _CHUNK_CHARACTERS, _CHUNK_WORDS = 200_000, 1000
 
 Token = tuple[str, str, str]  # What comes before it, how it is spelled, and its folded form.
 
 
 def _tokens(texts: Sequence[str]) -> list[list[Token]]:
-    found = []
+    tokenised = []
     for part in cut_by_cost(lengths_of(texts) + 1, _CHUNK_CHARACTERS):
         for text, tokens in zip(texts[part], tokenise(texts[part], Alphabet.from_unicode()), strict=True):
             ends = [-1, *(end for _, _, end in tokens)]
-            found.append([(" " * (a > b), text[a:c], word) for (word, a, c), b in zip(tokens, ends, strict=False)])
-    return found
+            tokenised.append([(" " * (a > b), text[a:c], word) for (word, a, c), b in zip(tokens, ends, strict=False)])
+    return tokenised
 
 
 def _neighbours(words: list[str], others: list[str]) -> dict[str, list[str]]:
-    """For each of `words`, the nearest of those and of the `others`, by the default vectors."""
+    """Return, for each of `words`, the nearest of those and of the `others`, by the default vectors."""
     names = np.array(list(dict.fromkeys(words + others)), object)
     vectors = Pieces([default_table()]).vectors_of(names.tolist())
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9)
-    found, count = dict[str, list[str]](), min(_NEIGHBOURS + 1, len(names))
+    neighbours, count = dict[str, list[str]](), min(_NEIGHBOURS + 1, len(names))
     for start in range(0, len(words), _CHUNK_WORDS):
-        own = words[start : start + _CHUNK_WORDS]
-        nearest = np.argpartition(-vectors[start : start + len(own)] @ vectors.T, count - 1, axis=1)[:, :count]
-        found |= zip(own, names[np.sort(nearest)].tolist(), strict=True)
-    return found
+        chunk = words[start : start + _CHUNK_WORDS]
+        nearest = np.argpartition(-vectors[start : start + len(chunk)] @ vectors.T, count - 1, axis=1)[:, :count]
+        neighbours |= zip(chunk, names[np.sort(nearest)].tolist(), strict=True)
+    return neighbours
 
 
 def altered_copies(
     rows: Sequence[Sequence[str]], count: int, vocabulary: Iterable[str], seed: int
 ) -> list[tuple[str, ...]]:
-    """`count` rows, each with one text or two. Swapping words for like ones of the teacher's `vocabulary` teaches the
-    student words that no row has."""
+    """Return `count` rows, each with one text or two.
+
+    Swapping words for like ones of the teacher's `vocabulary` teaches the student words that no row has.
+    """
     chance, width = random.Random(seed), len(rows[0])
     rows = chance.sample(rows, min(len(rows), count))
     texts = _tokens([text for row in rows for text in row])
     words = dict.fromkeys(word for text in texts for _, _, word in text if word.isalpha())
     others = (text[0][2] for text in _tokens(list(vocabulary)) if len(text) == 1 and text[0][2].isalpha())
-    near = _neighbours(list(words)[:_MOST_WORDS], list(others)[:_MOST_WORDS]) if words else {}
+    near = _neighbours(list(words)[:_MAX_WORDS], list(others)[:_MAX_WORDS]) if words else {}
 
     def altered(tokens: list[Token]) -> str:
         luck = chance.random() if width == 1 and tokens else 1  # A pair would lose what its texts have in common.
@@ -69,5 +71,5 @@ def altered_copies(
                 parts += gap, chance.choice(near[word]) if luck < _DROPPED + _SWAPPED and word in near else spelling
         return "".join(parts).strip()
 
-    places = (copy % len(rows) * width for copy in range(count))
-    return [tuple(map(altered, texts[place : place + width])) for place in places]
+    positions = (copy % len(rows) * width for copy in range(count))
+    return [tuple(map(altered, texts[position : position + width])) for position in positions]

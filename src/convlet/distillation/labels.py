@@ -18,12 +18,14 @@ def _plain(label: Any) -> str:
     return re.sub(r"[\s_]", "", str(label).casefold())
 
 
-def _by_name(label: str, theirs: list[str]) -> int | None:
-    if label in theirs:
-        return theirs.index(label)
+def _by_name(label: str, output_names: list[str]) -> int | None:
+    if label in output_names:
+        return output_names.index(label)
     is_long = len(label) >= _SHORTEST_ABBREVIATION
     starts = [
-        place for place, other in enumerate(theirs) if is_long and (other.startswith(label) or label.startswith(other))
+        index
+        for index, other in enumerate(output_names)
+        if is_long and (other.startswith(label) or label.startswith(other))
     ]
     return starts[0] if len(starts) == 1 else None
 
@@ -31,23 +33,27 @@ def _by_name(label: str, theirs: list[str]) -> int | None:
 def matched_outputs(
     name: str, outputs: Sequence[str], classes: Sequence[Any], trial: Callable[[], tuple[np.ndarray, np.ndarray]]
 ) -> np.ndarray:
-    """The teacher's output for each class. Numbers say nothing of their meaning, so `trial` is then asked for the
-    teacher's scores and the true classes of some rows."""
-    ours, theirs = list(map(_plain, classes)), list(map(_plain, outputs))
+    """Return the index of the teacher's output for each class.
+
+    Numbers say nothing of their meaning, so `trial` then gives the teacher's logits and the classes of some rows.
+    """
+    class_names, output_names = list(map(_plain, classes)), list(map(_plain, outputs))
     fault = f"The teacher {name} has the labels {first_few(outputs)}, and the data has {first_few(classes)}"
     remedy = "Rename the labels, or choose a sentence encoder or a plain encoder."
-    if not any(all(map(_NAMELESS.fullmatch, side)) for side in (ours, theirs)):
-        places = [_by_name(label, theirs) for label in ours]
-        if None in places or len(set(places)) < len(places):
+    if not any(all(map(_NAMELESS.fullmatch, side)) for side in (class_names, output_names)):
+        indices = [_by_name(label, output_names) for label in class_names]
+        if None in indices or len(set(indices)) < len(indices):
             raise SettingError(f"{fault}. {remedy}")
-        return np.array(places)
-    if len(ours) != len(theirs):
+        return np.array(indices)
+    if len(class_names) != len(output_names):
         raise SettingError(f"{fault}. {remedy}")
-    scores, true = trial()
-    counts = np.zeros((len(ours), len(ours)))
-    np.add.at(counts, (true, scores.argmax(axis=1)), 1)
+    logits, true = trial()
+    counts = np.zeros((len(class_names), len(class_names)))
+    np.add.at(counts, (true, logits.argmax(axis=1)), 1)
     rows, matched = linear_sum_assignment(counts, maximize=True)
-    right, commonest = counts[rows, matched].sum() / len(true), counts.sum(axis=1).max() / len(true)
-    if right < commonest + (1 - commonest) / 3:
-        raise SettingError(f"{fault}. However they are paired, it gets at most {right:.0%} of a sample right. {remedy}")
+    accuracy, commonest = counts[rows, matched].sum() / len(true), counts.sum(axis=1).max() / len(true)
+    if accuracy < commonest + (1 - commonest) / 3:
+        raise SettingError(
+            f"{fault}. However they are paired, it gets at most {accuracy:.0%} of a sample right. {remedy}"
+        )
     return matched

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from convlet.distillation.source import Source
+from convlet.distillation.source import ModelFiles
 from convlet.support.arrays import cut_by_cost
 from convlet.training.devices import has_bfloat16
 from convlet.vectors.hub import whole_words
@@ -36,7 +36,7 @@ class Pretrained(ABC):
 
     _tokeniser: Any
 
-    def __init__(self, source: Source, device: str) -> None:
+    def __init__(self, source: ModelFiles, device: str) -> None:
         self.source, self._device = source, torch.device(device)
         self.identity = [type(self).__name__, source.identity]
         self._autocast = partial(torch.autocast, self._device.type, torch.bfloat16, has_bfloat16(device))

@@ -7,14 +7,14 @@ import numpy as np
 import torch
 
 from convlet.distillation.pretrained import MAX_TOKENS, TRIAL_ROWS, Pretrained, Row, readable
-from convlet.distillation.source import MODULES_FILE, PROMPTS_FILE, Source
+from convlet.distillation.source import MODULES_FILE, PROMPTS_FILE, ModelFiles
 from convlet.errors import ConvletWarning
-from convlet.support.extras import needed
+from convlet.support.extras import import_extra
 
 _BYTES_PER_TOKEN = 4  # Roughly, which is enough to size a batch.
 
 
-def is_sentence_encoder(source: Source) -> bool:
+def is_sentence_encoder(source: ModelFiles) -> bool:
     if source.may_be_uncached(MODULES_FILE):
         raise source.refusal(
             f"may be a sentence encoder, but its {MODULES_FILE} is not in the cache and Hugging Face cannot be reached",
@@ -44,12 +44,12 @@ class SentenceModel(Pretrained):
         prompt: goes before each text. It may be empty.
     """
 
-    def __init__(self, source: Source, device: str = "cpu") -> None:
+    def __init__(self, source: ModelFiles, device: str = "cpu") -> None:
         super().__init__(source, device)
-        library = needed("sentence_transformers", "teacher", "A sentence encoder")
+        library = import_extra("sentence_transformers", "teacher", "A sentence encoder")
         self._check_settings()
         # The library can be set to a cache of its own, but the source's snapshot is in the hub's.
-        cache = needed("huggingface_hub", "teacher", "A teacher").constants.HF_HUB_CACHE
+        cache = import_extra("huggingface_hub", "teacher", "A teacher").constants.HF_HUB_CACHE
         with source.loading():
             self._model = library.SentenceTransformer(
                 source.name, device=device, cache_folder=cache, model_kwargs={"dtype": torch.float32}, **source.options
@@ -63,7 +63,7 @@ class SentenceModel(Pretrained):
         self.identity += [self.prompt, str(self._model.max_seq_length)]
 
     def _check_settings(self) -> None:
-        source, transformers = self.source, needed("transformers", "teacher", "A teacher")
+        source, transformers = self.source, import_extra("transformers", "teacher", "A teacher")
         # Without its code such a model may load as the built-in one that it alters, with some weights left random.
         own_class = source.settings("config.json").get("auto_map", {}).get("AutoModel")
         if own_class and not hasattr(transformers, own_class.rpartition(".")[2]):

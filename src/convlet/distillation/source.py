@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from convlet.errors import SettingError
-from convlet.support.extras import needed
+from convlet.support.extras import import_extra
 
 MODULES_FILE, PROMPTS_FILE = "modules.json", "config_sentence_transformers.json"
 _SETTINGS_FILES = ["config.json", MODULES_FILE, PROMPTS_FILE, "sentence_*_config.json"]
@@ -21,7 +21,7 @@ _OUTPUTS_VERSION = 2
 @contextmanager
 def _quiet() -> Iterator[None]:
     """The libraries warn of what is meant, such as a new head, and their progress bars would break into ours."""
-    bars = needed("transformers", "teacher", "A teacher").logging
+    bars = import_extra("transformers", "teacher", "A teacher").logging
     with ExitStack() as restore:
         for logger in map(logging.getLogger, _LIBRARIES):
             restore.callback(logger.setLevel, logger.level)
@@ -36,7 +36,7 @@ def _first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0][:200] or type(error).__name__
 
 
-class Source:
+class ModelFiles:
     """A model's files. Of one on the hub, only the settings are downloaded at first.
 
     Attributes:
@@ -46,7 +46,7 @@ class Source:
     """
 
     def __init__(self, name: str) -> None:
-        self._hub = needed("huggingface_hub", "teacher", "A teacher")
+        self._hub = import_extra("huggingface_hub", "teacher", "A teacher")
         # A name on the hub must not pass through Path, which on Windows turns its slash round.
         expanded = os.path.expanduser(name)  # noqa: PTH111
         self.is_local = os.path.isdir(expanded)  # noqa: PTH112
@@ -83,7 +83,7 @@ class Source:
 
     @property
     def identity(self) -> list[Any]:
-        """It changes with the model's files, and is fit for JSON."""
+        """A JSON value that changes with the model's files."""
         if not self.is_local:
             return [_OUTPUTS_VERSION, self.name, self.folder.name]  # A snapshot is named by its commit.
         files = [file for file in sorted(self.folder.rglob("*")) if file.is_file()]
@@ -104,7 +104,7 @@ class Source:
             return self._hub.try_to_load_from_cache(self.name, file) is None
 
     def settings(self, file: str) -> dict[str, Any]:
-        """Those of a JSON file, or none if it is not there."""
+        """Return the contents of a JSON file, which are empty if it is not there."""
         try:
             return dict(json.loads((self.folder / file).read_bytes())) if self.has(file) else {}
         except (OSError, TypeError, ValueError) as error:
@@ -121,7 +121,7 @@ class Source:
 
     @contextmanager
     def loading(self) -> Iterator[None]:
-        """Keeps the libraries quiet, and turns their errors, which are of every type, into a refusal."""
+        """Keep the libraries quiet, and turn their errors, which are of every type, into a refusal."""
         with _quiet():
             try:
                 yield

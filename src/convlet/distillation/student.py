@@ -1,38 +1,38 @@
-"""Training with and without a teacher's lessons, and keeping the better model."""
+"""Training with and without a teacher's soft labels, and keeping the better model."""
 
-import copy
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from convlet.data.checks import as_read
+from convlet.data.checks import duplicate_key
 from convlet.errors import SettingError
-from convlet.metrics.headline import headline, shown
+from convlet.metrics import Score
 from convlet.model import Model
 from convlet.support.cache import cache_file, digest_of
-from convlet.support.files import replacing
+from convlet.support.extras import import_extra
+from convlet.support.files import atomic_write
 from convlet.support.messages import counted, duration
-from convlet.text.inputs import Inputs
 from convlet.text.trees import is_treebank, read_trees
-from convlet.training import Checkpoint, Job
-from convlet.training.devices import in_torch, training_on
-from convlet.training.lessons import Lessons
-from convlet.training.progress import Progress, progress_between
+from convlet.training import Dataset, Monitor, TrainingConfig, fit
+from convlet.training.devices import in_torch, resources_for
+from convlet.training.monitor import SILENT
+from convlet.training.soft_labels import SoftLabels
 
 if TYPE_CHECKING:
-    from convlet.distillation.teachers import Classifier
+    from convlet.distillation.teachers import Teacher
 
 Row = tuple[str, ...]
 
-_COPIES_OF_EACH, _MOST_COPIES, _MOST_COPIED_CHARACTERS = 20, 100_000, 10_000_000
+_COPIES_OF_EACH, _MAX_COPIES, _MAX_COPIED_CHARACTERS = 20, 100_000, 10_000_000
 _TIMED_ROWS, _LONGEST_READ = 100, 1200
-_ROWS_TO_JUDGE, _LARGER_SHARE = 600, 0.2  # On the usual tenth of a small set, luck would pick the model.
-_TEACHERS_SHARE, _UNTAUGHT_SHARE = 0.85, 0.02  # Of the progress.
+_MIN_VALIDATION_ROWS, _LARGER_FRACTION = 600, 0.2  # On a tenth of a small set, luck would pick the model.
+_TEACHER_DONE, _BASELINE_DONE = 0.85, 0.87  # Of the progress.
 
 
 def _rows(texts: list[str], width: int) -> list[Row]:
@@ -41,8 +41,8 @@ def _rows(texts: list[str], width: int) -> list[Row]:
     return list(zip(*(texts[side::width] for side in range(width)), strict=True))
 
 
-def _seconds_per_row(teacher: "Classifier", rows: Sequence[Row]) -> float:
-    """Timed on rows of one middling length, as a real batch is."""
+def _seconds_per_row(teacher: "Teacher", rows: Sequence[Row]) -> float:
+    """Time rows of one middling length, which is what a real batch has."""
     lengths = np.array([min(sum(map(len, row)), _LONGEST_READ) for row in rows])
     sample = [rows[row] for row in np.argsort(abs(lengths - lengths.mean()))[:_TIMED_ROWS]]
     teacher.transformer.outputs(sample[:8])
@@ -51,123 +51,125 @@ def _seconds_per_row(teacher: "Classifier", rows: Sequence[Row]) -> float:
     return (time.perf_counter() - started) / len(sample)
 
 
-def _scores(
-    teacher: "Classifier",
-    rows: Sequence[Row],
-    unlabelled: int,
-    key: str,
-    progress: Progress,
-    say: Callable[[str], None],
-) -> np.ndarray:
-    """The teacher's logits, from the cache if they are there."""
+def _logits(teacher: "Teacher", rows: Sequence[Row], unlabelled: int, key: str, monitor: Monitor) -> np.ndarray:
+    """Return the teacher's logits, from the cache if they are there."""
     path = cache_file("teachers", f"{digest_of([key, teacher.transformer.identity, rows])}.npy")
     with suppress(OSError, ValueError, EOFError):
         if path:
-            scores = np.load(path)
-            say("The teacher's outputs are in the cache.")
-            return scores
+            logits = np.load(path)
+            monitor.say("The teacher's outputs are in the cache.")
+            return logits
     total, done = teacher.cost + len(rows), 0.0
-    say(f"The teacher will take about {duration(total * _seconds_per_row(teacher, rows))}.")
+    monitor.say(f"The teacher will take about {duration(total * _seconds_per_row(teacher, rows))}.")
 
     def advance(work: float) -> None:
         nonlocal done
         done += work
-        progress(done / total)
+        monitor.progress(done / total)
 
     teacher.fit(advance)
-    scores = teacher.scores(rows, unlabelled, advance)
+    logits = teacher.logits(rows, unlabelled, advance)
     with suppress(OSError):
         if path:
-            with replacing(path) as stream:
-                np.save(stream, scores)
-    return scores
+            with atomic_write(path) as stream:
+                np.save(stream, logits)
+    return logits
 
 
-def _teach(
-    job: Job, name: str, unlabelled: list[str], copies: int | None, progress: Progress, say: Callable[[str], None]
-) -> tuple[Lessons, dict[str, Any]]:
-    """The lessons, and what the model is to record of them. The teacher sees no held-out label, and the lessons no
-    held-out text."""
+def _teacher_labels(
+    dataset: Dataset, config: TrainingConfig, name: str, unlabelled: Sequence[str], copies: int | None, monitor: Monitor
+) -> tuple[SoftLabels, dict[str, Any]]:
+    """Return the teacher's soft labels, and what the model is to record of them.
+
+    The teacher is fitted on no validation label, and the student learns from no validation text.
+    """
     import torch
 
     from convlet.distillation.copies import altered_copies
-    from convlet.distillation.teachers import Labelled, teacher_for
-    from convlet.training.loop.trainer import library_threads
+    from convlet.distillation.teachers import LabelledRows, teacher_for
 
-    options, width = job.options, 2 if job.options.kind == "pair" else 1
-    rows, (first, held) = _rows(list(job.texts), width), job.split()
-    train, test = (Labelled([rows[row] for row in part], job.targets.select(part)) for part in (first, held))
-    with library_threads(options.threads), training_on(options.device, options.seed), torch.enable_grad():
-        teacher = teacher_for(name, job.task, train, test, options.seed, in_torch(options.device))
-        say(f"The teacher {name} is {teacher.description}.")
-        seen = set(map(as_read, rows))
-        fresh = {
-            key: row
-            for row in _rows(unlabelled, width)
-            if (key := as_read(row)) not in seen and all(map(str.strip, row))
-        }
-        sources = [*map(tuple, train.rows), *fresh.values()]
-        length = sum(len(text) for row in sources for text in row) / len(sources) + 1
-        usual = min(_COPIES_OF_EACH * len(sources), _MOST_COPIES, round(_MOST_COPIED_CHARACTERS / length))
-        count = usual if copies is None else copies
-        made = altered_copies(sources, count, teacher.transformer.words, options.seed) if count else []
-        seen |= fresh.keys()
-        altered = {key: row for row in made if (key := as_read(row)) not in seen and all(map(str.strip, row))}
-        if not (lessons := [*fresh.values(), *altered.values()]):
+    width, task, split = (
+        dataset.inputs.texts_per_row,
+        dataset.task,
+        dataset.split(config.validation_fraction, config.seed),
+    )
+    rows = _rows(list(dataset.texts), width)
+    train, validation = (LabelledRows([rows[row] for row in part], dataset.targets.select(part)) for part in split)
+    seen = set(map(duplicate_key, rows))
+
+    def unseen(candidates: Sequence[Row]) -> list[Row]:
+        new = {key: row for row in candidates if (key := duplicate_key(row)) not in seen and all(map(str.strip, row))}
+        seen.update(new)
+        return list(new.values())
+
+    with (
+        resources_for(config.device, config.seed, config.threads, with_torch=True, seeds_torch=True),
+        torch.enable_grad(),
+    ):
+        teacher = teacher_for(name, task, train, validation, config.seed, in_torch(config.device))
+        monitor.say(f"The teacher {name} is {teacher.description}.")
+        real = unseen(_rows(list(unlabelled), width))
+        sources = [*map(tuple, train.rows), *real]
+        count = _default_copies(sources) if copies is None else copies
+        altered = unseen(altered_copies(sources, count, teacher.transformer.words, config.seed) if count else [])
+        if not (real or altered):
             raise SettingError("The teacher has nothing to label. Give it unlabelled texts, or copies above 0.")
-        say(f"It labels {counted(len(fresh), 'unlabelled text')} and {len(altered):,} altered copies.")
-        digest = digest_of([job.digest(), first.tolist(), options.seed])
-        scores = _scores(teacher, [*map(tuple, test.rows), *lessons], len(fresh), digest, progress, say)
-    record: dict[str, Any] = {"name": PurePath(name).name, "lessons": len(lessons)}
-    if len(held):
-        record["teacher"] = headline(job.task, test.targets, scores[: len(held)], None).to_json()
-    texts, places = [text for row in lessons for text in row], np.arange(len(job.task.classes))
-    taught = Lessons.of(texts, job.task, scores[len(held) :] / teacher.softness, places)
-    return taught._replace(originals=width * len(fresh)), record
+        monitor.say(f"It labels {counted(len(real), 'unlabelled text')} and {len(altered):,} altered copies.")
+        digest = digest_of([dataset.digest(), split[0].tolist(), config.seed])
+        logits = _logits(teacher, [*map(tuple, validation.rows), *real, *altered], len(real), digest, monitor)
+
+    on_validation, logits = np.split(logits, [len(validation.rows)])
+    record: dict[str, Any] = {"name": PurePath(name).name, "lessons": len(logits)}
+    if validation.rows:
+        record["teacher"] = task.score(on_validation, validation.targets).to_json()
+    texts = [text for row in (*real, *altered) for text in row]
+    labels = SoftLabels.of(texts, task, logits / teacher.temperature, np.arange(len(task.classes)))
+    return labels._replace(n_real_texts=width * len(real)), record
+
+
+def _default_copies(rows: Sequence[Row]) -> int:
+    mean_length = sum(len(text) for row in rows for text in row) / len(rows) + 1
+    return min(_COPIES_OF_EACH * len(rows), _MAX_COPIES, round(_MAX_COPIED_CHARACTERS / mean_length))
+
+
+def _is_better(student: Score, baseline: Score) -> bool:
+    """The loss counts too, because a metric on a few hundred rows is mostly noise."""
+    standard_error = (max(baseline.value, 0) * (1 - baseline.value) / baseline.rows) ** 0.5
+    has_less_loss = (student.loss or 0) < (baseline.loss or 0)
+    return student.value > baseline.value or (has_less_loss and student.value >= baseline.value - standard_error)
 
 
 def distil(
-    job: Job,
+    dataset: Dataset,
+    config: TrainingConfig,
     teacher: str,
     unlabelled: Any = (),
     copies: int | None = None,
-    progress: Progress = lambda done: None,
-    say: Callable[[str], None] = lambda line: None,
-    checkpoint: Checkpoint | None = None,
+    monitor: Monitor = SILENT,
 ) -> Model:
-    """The student or, if it is no better on the held-out rows, the untaught model."""
-    if job.options.kind == "relation" or job.options.older:
-        raise SettingError("A teacher is for new models of texts or pairs, not for relations or an older model.")
+    """Return the student or, if it is no better on the validation rows, a baseline that had no teacher."""
+    if config.kind == "relation" or config.start.model:
+        raise SettingError("A teacher is for new models of texts or pairs, not for relations or a warm start.")
     if copies is not None and not (isinstance(copies, int) and 0 <= copies <= 10_000_000):
-        raise SettingError(f"copies is {copies!r}, but it must be a whole number from 0 to 10,000,000.")
-    if job.options.validation_fraction is None and len(job.rows) < _ROWS_TO_JUDGE / _LARGER_SHARE:
-        job = job.with_options(validation_fraction=_LARGER_SHARE) if len(job.split()[1]) else job
-    texts, taught = Inputs.flat(unlabelled, job.options.kind, job.options.recipe(1).tokens), copy.copy(job)
+        raise SettingError(f"copies is {copies!r}, but it must be an integer from 0 to 10,000,000.")
+    import_extra("torch", "teacher", "A teacher")
+    is_small = config.validation_fraction is None and len(dataset.rows) < _MIN_VALIDATION_ROWS / _LARGER_FRACTION
+    if is_small and len(dataset.split(None, config.seed)[1]):
+        config = replace(config, validation_fraction=_LARGER_FRACTION)
+    texts = dataset.inputs.checked(unlabelled).texts
+    label = partial(_teacher_labels, dataset, config, teacher, texts, copies, monitor.between(0, _TEACHER_DONE))
+    labels, record = monitor.supervise(lambda: config.process_group.from_rank_zero(label))
 
-    stage = partial(progress_between, progress, checkpoint)
-
-    def teach() -> tuple[Lessons, dict[str, Any]]:
-        return job.options.team.from_leader(lambda: _teach(job, teacher, texts, copies, stage(0, _TEACHERS_SHARE), say))
-
-    taught.lessons, record = checkpoint.supervise(teach) if checkpoint else teach()
-    middle = _TEACHERS_SHARE + _UNTAUGHT_SHARE
-    untaught = job.run(stage(_TEACHERS_SHARE, middle), say, checkpoint) if "teacher" in record else None
-    model = taught.run(stage(middle, 1), checkpoint=checkpoint)
-    if untaught is None:
-        say("No rows were held out, so the student is kept without a comparison.")
-    else:
-        record["student"], record["untaught"] = ours, plain = [
-            m.header["training"]["held_out"] for m in (model, untaught)
-        ]
-        for who in "teacher", "student", "untaught":
-            metric, value, loss = (record[who][key] for key in ("metric", "value", "loss"))
-            say(f"Held out, {who}: {metric} {shown(metric, value)}, loss {loss:.3f}.")
-        # The loss counts too, because a score on a few hundred rows is mostly noise.
-        error = (max(plain["value"], 0) * (1 - plain["value"]) / plain["rows"]) ** 0.5
-        if ours["value"] <= plain["value"] and (
-            ours["loss"] >= plain["loss"] or ours["value"] < plain["value"] - error
-        ):
-            model = untaught
-            say("The teacher did not help, so the untaught model is kept.")
-    model.header["training"]["teaching"] = record | {"kept": "untaught" if model is untaught else "student"}
-    return model
+    baseline = fit(dataset, config, monitor.between(_TEACHER_DONE, _BASELINE_DONE)) if "teacher" in record else None
+    student = fit(dataset, config, replace(monitor.between(_BASELINE_DONE, 1), say=SILENT.say), labels)
+    if not (baseline and baseline.record.validation_score and student.record.validation_score):
+        monitor.say("No rows were held out, so the student is kept without a comparison.")
+        return student.with_record(distillation=record | {"kept": "student"})
+    scores = student.record.validation_score, baseline.record.validation_score
+    for name, score in zip(("teacher", "student", "baseline"), (Score(**record["teacher"]), *scores), strict=True):
+        monitor.say(f"Held out, {name}: {score}, loss {score.loss:.3f}.")
+    record |= {"student": scores[0].to_json(), "untaught": scores[1].to_json()}  # The model file's name for a baseline.
+    if _is_better(*scores):
+        return student.with_record(distillation=record | {"kept": "student"})
+    monitor.say("The teacher did not help, so the baseline without distillation is kept.")
+    return baseline.with_record(distillation=record | {"kept": "untaught"})

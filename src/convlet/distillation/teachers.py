@@ -7,51 +7,50 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from scipy import sparse
 
 from convlet.distillation.labels import matched_outputs
 from convlet.distillation.pretrained import Pretrained, Row
 from convlet.distillation.sentence_model import SentenceModel, is_sentence_encoder
-from convlet.distillation.source import Source
+from convlet.distillation.source import ModelFiles
 from convlet.distillation.transformer import Transformer, is_classifier
-from convlet.metrics.headline import headline
-from convlet.tasks import MultiLabel, Regression, SingleLabel, Targets, Task
-from convlet.training.losses import Loss
+from convlet.tasks import Targets, Task
 
 Advance = Callable[[float], None]  # Called with work that is done, counted in rows that pass forwards once.
 
 _TRIAL_ROWS = 200
 _PENALTIES = 1e-1, 2e-2, 4e-3, 1e-3
 _BATCH_ROWS, _LEARNING_RATE, _WARM_UP = 32, 5e-5, 0.1
-_FEWEST_STEPS, _MOST_STEPS, _MOST_EPOCHS = 500, 3000, 10
+_MIN_STEPS, _MAX_STEPS, _MAX_EPOCHS = 500, 3000, 10
 _BACKWARD_COST = 2.8
-_NEIGHBOURS, _MOST_NEIGHBOURS = 10, 20_000
+_NEIGHBOURS, _MAX_NEIGHBOURS = 10, 20_000
 
 
-class Labelled(NamedTuple):
+class LabelledRows(NamedTuple):
     rows: list[Row]
     targets: Targets
 
 
-class Classifier:
-    """Used as it is.
+class Teacher:
+    """A trained classifier, which is used as it is. The other teachers first fit one.
 
     Attributes:
-        softness: divides its logits. A large model is nearly always sure, which would hide what it knows.
+        temperature: divides its logits. A large model is nearly always confident, which would hide what it knows.
     """
 
-    description, softness = "a classifier that is already trained", 2.0
+    description, temperature = "a classifier that is already trained", 2.0
 
     transformer: Pretrained
 
-    def __init__(self, source: Source, device: str, task: Task, train: Labelled, held: Labelled, seed: int) -> None:
-        self._task, self._train, self._held, self._seed = task, train, held, seed
+    def __init__(
+        self, source: ModelFiles, device: str, task: Task, train: LabelledRows, validation: LabelledRows, seed: int
+    ) -> None:
+        self._task, self._train, self._validation, self._seed = task, train, validation, seed
         self._load(source, device)
 
-    def _load(self, source: Source, device: str) -> None:
+    def _load(self, source: ModelFiles, device: str) -> None:
         self.transformer = transformer = Transformer(source, device)
         labels, (rows, targets) = transformer.config.id2label, self._train
-        is_regression = isinstance(self._task, Regression)
+        is_regression = not self._task.has_labels
         if len(labels) == 1 and (is_regression or len(self._task.classes) > 1):
             raise source.refusal("gives one score, on a scale of its own", "Choose a plain encoder.")
         if is_regression:
@@ -59,57 +58,58 @@ class Classifier:
 
         def trial() -> tuple[np.ndarray, np.ndarray]:
             single = np.random.default_rng(0).permutation(np.flatnonzero(np.diff(targets.offsets)))[:_TRIAL_ROWS]
-            return transformer.outputs([rows[row] for row in single]), targets.places[targets.offsets[single]]
+            return transformer.outputs([rows[row] for row in single]), targets.first_indices[single]
 
-        outputs = [labels[place] for place in range(len(labels))]
+        outputs = [labels[index] for index in range(len(labels))]
         self._outputs = matched_outputs(source.name, outputs, self._task.classes.tolist(), trial)
 
     @property
     def cost(self) -> float:
-        """That of `fit`, as `Advance` counts."""
+        """The work that `fit` takes, as `Advance` counts it."""
         return 0
 
     def fit(self, advance: Advance) -> None:
         pass
 
-    def scores(self, rows: Sequence[Row], unlabelled: int, advance: Advance) -> np.ndarray:
-        """`rows` are the held-out ones, then so many `unlabelled` ones, and then the altered copies."""
+    def logits(self, rows: Sequence[Row], unlabelled: int, advance: Advance) -> np.ndarray:
+        """`rows` are the validation ones, then so many `unlabelled` ones, and then the altered copies."""
         return self.transformer.outputs(rows, advance)[:, self._outputs]
 
-    def _loss(self, labelled: Labelled) -> Loss:
-        (places, offsets, amounts), count = labelled.targets, len(labelled.rows)
-        amounts = np.ones(len(places), bool) if amounts is None else amounts
-        matrix = sparse.csr_array((amounts, places, offsets), (count, len(self._task.classes)))
-        return Loss(self._task, matrix, np.ones(count, np.float32))
+    def _losses(self, logits: torch.Tensor, targets: Targets) -> torch.Tensor:
+        return self._task.tensor_loss(
+            logits.float(), torch.from_numpy(targets.to_dense(logits.shape[1])).to(logits.device)
+        )
 
 
-class SentenceEncoder(Classifier):
-    """Logistic regression on its frozen vectors, with the penalty that suits the held-out rows."""
+class SentenceEncoderTeacher(Teacher):
+    """A logistic regression on an encoder's frozen vectors, with the penalty that suits the validation rows."""
 
-    description, softness = "a sentence encoder, which gets a new head", 1.0
+    description, temperature = "a sentence encoder, which gets a new head", 1.0
 
-    def _load(self, source: Source, device: str) -> None:
+    def _load(self, source: ModelFiles, device: str) -> None:
         self.transformer = model = SentenceModel(source, device)
         if model.prompt:
             self.description += f" and the prompt {model.prompt!r}"
 
     @property
     def cost(self) -> float:
-        return len(self._train.rows) + len(self._held.rows)
+        return len(self._train.rows) + len(self._validation.rows)
 
     def fit(self, advance: Advance) -> None:
-        vectors = torch.from_numpy(self.transformer.outputs(self._train.rows + self._held.rows, advance))
+        vectors = torch.from_numpy(self.transformer.outputs(self._train.rows + self._validation.rows, advance))
         # Encoders differ in how much all their vectors share.
-        self._centre, self._spread = vectors.mean(dim=0), (vectors - vectors.mean(dim=0)).norm(dim=1).mean() + 1e-9
-        train, held = ((vectors - self._centre) / self._spread).split([len(self._train.rows), len(self._held.rows)])
-        head, loss, found = torch.zeros(train.shape[1] + 1, len(self._task.classes)), self._loss(self._train), []
-        for penalty in _PENALTIES if len(held) else _PENALTIES[1:2]:
+        self._centre, self._scale = vectors.mean(dim=0), (vectors - vectors.mean(dim=0)).norm(dim=1).mean() + 1e-9
+        train, validation = ((vectors - self._centre) / self._scale).split(
+            [len(self._train.rows), len(self._validation.rows)]
+        )
+        head, candidates = torch.zeros(train.shape[1] + 1, len(self._task.classes)), []
+        for penalty in _PENALTIES if len(validation) else _PENALTIES[1:2]:
             head = head.detach().clone().requires_grad_()
             optimiser = torch.optim.LBFGS([head], max_iter=100, history_size=10, line_search_fn="strong_wolfe")
 
             def objective(head: torch.Tensor = head, penalty: float = penalty) -> torch.Tensor:
                 total = (
-                    loss(train @ head[1:] + head[0], np.arange(len(train))).sum()
+                    self._losses(train @ head[1:] + head[0], self._train.targets).sum()
                     + penalty / 2 * head[1:].square().sum()
                 )
                 head.grad = torch.autograd.grad(total / len(train), head)[0]
@@ -117,56 +117,64 @@ class SentenceEncoder(Classifier):
 
             optimiser.step(objective)
             head = head.detach()
-            found.append((self._loss(self._held)(held @ head[1:] + head[0], np.arange(len(held))).sum().item(), head))
-        self._head = min(found, key=lambda each: each[0])[1]
+            candidates.append(
+                (self._losses(validation @ head[1:] + head[0], self._validation.targets).sum().item(), head)
+            )
+        self._head = min(candidates, key=lambda each: each[0])[1]
 
-    def _neighbours_mean(self, vectors: torch.Tensor, shares: np.ndarray, real: slice) -> np.ndarray:
-        """The mean of `shares` over each vector's nearest among the `real` ones."""
-        others, own = torch.nn.functional.normalize(vectors[real][:_MOST_NEIGHBOURS]), shares[real]
+    def _neighbours_mean(self, vectors: torch.Tensor, probabilities: np.ndarray, real: slice) -> np.ndarray:
+        """Return the mean of `probabilities` over each vector's nearest among the `real` ones."""
+        others, real_probabilities = torch.nn.functional.normalize(vectors[real][:_MAX_NEIGHBOURS]), probabilities[real]
         nearest = ((part @ others.T).topk(_NEIGHBOURS).indices.numpy() for part in vectors.split(1000))
-        return np.concatenate([own[places].mean(axis=1) for places in nearest])
+        return np.concatenate([real_probabilities[indices].mean(axis=1) for indices in nearest])
 
-    def scores(self, rows: Sequence[Row], unlabelled: int, advance: Advance) -> np.ndarray:
-        """Texts that are alike mostly share their label. So where the held-out rows bear that out, half of each answer
+    def logits(self, rows: Sequence[Row], unlabelled: int, advance: Advance) -> np.ndarray:
+        """Texts that are alike mostly share their label. Where the validation rows bear that out, half of each answer
         is that of the nearest unlabelled texts."""
-        vectors = (torch.from_numpy(self.transformer.outputs(rows, advance)) - self._centre) / self._spread
-        scores, held, task = (vectors @ self._head[1:] + self._head[0]).numpy(), len(self._held.rows), self._task
-        if not (held and isinstance(task, SingleLabel) and unlabelled >= _NEIGHBOURS * len(task.classes)):
-            return scores
-        shares = task.probabilities(scores).astype(np.float32)
-        smooth = task.scores_for(shares + self._neighbours_mean(vectors, shares, slice(held, held + unlabelled)))
+        vectors = (torch.from_numpy(self.transformer.outputs(rows, advance)) - self._centre) / self._scale
+        logits, validation, task = (
+            (vectors @ self._head[1:] + self._head[0]).numpy(),
+            len(self._validation.rows),
+            self._task,
+        )
+        if not (validation and task.is_single_label and unlabelled >= _NEIGHBOURS * len(task.classes)):
+            return logits
+        probabilities = task.probabilities(logits).astype(np.float32)
+        smooth = task.logits_for(
+            probabilities + self._neighbours_mean(vectors, probabilities, slice(validation, validation + unlabelled))
+        )
 
         def loss(choice: tuple[np.ndarray, float]) -> float:
-            return headline(task, self._held.targets, choice[0][:held] * choice[1], None).losses.mean()
+            return task.loss(choice[0][:validation] * choice[1], self._validation.targets)[0].mean()
 
-        best, sharpness = min(product((scores, smooth), (1.0, 1.3, 1.7)), key=loss)
+        best, sharpness = min(product((logits, smooth), (1.0, 1.3, 1.7)), key=loss)
         return best * np.float32(sharpness)
 
 
-class Encoder(Classifier):
-    """Fine-tuned, but for its embeddings and the lowest third of its layers, which saves a third of the time."""
+class FineTunedTeacher(Teacher):
+    """An encoder that is fine-tuned above its lowest third, which saves a third of the time."""
 
     description = "an encoder, which is fine-tuned"
 
     transformer: Transformer
 
-    def _load(self, source: Source, device: str) -> None:
+    def _load(self, source: ModelFiles, device: str) -> None:
         self.transformer = Transformer(source, device, n_classes=len(self._task.classes))
         self.transformer.freeze_lowest_third()
         self._outputs, batches = np.arange(len(self._task.classes)), math.ceil(len(self._train.rows) / _BATCH_ROWS)
-        self._steps = min(max(2 * batches, _FEWEST_STEPS), _MOST_EPOCHS * batches, _MOST_STEPS)
+        self._steps = min(max(2 * batches, _MIN_STEPS), _MAX_EPOCHS * batches, _MAX_STEPS)
 
     @property
     def cost(self) -> float:
         return self._steps * min(_BATCH_ROWS, len(self._train.rows)) * _BACKWARD_COST
 
     def _batches(self, lengths: np.ndarray) -> list[np.ndarray]:
-        """Each has rows of about one length, so that little is padding."""
+        """Return batches that each have rows of about one length, so that little is padding."""
         random, batches = np.random.default_rng(self._seed), list[np.ndarray]()
         while len(batches) < self._steps:
             order = np.argsort(lengths * random.uniform(0.85, 1.15, len(lengths)))
             parts = np.array_split(order, math.ceil(len(order) / _BATCH_ROWS))
-            batches += [parts[place] for place in random.permutation(len(parts))]
+            batches += [parts[index] for index in random.permutation(len(parts))]
         return batches[: self._steps]
 
     def fit(self, advance: Advance) -> None:
@@ -176,14 +184,15 @@ class Encoder(Classifier):
         groups: list[dict[str, Any]] = [
             {"params": body},
             {"params": head, "lr": 20 * _LEARNING_RATE},
-        ]  # The head starts from nothing.
+        ]  # The head is new.
         optimiser = torch.optim.AdamW(groups, _LEARNING_RATE, fused=True)
         rates = torch.optim.lr_scheduler.LambdaLR(
             optimiser, lambda step: min((step + 1) / (_WARM_UP * self._steps + 1), 1 - step / self._steps)
         )
-        encoded, loss = self.transformer.encode(self._train.rows), self._loss(self._train)
+        encoded = self.transformer.encode(self._train.rows)
         for batch in self._batches(np.array([len(row["input_ids"]) for row in encoded])):
-            loss(self.transformer.forward([encoded[row] for row in batch]), batch).mean().backward()
+            logits = self.transformer.forward([encoded[row] for row in batch])
+            self._losses(logits, self._train.targets.select(batch)).mean().backward()
             torch.nn.utils.clip_grad_norm_(body + head, 1.0)
             optimiser.step()
             rates.step()
@@ -192,15 +201,17 @@ class Encoder(Classifier):
         module.eval()
 
 
-def teacher_for(name: str, task: Task, train: Labelled, held: Labelled, seed: int, device: str) -> Classifier:
-    """It is downloaded and checked, but not yet fitted."""
-    source, is_pair = Source(name), len(train.rows[0]) == 2
+def teacher_for(
+    name: str, task: Task, train: LabelledRows, validation: LabelledRows, seed: int, device: str
+) -> Teacher:
+    """Return the teacher, downloaded and checked but not yet fitted."""
+    source, is_pair = ModelFiles(name), len(train.rows[0]) == 2
     if is_classifier(source):
-        kind = Classifier
+        teacher_class = Teacher
     elif not is_pair and is_sentence_encoder(source):
-        kind = SentenceEncoder
+        teacher_class = SentenceEncoderTeacher
     else:
-        kind = Encoder
-    teacher = kind(source, device, task, train, held, seed)
-    teacher.softness = 1.0 if isinstance(task, MultiLabel | Regression) else teacher.softness
+        teacher_class = FineTunedTeacher
+    teacher = teacher_class(source, device, task, train, validation, seed)
+    teacher.temperature = teacher.temperature if task.is_single_label else 1.0
     return teacher

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 
 from convlet.distillation.pretrained import MAX_TOKENS, TRIAL_ROWS, Pretrained, Row, readable
-from convlet.distillation.source import MODULES_FILE, Source
+from convlet.distillation.source import MODULES_FILE, ModelFiles
 from convlet.errors import SettingError
-from convlet.support.extras import needed
+from convlet.support.extras import import_extra
 from convlet.support.messages import first_few
 
 Encoded = dict[str, list[int]]  # What the tokeniser makes of one row.
@@ -17,7 +17,7 @@ Encoded = dict[str, list[int]]  # What the tokeniser makes of one row.
 _CHOOSE_AN_ENCODER = "Choose an encoder, such as distilbert/distilbert-base-uncased."
 
 
-def is_classifier(source: Source) -> bool:
+def is_classifier(source: ModelFiles) -> bool:
     architectures = source.settings("config.json").get("architectures") or ()
     return any(name.endswith("ForSequenceClassification") for name in architectures)
 
@@ -37,9 +37,9 @@ class Transformer(Pretrained):
         module: the torch module, with its head.
     """
 
-    def __init__(self, source: Source, device: str = "cpu", n_classes: int | None = None) -> None:
+    def __init__(self, source: ModelFiles, device: str = "cpu", n_classes: int | None = None) -> None:
         super().__init__(source, device)
-        self._library = needed("transformers", "teacher", "A teacher")
+        self._library = import_extra("transformers", "teacher", "A teacher")
         with source.loading():
             if n_classes is not None and not source.has("config.json"):
                 raise self._cannot_be_fine_tuned("has no transformer in its top folder")
@@ -103,7 +103,7 @@ class Transformer(Pretrained):
         return module
 
     def freeze_lowest_third(self) -> None:
-        """And the embeddings. Layers that share their weights, as ALBERT's do, have no lowest third."""
+        """Freeze the embeddings too. Layers that share their weights, as ALBERT's do, have no lowest third."""
         body, n_layers = self.module.base_model, getattr(self.config, "num_hidden_layers", 0)
         for name, weights in body.named_parameters():
             weights.requires_grad_("embeddings" not in name)
@@ -128,11 +128,11 @@ class Transformer(Pretrained):
 
     def encode(self, rows: Sequence[Row]) -> list[Encoded]:
         sides = [list(map(readable, side)) for side in zip(*rows, strict=True)]
-        found = self._tokeniser(*sides, truncation=True, max_length=self._max_tokens)
-        return [dict(zip(found.keys(), row, strict=True)) for row in zip(*found.values(), strict=True)]
+        encoded = self._tokeniser(*sides, truncation=True, max_length=self._max_tokens)
+        return [dict(zip(encoded.keys(), row, strict=True)) for row in zip(*encoded.values(), strict=True)]
 
     def forward(self, encoded: list[Encoded]) -> torch.Tensor:
-        """Logits, (n_rows, n_classes)."""
+        """Return the logits, shape (rows, classes)."""
         if len(encoded) > 1 and not self._can_pad:
             return torch.cat([self.forward([row]) for row in encoded])
         batch = self._tokeniser.pad(encoded, padding=len(encoded) > 1, return_tensors="pt").to(self._device)

@@ -17,14 +17,15 @@ from sklearn.utils import check_random_state
 from convlet.errors import ConvletError, SettingError
 from convlet.explaining import Explanations, explain
 from convlet.model import Model
-from convlet.networks.recipe import SETTINGS
-from convlet.text.inputs import Kind, rows_of
+from convlet.networks.settings import SETTINGS, Settings
+from convlet.support.extras import import_extra
+from convlet.text.inputs import Kind
 
 if TYPE_CHECKING:
     from convlet.analysis.audit import Finding
     from convlet.analysis.report import Report
-    from convlet.training import Job
-    from convlet.training.torch_module import TorchModule
+    from convlet.deploy.torch_module import TorchModule
+    from convlet.training import Dataset, TrainingConfig
 
 
 class NotFittedError(ConvletError, exceptions.NotFittedError):
@@ -32,7 +33,7 @@ class NotFittedError(ConvletError, exceptions.NotFittedError):
 
 
 @dataclass(eq=False, repr=False)
-class Estimator(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class Estimator(Settings[None], TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """See `TextClassifier` for the parameters."""
 
     _kind: ClassVar[Kind] = "text"
@@ -40,8 +41,6 @@ class Estimator(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
 
     model: str = "auto"
     _: KW_ONLY
-    vectors: str | PathLike[str] | Sequence[str | PathLike[str]] | None = None
-    epochs: int | None = None
     validation_fraction: float | None = None
     random_state: int | np.random.RandomState | None = None
     n_jobs: int | None = None
@@ -49,35 +48,6 @@ class Estimator(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
     warm_start: bool = False
     teacher: str | PathLike[str] | None = None
     copies: int | None = None
-    dimensions: int | None = None
-    vector_length: float | None = None
-    max_words: int | None = None
-    unknown: str | None = None
-    tokens: str | None = None
-    phrases: str | None = None
-    widths: Sequence[int] | None = None
-    maps: int | Sequence[int] | None = None
-    convolution: str | None = None
-    activation: str | None = None
-    pooling: str | None = None
-    k: int | None = None
-    pool_size: int | None = None
-    power: float | None = None
-    hidden: int | Sequence[int] | None = None
-    context: int | None = None
-    input_dropout: float | None = None
-    dropout: float | None = None
-    max_norm: float | None = None
-    l2: float | None = None
-    weight_decay: float | None = None
-    optimiser: str | None = None
-    learning_rate: float | None = None
-    word_rate: float | None = None
-    decay: bool | None = None
-    batch_size: int | None = None
-    stopping: str | None = None
-    adversarial: float | None = None
-    ngrams: bool | None = None
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**{"auto_wrap_output_keys": None} | options)
@@ -88,22 +58,27 @@ class Estimator(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
         tags.transformer_tags.preserves_dtype = []
         return tags
 
-    def _job(self, X: Any, y: Any, sample_weight: Any, dev: tuple[Any, Any] | None) -> "Job":
-        from convlet.training import Job, Options
+    def _checked(
+        self, X: Any, y: Any, sample_weight: Any, dev: tuple[Any, Any] | None
+    ) -> tuple["Dataset", "TrainingConfig"]:
+        from convlet.training import Dataset, TrainingConfig
 
         seed: Any = self.random_state
         if seed is None or isinstance(seed, np.random.RandomState):
             seed = check_random_state(seed).randint(2**31 - 1)
-        settings = {name: getattr(self, name, None) for name in SETTINGS}
-        older = getattr(self, "model_", None) if self.warm_start else None
-        options = Options.checked(
-            self.model, self._kind, self.validation_fraction, seed, self.n_jobs, self.device, settings, older
+        config = TrainingConfig.checked(
+            self.model,
+            self._kind,
+            {name: getattr(self, name, None) for name in SETTINGS},
+            validation_fraction=self.validation_fraction,
+            seed=seed,
+            n_jobs=self.n_jobs,
+            device=self.device,
+            initial_model=getattr(self, "model_", None) if self.warm_start else None,
         )
         class_weight, negative = getattr(self, "class_weight", None), getattr(self, "negative", None)
-        job = Job(options, X, y, sample_weight, class_weight, self._regresses, negative)
-        if dev is not None:
-            job.hold_out(*dev)
-        return job
+        dataset = Dataset.checked(config, X, y, sample_weight, class_weight, self._regresses, negative)
+        return dataset if dev is None else dataset.with_dev(*dev), config
 
     def fit(
         self,
@@ -117,24 +92,25 @@ class Estimator(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
     ) -> Self:
         """Learn from the rows `X` and their labels `y`. Lists of labels, or a 0/1 matrix, mean several per row.
 
-        `dev` is (rows, labels) to hold out in place of a share of `X`. They are never trained on. `unlabelled` is more
+        `dev` is (rows, labels) to hold out in place of a part of `X`. They are never trained on. `unlabelled` is more
         rows, for the `teacher` to label. `checkpoints` is a folder in which the run keeps its state, so that the same
         call resumes after a stop. That needs a `random_state`.
         """
         from convlet.distillation import distil
-        from convlet.training import Checkpoint
+        from convlet.training import Checkpoint, Monitor, fit
 
         if self.teacher is None and (unlabelled is not None or self.copies is not None):
             raise SettingError("unlabelled and copies are for a teacher to label. Set teacher too.")
         if checkpoints is not None and self.random_state is None:
             raise SettingError("A run can resume from its checkpoints only with the same seed. Set random_state.")
-        job = self._job(X, y, sample_weight, dev)
+        dataset, config = self._checked(X, y, sample_weight, dev)
         checkpoint = None if checkpoints is None else Checkpoint(Path(checkpoints).expanduser(), lambda line: None)
         if self.teacher is None:
-            self._adopt(job.run(checkpoint=checkpoint))
+            self._adopt(fit(dataset, config, Monitor(checkpoint=checkpoint)))
         else:
-            more, say = () if unlabelled is None else unlabelled, logging.getLogger("convlet").info
-            self._adopt(distil(job, fspath(self.teacher), more, self.copies, say=say, checkpoint=checkpoint))
+            monitor = Monitor(say=logging.getLogger("convlet").info, checkpoint=checkpoint)
+            unlabelled = () if unlabelled is None else unlabelled
+            self._adopt(distil(dataset, config, fspath(self.teacher), unlabelled, self.copies, monitor))
         if checkpoint:
             checkpoint.discard()
         return self
@@ -151,7 +127,7 @@ class Estimator(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
         max_latency: float | None = None,
         storage: str | PathLike[str] | None = None,
     ) -> Self:
-        """As `fit`, but search for better settings first, all within `minutes`. Those that are set stay fixed.
+        """Search for better settings and then `fit`, all within `minutes`. Those that are set stay fixed.
 
         `max_size` is in bytes, and `max_latency` in microseconds for one row. What was found is in `best_params_`.
         Workers that make the same call with one `storage`, a database URL or a file, share their trials.
@@ -162,17 +138,19 @@ class Estimator(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
         if self.teacher is not None:
             raise SettingError("Tuning trains without a teacher. Tune first, and then fit with best_params_.")
         started, bounds = time.monotonic(), Bounds(max_size, max_latency)
-        job = self._job(X, y, sample_weight, dev)
+        dataset, config = self._checked(X, y, sample_weight, dev)
         if storage and not isinstance(self.random_state, int | np.integer):
             raise SettingError("Workers can share trials only if they hold out the same rows. Set random_state.")
-        say, place = logging.getLogger("convlet").info, fspath(storage) if storage else None
-        self._adopt(tune(job, minutes, bounds, started, say, place))
-        self.best_params_ = self.model_.header["training"]["tuning"]["settings"]
+        say, location = logging.getLogger("convlet").info, fspath(storage) if storage else None
+        self._adopt(tune(dataset, config, minutes, bounds, started, say, location))
+        assert self.model_.record.tuning
+        self.best_params_ = self.model_.record.tuning["settings"]
         return self
 
     def _adopt(self, model: Model) -> Self:
-        record, self.model_ = model.header["training"], model
-        self.held_out_score_, self.n_iter_ = record.get("held_out", {}).get("value"), record.get("epochs")
+        model.predictor(self.n_jobs)  # So that the first prediction is as quick as the rest.
+        self.model_, score = model, model.record.validation_score
+        self.held_out_score_, self.n_iter_ = score and score.value, model.record.epochs
         return self
 
     def _fitted(self) -> Model:
@@ -183,40 +161,45 @@ class Estimator(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
             raise NotFittedError(f"This {name} is not fitted yet. Call fit, or use convlet.load.") from None
 
     def predict(self, X: Any) -> Any:
-        """An answer for each row, of the type that `fit` was given. With several labels, lists or a 0/1 matrix."""
+        """Return an answer for each row, of the type that `fit` was given. Several labels are lists or a 0/1 matrix."""
         return self._fitted().predict(X, self.n_jobs)
 
     def explain(self, X: Any, label: Any = None, phrases: bool = True) -> Explanations:
-        """For each text, its phrases as (start, end, weight): what each adds to the log-odds of the likeliest label, or
-        of `label`. A pair gets two such lists. Without `phrases`, each word is a span of its own."""
+        """Return each text's phrases as (start, end, weight): what each adds to the log-odds of the likeliest label,
+        or of `label`. A pair gets two such lists. Without `phrases`, each word is a span of its own."""
         return explain(self._fitted(), X, label, phrases, self.n_jobs)
 
-    def _rows(self, X: Any) -> list[Any]:
-        return rows_of(X, self._kind, self._fitted().inputs.tokens)
+    def _rows(self, X: Any) -> Sequence[Any]:
+        return self._fitted().inputs.checked(X).rows
 
     def report(self, X: Any, y: Any, train: Any = None) -> "Report":
-        """A page on how the model does on these rows. With the `train` rows, it shows which are in both."""
+        """Return a page on how the model does on these rows. With the `train` rows, it shows which are in both."""
         from convlet.analysis.assessment import Assessment
         from convlet.analysis.report import report_of
 
         model, rows = self._fitted(), self._rows(X)
-        found = Assessment(model, rows, model.task.lists_of(y, len(rows)), self.n_jobs)
-        return report_of(found, "the given rows", "position {}".format, None if train is None else self._rows(train))
+        assessment = Assessment(model, rows, model.task.checked_labels(y, len(rows)), self.n_jobs)
+        return report_of(
+            assessment, "the given rows", "position {}".format, None if train is None else self._rows(train)
+        )
 
     def audit(self, X: Any, y: Any, folds: int = 5) -> "list[Finding]":
-        """For each row, the most suspect first: its position, its label's probability under a model that did not see
-        it, the suggested label, and whether the given one looks wrong. The estimator itself is left as it is."""
+        """Return a finding for each row, the most suspect first, and leave the estimator as it is.
+
+        Each has the row's position, its label's probability under a model that did not see it, the suggested label,
+        and whether the given one looks wrong.
+        """
         from convlet.analysis.audit import audit
 
-        return audit(self._job(X, y, None, None), folds)
+        return audit(*self._checked(X, y, None, None), folds)
 
     def compress(self, size: float, dev: tuple[Any, Any] | None = None) -> Self:
-        """A copy whose file takes at most `size` bytes. It can keep a `precision` only if it is calibrated again, on
-        the (rows, labels) of `dev`, which the model was not trained on."""
+        """Return a copy whose file takes at most `size` bytes. It can keep a `precision` only if it is calibrated
+        again, on the (rows, labels) of `dev`, which the model was not trained on."""
         from convlet.deploy.compress.search import compressed
 
         model = self._fitted()
-        labelled = None if dev is None else (rows := self._rows(dev[0]), model.task.lists_of(dev[1], len(rows)))
+        labelled = None if dev is None else (rows := self._rows(dev[0]), model.task.checked_labels(dev[1], len(rows)))
         return copy.copy(self)._adopt(compressed(model, size, labelled))
 
     def export(self, path: str | PathLike[str]) -> None:
@@ -226,7 +209,7 @@ class Estimator(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
         export(self._fitted(), Path(path).expanduser())
 
     def transform(self, X: Any) -> np.ndarray:
-        """For each row, the vector that the output layer sees."""
+        """Return the vectors that the output layer sees, shape (rows, features)."""
         return self._fitted().embed(X, self.n_jobs)
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -234,7 +217,8 @@ class Estimator(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
         self._fitted().save(path)
 
     def to_torch(self) -> "TorchModule":
-        """The network as a `torch.nn.Module` over padded batches, without the n-gram term."""
-        from convlet.training.torch_module import TorchModule
+        """Return the network as a `torch.nn.Module` over padded batches, without the n-gram term."""
+        import_extra("torch", "train", "A torch module")
+        from convlet.deploy.torch_module import TorchModule
 
         return TorchModule(self._fitted())

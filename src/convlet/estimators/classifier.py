@@ -13,7 +13,6 @@ from convlet.estimators.base import Estimator
 from convlet.explaining.overview import Filter, filters_of, typical_phrases
 from convlet.model import Model
 from convlet.model.answers import Answerer
-from convlet.tasks import MultiLabel
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -32,41 +31,42 @@ class Classifier(ClassifierMixin, Estimator):
     def predict(
         self, X: Any, precision: float | None = None, parents: str | None = None, threshold: float | None = None
     ) -> Any:
-        """A label for each row, of the type that `fit` was given. With several labels, lists or a 0/1 matrix.
+        """Return a label for each row, of the type that `fit` was given. Several labels are lists or a 0/1 matrix.
 
-        With a `precision`, the model abstains with None unless it is sure enough for that share of its labels to be
+        With a `precision`, the model abstains with None unless it is sure enough for that fraction of its labels to be
         right, and the text is on topic. With a `threshold`, it abstains under that confidence. Several labels then
         always come as lists. `parents` is the separator in labels such as "LOC:city", of which the start is given where
         only that is sure.
         """
         if precision is None and parents is None and threshold is None:
             return self._fitted().predict(X, self.n_jobs)
-        model, rows = self._fitted(), self._rows(X)
+        model = self._fitted()
         if (answerer := Answerer(model, 1, precision, parents, threshold)).shortfall:
             warnings.warn(answerer.shortfall, ConvletWarning, stacklevel=2)
-        answers = answerer.answers(rows, model.scores(rows, self.n_jobs))[0]
-        return answers if isinstance(model.task, MultiLabel) else np.array(answers, object)
+        answers = answerer.answers(answerer.run(X, self.n_jobs))[0]
+        return answers if model.task.is_multi_label else np.array(answers, object)
 
     def score_samples(self, X: Any) -> np.ndarray:
-        """How like the training texts each row is, shape (rows,). Higher is more typical, and 0 is about average."""
-        model, rows = self._fitted(), self._rows(X)
-        return Answerer(model).familiarity(rows, model.scores(rows, self.n_jobs)).typicality
+        """Return how like the training texts each row is, shape (rows,). Higher is more typical, and 0 is average."""
+        typicality = self._fitted().run(X, self.n_jobs, typicality=True).typicality
+        assert typicality is not None
+        return typicality
 
     def typical_phrases(self, X: Any, top: int = 5) -> dict[Any, list[str]]:
-        """For each label, the phrases of these rows that speak for it most."""
+        """Return, for each label, the phrases of these rows that speak for it most."""
         return typical_phrases(self._fitted(), self._rows(X), top, self.n_jobs)
 
     def filters(self, X: Any, top: int = 5) -> list[Filter]:
-        """For `auto` and Kim's models: each filter with the phrases of these rows that it responds to most."""
-        return filters_of(self._fitted(), self._rows(X), top)
+        """Return each filter of `auto` or Kim's models with the phrases of these rows that it responds to most."""
+        return filters_of(self._fitted(), self._rows(X), top, self.n_jobs)
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Shape (rows, classes). A text with no tokens gets the classes' shares of the training rows."""
+        """Return the probabilities, shape (rows, classes). A text with no tokens gets the class prior."""
         return self._fitted().probabilities(X, self.n_jobs)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows whose labels are exactly right. A label that training never saw counts as wrong."""
+        """Return the fraction of rows whose labels are exactly right. A label that training never saw is wrong."""
         model = self._fitted()
         predicted = model.label_lists(X, self.n_jobs)
-        pairs = zip(model.task.lists_of(y, len(predicted)), predicted, strict=True)
+        pairs = zip(model.task.checked_labels(y, len(predicted)), predicted, strict=True)
         return float(np.average([set(truth) == set(answer) for truth, answer in pairs], weights=sample_weight))

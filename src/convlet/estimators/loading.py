@@ -7,18 +7,17 @@ from convlet.estimators.pairs import PairClassifier, PairRegressor
 from convlet.estimators.relations import RelationClassifier
 from convlet.estimators.text_classifier import TextClassifier
 from convlet.model import Model
-from convlet.tasks import Regression
 
 
 def load(path: str | PathLike[str]) -> Any:
     """Open a model file, as the kind of estimator that saved it. Loading runs no code from it and needs no torch."""
     model = Model.load(path)
     classifiers = {"text": TextClassifier, "pair": PairClassifier, "relation": RelationClassifier}
-    kind: Any = PairRegressor if isinstance(model.task, Regression) else classifiers[model.inputs.kind]
-    asked, known = model.header["training"].get("asked", {}), kind().get_params()
+    estimator: Any = classifiers[model.inputs.kind] if model.task.has_labels else PairRegressor
+    stored, known = model.record.parameters, estimator().get_params()
     parameters = {
         name: (dict if name == "class_weight" else tuple)(value) if isinstance(value, list) else value
-        for name, value in asked.items()
+        for name, value in stored.items()
         if name in known
     }
-    return kind(model.header["model"]).set_params(**parameters)._adopt(model)
+    return estimator(model.architecture).set_params(**parameters)._adopt(model)

@@ -1,6 +1,6 @@
 """Why a text got its label."""
 
+from convlet.explaining.explain import explain, explanations_of
 from convlet.explaining.explanation import Explanation, Explanations, Span
-from convlet.explaining.reasons import explain
 
-__all__ = ["Explanation", "Explanations", "Span", "explain"]
+__all__ = ["Explanation", "Explanations", "Span", "explain", "explanations_of"]

@@ -29,12 +29,12 @@ class Explanation(list[Span]):
         self.text, self.label = text, label
 
     def notable(self, most: int | None = None) -> list[Span]:
-        """The strongest first."""
+        """Return the spans that have a fair part of the strongest one's weight, the strongest first."""
         ranked = sorted(self, key=lambda span: -abs(span.weight))[:most]
         return [span for span in ranked if abs(span.weight) > _NOTABLE * abs(ranked[0].weight)]
 
     def parts(self) -> Iterator[tuple[str, float]]:
-        """All of the text, with a weight of 0 between the notable spans."""
+        """Yield all of the text, with a weight of 0 between the notable spans."""
         position = 0
         for start, end, weight in sorted(self.notable()):
             yield from ((self.text[position:start], 0.0), (self.text[start:end], weight))
@@ -78,7 +78,7 @@ class Explanations(list[Any]):
         return [each for row in self for each in (row if isinstance(row, tuple) else [row])]
 
     def to_json(self, most: int) -> list[Any]:
-        """For each text, at most so many notable phrases."""
+        """Return, for each text, at most so many notable phrases."""
         return [[side.to_json(most) for side in row] if isinstance(row, tuple) else row.to_json(most) for row in self]
 
     def _repr_html_(self) -> str:

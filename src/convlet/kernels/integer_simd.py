@@ -7,7 +7,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from convlet.kernels.simd import INT32, WIDE, SimdVector, call, elementwise, pointer_and_mask, repeated, shuffle
+from convlet.kernels.simd import INT32, WIDE, SimdVector, broadcast, call, elementwise, pointer_and_mask, shuffle
 
 TRANSPOSE_SIZE = 8
 
@@ -65,7 +65,7 @@ def as_floats(typing: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def halves(typing: Any, vector: Any) -> Any:
+def float_halves(typing: Any, vector: Any) -> Any:
     """Return the two halves of an integer vector as float vectors."""
     half = SimdVector(vector.width // 2)
     result = types.UniTuple(half, 2)
@@ -96,7 +96,7 @@ def add_pair_products(typing: Any, sums: Any, address: Any, pair: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         matrix = builder.load(builder.inttoptr(arguments[1], int16_type.as_pointer()), align=2)
-        pairs = builder.bitcast(repeated(builder, builder.trunc(arguments[2], INT32), WIDE), int16_type)
+        pairs = builder.bitcast(broadcast(builder, builder.trunc(arguments[2], INT32), WIDE), int16_type)
         products = builder.mul(builder.sext(matrix, int32_type), builder.sext(pairs, int32_type))
         even, odd = (shuffle(builder, range(start, 2 * WIDE, 2), products) for start in range(2))
         return builder.add(arguments[0], builder.add(even, odd))

@@ -154,7 +154,7 @@ def opaque(typing: Any, number: Any) -> Any:
 
 
 @intrinsic
-def either(typing: Any, test: Any, then: Any, otherwise: Any) -> Any:
+def select(typing: Any, test: Any, then: Any, otherwise: Any) -> Any:
     """Return `then if test else otherwise`, in the type of `then`, without a branch."""
     result = numba.types.unliteral(then)
 

@@ -56,7 +56,7 @@ def shuffle(builder: Any, indices: Iterable[int], first: Any, second: Any = None
     return builder.shuffle_vector(first, first if second is None else second, ir.VectorType(INT32, len(mask))(mask))
 
 
-def repeated(builder: Any, scalar: Any, width: int) -> Any:
+def broadcast(builder: Any, scalar: Any, width: int) -> Any:
     """Emit a vector of `width` copies of a scalar."""
     undefined = ir.VectorType(scalar.type, width)(ir.Undefined)
     return shuffle(builder, [0] * width, builder.insert_element(undefined, scalar, INT32(0)))
@@ -70,8 +70,8 @@ def horizontal_reductions(builder: Any, vectors: Any, combine: Callable[[Any, An
     while size := size // 2:
         pairs = [partial_results[at : at + 2] for at in range(0, len(partial_results), 2)]
         indices = range(sum(vector.type.count for vector in pairs[0]))
-        halves = [[index for index in indices if index // size % 2 == half] for half in range(2)]
-        partial_results = [combine(*(shuffle(builder, half, *pair) for half in halves)) for pair in pairs]
+        float_halves = [[index for index in indices if index // size % 2 == half] for half in range(2)]
+        partial_results = [combine(*(shuffle(builder, half, *pair) for half in float_halves)) for pair in pairs]
     return partial_results[0]
 
 
@@ -94,7 +94,7 @@ def pointer_and_mask(context: Any, builder: Any, signature: Any, arguments: Any,
         mask = builder.select(builder.icmp_signed(">=", remaining, INT32(width)), bits(-1), low_bits)
         return pointer, builder.bitcast(mask, ir.VectorType(ir.IntType(1), width))
     positions = ir.VectorType(INT32, width)(list(range(width)))
-    return pointer, builder.icmp_signed("<", positions, repeated(builder, remaining, width))
+    return pointer, builder.icmp_signed("<", positions, broadcast(builder, remaining, width))
 
 
 def _load_int8_as_floats(builder: Any, pointer: Any, mask: Any) -> Any:
@@ -174,7 +174,7 @@ def width_of(typing: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def first_of(typing: Any, vector: Any) -> Any:
+def first_element(typing: Any, vector: Any) -> Any:
     """Return element 0 of a float vector."""
     return types.float32(vector), lambda context, builder, _, arguments: builder.extract_element(arguments[0], INT32(0))
 
@@ -219,7 +219,7 @@ def elementwise(argument_types: tuple[Any, ...], emit: Callable[..., Any]) -> An
         def as_vector(value: Any, value_type: Any) -> Any:
             if value_type == result:
                 return value
-            return repeated(builder, context.cast(builder, value, value_type, types.float32), result.width)
+            return broadcast(builder, context.cast(builder, value, value_type, types.float32), result.width)
 
         return emit(builder, *map(as_vector, arguments, signature.args))
 

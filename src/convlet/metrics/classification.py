@@ -1,8 +1,8 @@
 """Accuracy and F1, for one label or several per text."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
 from statistics import fmean
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ class ClassScore(NamedTuple):
 
 @dataclass(frozen=True)
 class Evaluation:
-    """`accuracy` is the share of rows whose labels are exactly right."""
+    """`accuracy` is the fraction of rows whose labels are exactly right."""
 
     rows: int
     accuracy: float
@@ -32,48 +32,47 @@ def _ratio(part: float, whole: float) -> float:
     return part / whole if whole else 0.0
 
 
-class Outcomes:
-    """Compares each row's sets of labels, some rows at a time. It keeps only counts for each label."""
+@dataclass
+class LabelCounts:
+    """Running counts: of the rows, of those that are exactly right, and for each label of the rows that truly have
+    it, that are predicted to, and both."""
 
-    def __init__(self) -> None:
-        self._rows = self._right = 0
-        self.wanted, self._row_features, self._hits = Counter[Hashable](), Counter[Hashable](), Counter[Hashable]()
+    rows: int = 0
+    exact_matches: int = 0
+    true: Counter[Hashable] = field(default_factory=Counter)
+    predicted: Counter[Hashable] = field(default_factory=Counter)
+    correct: Counter[Hashable] = field(default_factory=Counter)
 
-    def add(self, outcomes: Mapping[tuple[Labels, Labels], int]) -> None:
-        """How many rows have each pair of true and predicted labels."""
-        for (true, predicted), rows in outcomes.items():
-            truth, answer = set(true), set(predicted)
-            self._rows, self._right = self._rows + rows, self._right + rows * (truth == answer)
-            for counter, labels in (self.wanted, truth), (self._row_features, answer), (self._hits, truth & answer):
-                for label in labels:
-                    counter[label] += rows
-
-    def result(self) -> Evaluation:
+    def evaluation(self) -> Evaluation:
         """Only the labels that some row truly has are classes here, and count in the macro mean.
 
         A label that was only predicted has no recall, and an F1 of 0 however rarely that happened.
         """
-        wanted, given, hits = self.wanted, self._row_features, self._hits
+        true, predicted, correct = self.true, self.predicted, self.correct
         classes = [
             ClassScore(
                 label,
-                wanted[label],
-                _ratio(hits[label], given[label]),
-                _ratio(hits[label], wanted[label]),
-                _ratio(2 * hits[label], wanted[label] + given[label]),
+                true[label],
+                _ratio(correct[label], predicted[label]),
+                _ratio(correct[label], true[label]),
+                _ratio(2 * correct[label], true[label] + predicted[label]),
             )
-            for label in sorted(wanted, key=str)
+            for label in sorted(true, key=str)
         ]
         return Evaluation(
-            rows=self._rows,
-            accuracy=_ratio(self._right, self._rows),
+            rows=self.rows,
+            accuracy=_ratio(self.exact_matches, self.rows),
             macro_f1=fmean(score.f1 for score in classes) if classes else 0.0,
-            micro_f1=_ratio(2 * hits.total(), wanted.total() + given.total()),
+            micro_f1=_ratio(2 * correct.total(), true.total() + predicted.total()),
             classes=classes,
         )
 
 
 def evaluate(true: Sequence[Labels], predicted: Sequence[Labels]) -> Evaluation:
     # scikit-learn has these scores, but importing it takes longer than the rest of `convlet evaluate`.
-    (outcomes := Outcomes()).add(Counter(zip(map(tuple, true), map(tuple, predicted), strict=True)))
-    return outcomes.result()
+    counts = LabelCounts(len(true))
+    for (truth, answer), rows in Counter(zip(map(frozenset, true), map(frozenset, predicted), strict=True)).items():
+        counts.exact_matches += rows * (truth == answer)
+        for counter, labels in (counts.true, truth), (counts.predicted, answer), (counts.correct, truth & answer):
+            counter.update(dict.fromkeys(labels, rows))
+    return counts.evaluation()

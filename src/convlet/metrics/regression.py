@@ -2,17 +2,17 @@
 
 import numpy as np
 
-MOST_RANKED = 200_000
+MAX_RANKED = 200_000
 
 
 def pearson(true: np.ndarray, predicted: np.ndarray) -> float:
-    """0 if either side is constant."""
+    """Return the correlation, or 0 if either side is constant."""
     return float(np.corrcoef(true, predicted)[0, 1]) if np.ptp(true) and np.ptp(predicted) else 0.0
 
 
 def _ranks(values: np.ndarray) -> np.ndarray:
-    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return (counts.cumsum() - counts / 2)[places]
+    _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (counts.cumsum() - counts / 2)[inverse]
 
 
 def spearman(true: np.ndarray, predicted: np.ndarray) -> float:
@@ -20,8 +20,8 @@ def spearman(true: np.ndarray, predicted: np.ndarray) -> float:
     return pearson(_ranks(true), _ranks(predicted))
 
 
-class Agreement:
-    """The same for rows that come some at a time. Ranks need the rows, so Spearman's is from a random sample."""
+class RunningCorrelation:
+    """Both correlations, for rows that come in batches. Ranks need the rows, so Spearman's is from a random sample."""
 
     def __init__(self) -> None:
         self._rows, self._random, self._sample = 0, np.random.default_rng(0), np.empty((3, 0))
@@ -34,15 +34,15 @@ class Agreement:
         self._moments += terms @ terms.T
         self._rows, self._squared_error = self._rows + len(true), self._squared_error + ((true - predicted) ** 2).sum()
         self._sample = np.hstack([self._sample, [*both, self._random.random(len(true))]])
-        if self._sample.shape[1] > MOST_RANKED:
-            self._sample = self._sample[:, self._sample[2].argpartition(MOST_RANKED)[:MOST_RANKED]]
+        if self._sample.shape[1] > MAX_RANKED:
+            self._sample = self._sample[:, self._sample[2].argpartition(MAX_RANKED)[:MAX_RANKED]]
 
     def figures(self) -> dict[str, float]:
-        spread = self._moments[:2, :2] - np.outer(self._moments[2, :2], self._moments[2, :2]) / self._rows
-        scale = spread.diagonal().clip(0).prod() ** 0.5
+        covariance = self._moments[:2, :2] - np.outer(self._moments[2, :2], self._moments[2, :2]) / self._rows
+        scale = covariance.diagonal().clip(0).prod() ** 0.5
         return {
             "rows": self._rows,
-            "pearson": float(np.clip(spread[0, 1] / scale, -1, 1)) if scale else 0.0,
+            "pearson": float(np.clip(covariance[0, 1] / scale, -1, 1)) if scale else 0.0,
             "spearman": spearman(*self._sample[:2]),
             "mean_squared_error": float(self._squared_error / self._rows),
         }

@@ -1,5 +1,6 @@
-"""The model file, and the `Model` that predicts from it without torch."""
+"""A trained model, its file, and prediction without torch."""
 
 from convlet.model.model import Model
+from convlet.model.prediction import Prediction
 
-__all__ = ["Model"]
+__all__ = ["Model", "Prediction"]

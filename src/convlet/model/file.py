@@ -13,11 +13,10 @@ from safetensors import SafetensorError, safe_open
 from convlet.errors import ModelFileError
 from convlet.model.packing import packed, unpacked
 from convlet.support.arrays import Arrays
-from convlet.support.files import replacing
+from convlet.support.files import atomic_write
 
 FORMAT_VERSION = 4
 _KEY = "convlet"  # safetensors writes several keys in any order, which would make two saves differ.
-_SIGNATURE = b'{"__metadata__":{"convlet"'
 _LFS_SIGNATURE = b"version https://git-lfs"
 
 
@@ -39,7 +38,7 @@ def contents(header: dict[str, Any], arrays: Arrays) -> bytes:
 
 def write(path: Path, header: dict[str, Any], arrays: Arrays) -> None:
     data = contents(header, arrays)
-    with replacing(path) as stream:
+    with atomic_write(path) as stream:
         stream.write(data)
 
 
@@ -47,32 +46,42 @@ def damaged(path: Path, fault: object) -> ModelFileError:
     return ModelFileError(f"{path} is damaged: {fault}. Copy it again from its source, or train it again.")
 
 
+def _is_safetensors(start: bytes) -> bool:
+    """Tell by a file's first bytes: the length of a header that is under 4 GB, and the header's opening brace."""
+    return start[4:9] == b"\0\0\0\0{"
+
+
 def is_model(path: Path) -> bool:
+    """Return whether a file is a model, or may be a damaged one."""
     if not path.is_file():
         return False
-    with path.open("rb") as stream:
-        return stream.read(8 + len(_SIGNATURE))[8:] == _SIGNATURE
+    try:
+        with safe_open(path, "numpy") as file:
+            return _KEY in (file.metadata() or {})
+    except SafetensorError:
+        with path.open("rb") as stream:
+            return _is_safetensors(stream.read(9))
 
 
-def _check_signature(path: Path) -> None:
+def _check_is_model(path: Path) -> None:
     if path.is_dir():
         raise ModelFileError(f"{path} is a folder. A model is the one file that `convlet train` or `save` wrote.")
     try:
         with path.open("rb") as stream:
-            start = stream.read(8 + len(_SIGNATURE))
+            start = stream.read(len(_LFS_SIGNATURE))
     except OSError as error:
         raise ModelFileError(f"Cannot open the model {path}: {error.strerror}. Check the path.") from None
     if not start:
         raise damaged(path, "it is empty")
-    if start.startswith(_LFS_SIGNATURE):
+    if start == _LFS_SIGNATURE:
         raise ModelFileError(f"{path} is a Git LFS pointer and not the model itself. Fetch that with `git lfs pull`.")
-    if start[8:] != _SIGNATURE:
+    if not is_model(path):
         raise ModelFileError(f"{path} is not a convlet model. Give a file that `convlet train` or `save` wrote.")
 
 
 def read(path: Path) -> tuple[int, dict[str, Any], dict[str, np.ndarray]]:
-    """The format version, the header and the arrays of an intact file."""
-    _check_signature(path)
+    """Return the format version, the header and the arrays of an intact file."""
+    _check_is_model(path)
     try:
         with safe_open(path, "numpy") as file:
             envelope = json.loads(file.metadata()[_KEY])
@@ -95,7 +104,7 @@ def read(path: Path) -> tuple[int, dict[str, Any], dict[str, np.ndarray]]:
 def migrated(
     version: int, header: dict[str, Any], arrays: dict[str, np.ndarray]
 ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """What a file of an earlier version would hold in the present one."""
+    """Convert the contents of a file of an earlier version to the present one."""
     if version < 2:
         header["inputs"] = {"kind": "text", "treebank": False, "negative": None}
         for kind in "text", "label":

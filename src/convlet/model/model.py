@@ -1,173 +1,174 @@
-"""A trained model, ready to predict. It never changes, so threads can share it."""
+"""A trained model, as typed parts that each save and load themselves."""
 
-from functools import cached_property
+from dataclasses import asdict, dataclass, field, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from convlet.errors import ModelFileError
-from convlet.kernels.matmul import Layer
 from convlet.model import file
-from convlet.model.orientation import Orientation
-from convlet.model.runner import Finish, Runner
+from convlet.model.prediction import Extras, Prediction
+from convlet.model.predictor import Predictor, step_sizes
+from convlet.model.record import TrainingRecord
+from convlet.model.relations import RelationPredictor
 from convlet.model.typicality import Typicality
-from convlet.networks import Network, Pair, build
-from convlet.networks.recipe import Recipe, checked_settings
-from convlet.ngrams.scorer import NgramTerm
-from convlet.ops.flat.eager import Constants
-from convlet.ops.fused.piecewise_tables import PiecewiseTableOps
-from convlet.ops.fused.tables import Columns, TableOps
-from convlet.support.arrays import checked, require, unpack_strings
+from convlet.networks import Network, build
+from convlet.networks.recipe import Recipe
+from convlet.networks.settings import checked_settings
+from convlet.ngrams.weights import NgramWeights
+from convlet.ops.weights import Weights
+from convlet.support.arrays import Arrays, checked, require
 from convlet.support.threads import thread_count
-from convlet.tasks import task_from_json
+from convlet.tasks import Relation, Task, task_from_json
 from convlet.tasks.abstention import Calibration
-from convlet.tasks.bags import Verdicts, number_bags
-from convlet.text.alphabet import Alphabet
-from convlet.text.hypernyms import Hypernyms
-from convlet.text.inputs import KINDS, Inputs
-from convlet.text.mentions import bags_of, mention_rows
-from convlet.text.pieces import Pieces
-from convlet.text.reader import Layout, Reader
+from convlet.text.inputs import KINDS, Inputs, ParsedRows
+from convlet.text.vocabulary import Vocabulary
 
 
-def _sentence(network: Network, ops: TableOps) -> Columns:
-    if network.is_fused:
-        return network.encode(ops)  # type: ignore[arg-type]
-    constants = Constants(network.parameters(), ops)
-    if isinstance(network, Pair):
-        texts = _sentence(network.encoder, ops)
-        return constants.columns(network.compare, network.size, texts, network.layout.texts_per_row)
-    return constants.columns(network.encode, network.size)
-
-
-def _with_attention(ops: TableOps) -> Layer:
-    """The output layer, followed by how much each relation attends to a sentence."""
-    weights, biases = ops.weights("output.weight"), ops.weights("output.bias")
-    return Layer.of(np.vstack([weights, weights * ops.weights("attention")]), np.append(biases, 0 * biases))
-
-
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Model:
-    """Built from the header and arrays of a model file, whether they were just trained (`fresh`) or read.
+    """It never changes, so threads can share it. `dataclasses.replace` makes a changed copy.
 
     Attributes:
-        header: `model`, `recipe`, `task`, `inputs`, `calibration`, `typicality`, and `training`, which is a record.
-        negative: the place of the class that means no relation, if there is one.
+        architecture: the network's name, such as "auto".
+        class_prior: shape (classes,), each class's frequency in training, which is the answer for an empty text.
+        is_packed: whether the file's arrays are compressed.
         format: the version of the file that it came from.
     """
 
-    def __init__(
-        self, header: dict[str, Any], arrays: dict[str, np.ndarray], fresh: bool = False, n_jobs: int | None = None
-    ) -> None:
-        self.header, self.arrays, self.format = header, arrays, file.FORMAT_VERSION
-        require(isinstance(header["training"], dict), "its training record is not an object")
-        self.task = task_from_json(header["task"])
-        self.calibration = Calibration.from_json(header["calibration"])
-        self.alphabet = Alphabet.from_arrays(arrays)
-        self.words, ngram_keys = unpack_strings(arrays, "vocabulary"), checked(arrays, "ngram_keys", np.uint64, None)
-        require(self.words and all(self.words), "it has no words, or an empty one")
-        recipe, classes = Recipe(**checked_settings(header["recipe"])), len(self.task.classes)
-        kind, treebank, self.negative = (header["inputs"][key] for key in ("kind", "treebank", "negative"))
-        is_class = type(self.negative) is int and 0 <= self.negative < classes
-        require(kind in KINDS and (is_class or self.negative is None), "its kind of input is not valid")
-        self.network = network = build(header["model"], kind, recipe, len(self.words) + len(ngram_keys), classes)
-        self.inputs = Inputs(kind, bool(treebank), network.layout.trees, recipe.tokens, self.task.classes)
-        self._plain_inputs, self._has_bags = self.inputs.are_plain, recipe.bags is not None
-        self.pieces = Pieces.from_arrays(arrays) if recipe.vectors != "random" else None
-        dimensions = self.pieces.dimensions if self.pieces else 0
-        self.typicality = Typicality.from_stored(header["typicality"], arrays, classes, dimensions)
-        hypernyms = Hypernyms(arrays) if network.layout.hypernyms else None
-        self.reader = Reader(self.alphabet, self.words, ngram_keys, self.pieces, network.layout, hypernyms)
-        self.ngrams = NgramTerm(arrays, classes) if recipe.ngrams else None
-        empty_scores = self.task.scores_for(checked(arrays, "class_shares", np.float64, classes))
-        ops = PiecewiseTableOps(network.parameters(), arrays, self.pieces, fresh, thread_count(n_jobs))
-        sentence = _sentence(network, ops)
-        self._embedder = Runner(self.reader, sentence, network.is_fused)
-        scores = network.classify(ops, sentence)  # type: ignore[arg-type]
-        self._scorer = Runner(self.reader, scores, network.is_fused, self.ngrams, empty_scores)
-        self._empty_scores = empty_scores.astype(np.float32)
-        self.orientation = Orientation(header["inputs"], self.task, self._empty_scores)
-        self._attention = _with_attention(ops) if recipe.bags == "attention" else None
+    architecture: str
+    inputs: Inputs
+    vocabulary: Vocabulary
+    network: Network
+    weights: Weights
+    ngrams: NgramWeights | None
+    task: Task
+    class_prior: np.ndarray
+    calibration: Calibration
+    typicality: Typicality
+    record: TrainingRecord
+    is_packed: bool = False
+    format: int = file.FORMAT_VERSION
+    _predictor: Predictor | None = field(default=None, init=False, repr=False)
+
+    # Prediction
+
+    def predictor(self, n_jobs: int | None = None) -> Predictor:
+        """Return the tables and kernels that run this model. The first call builds them, in up to `n_jobs` threads."""
+        if (predictor := self._predictor) is None:
+            predictor = (RelationPredictor if isinstance(self.task, Relation) else Predictor)(
+                self, thread_count(n_jobs)
+            )
+            object.__setattr__(self, "_predictor", predictor)
+        return predictor
+
+    def parse(self, rows: Any) -> ParsedRows:
+        return self.inputs.parse(rows, self.task.classes)
+
+    def run(self, rows: Any, n_jobs: int | None = None, **extras: Unpack[Extras]) -> Prediction:
+        """Return all that abstention, explanation and evaluation need."""
+        return self.predictor(n_jobs).run(rows, n_jobs, **extras)
+
+    def predict(self, rows: Any, n_jobs: int | None = None) -> Any:
+        return self.predictor(n_jobs).decode(rows, self.task.answers, n_jobs)
+
+    def label_lists(self, rows: Any, n_jobs: int | None = None) -> list[list[Any]]:
+        return self.predictor(n_jobs).decode(rows, self.task.label_lists, n_jobs)
+
+    def probabilities(self, rows: Any, n_jobs: int | None = None) -> np.ndarray:
+        return self.predictor(n_jobs).decode(rows, self.task.probabilities, n_jobs)
+
+    def logits(self, rows: Any, n_jobs: int | None = None) -> np.ndarray:
+        return self.predictor(n_jobs).decode(rows, np.ndarray.copy, n_jobs)
+
+    def embed(self, rows: Any, n_jobs: int | None = None) -> np.ndarray:
+        """Return the vectors that the output layer sees, shape (rows, features)."""
+        return self.predictor(n_jobs).embed(rows, n_jobs)
+
+    # Changed copies
+
+    def with_step_sizes(self, n_jobs: int | None = None) -> "Model":
+        """Return the model with the quantisation steps that suit its weights. New weights need this before use."""
+        steps = step_sizes(self.network, self.weights, self.vocabulary.pieces, thread_count(n_jobs))
+        return replace(self, weights=replace(self.weights, step_sizes=steps))
+
+    def with_record(self, **changes: Any) -> "Model":
+        return replace(self, record=replace(self.record, **changes))
+
+    def reordered(self, order: np.ndarray) -> "Model":
+        """Return the model with the class `order[i]` as its class i."""
+        output = {name: self.weights.dense[name][order] for name in ("output.weight", "output.bias")}
+        return replace(
+            self,
+            weights=replace(self.weights, dense={**self.weights.dense, **output}),
+            ngrams=self.ngrams and self.ngrams.reordered(order),
+            task=self.task.reordered(order),
+            class_prior=self.class_prior[order],
+            typicality=self.typicality.reordered(order),
+        )
+
+    # Saving and loading
+
+    def to_stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        """Return the header and the arrays of the model's file."""
+        header = {
+            "model": self.architecture,
+            "recipe": asdict(self.network.recipe),
+            "inputs": {"kind": self.inputs.kind, "treebank": self.inputs.is_treebank, **self.task.inputs_json()},
+            "task": self.task.to_json(),
+            "calibration": self.calibration.to_json(),
+            "typicality": self.typicality.to_json(),
+            "training": self.record.to_json(),
+        }
+        arrays = {"class_shares": self.class_prior}
+        for part in self.vocabulary, self.weights, self.ngrams, self.typicality:
+            arrays |= part.to_arrays() if part else {}
+        return header | ({"packed": True} if self.is_packed else {}), arrays
+
+    @staticmethod
+    def from_stored(header: dict[str, Any], arrays: Arrays) -> "Model":
+        architecture, kind = header["model"], header["inputs"]["kind"]
+        require(kind in KINDS, "its kind of input is not valid")
+        recipe, task = Recipe(**checked_settings(header["recipe"])), task_from_json(header["task"], header["inputs"])
+        layout, n_classes = build(architecture, kind, recipe).layout, len(task.classes)
+        vocabulary = Vocabulary.from_arrays(arrays, recipe.vectors != "random", layout.hypernyms)
+        network = build(architecture, kind, recipe, vocabulary.size, n_classes)
+        pieces = vocabulary.pieces if kind == "text" and not layout.ngram_sizes else None
+        return Model(
+            architecture=architecture,
+            inputs=Inputs(kind, recipe.tokens, bool(header["inputs"]["treebank"]), layout.trees),
+            vocabulary=vocabulary,
+            network=network,
+            weights=Weights.from_arrays(network.parameters(), arrays),
+            ngrams=NgramWeights.from_arrays(arrays, n_classes) if recipe.ngrams else None,
+            task=task,
+            class_prior=checked(arrays, "class_shares", np.float64, n_classes),
+            calibration=Calibration.from_json(header["calibration"]),
+            typicality=Typicality.from_stored(header["typicality"], arrays, n_classes, pieces),
+            record=TrainingRecord.from_json(header["training"]),
+            is_packed=bool(header.get("packed")),
+        )
 
     @staticmethod
     def load(path: str | PathLike[str], n_jobs: int | None = None) -> "Model":
-        path = Path(path).expanduser()
+        path, threads = Path(path).expanduser(), thread_count(n_jobs)
         version, header, arrays = file.read(path)
         try:
-            model = Model(*file.migrated(version, header, arrays), n_jobs=n_jobs)
+            model = replace(Model.from_stored(*file.migrated(version, header, arrays)), format=version)
+            model.predictor(threads)  # Building the tables is the last check that the parts fit together.
         except ModelFileError as error:
             raise file.damaged(path, error) from None
         except (ValueError, TypeError, KeyError, AttributeError, OverflowError) as error:
             raise file.damaged(path, f"its header is not valid ({type(error).__name__}: {error})") from None
-        model.format = version
         return model
 
     def save(self, path: str | PathLike[str]) -> None:
-        file.write(Path(path).expanduser(), self.header, self.arrays)
+        file.write(Path(path).expanduser(), *self.to_stored())
 
     def file_size(self) -> int:
-        return len(file.contents(self.header, self.arrays))
+        return len(file.contents(*self.to_stored()))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self.header, self.arrays)
-
-    def _run(self, runner: Runner, rows: Any, finish: Finish, n_jobs: int | None) -> Any:
-        texts = rows if self._plain_inputs else self.orientation.for_network(self.inputs.texts_of(rows))[0]
-        return runner.run(texts, finish, n_jobs)
-
-    def verdicts(self, rows: Any, n_jobs: int | None = None) -> tuple[np.ndarray, Verdicts]:
-        """For mentions: each row's bag, and the bags' verdicts with the weights in the order of the rows.
-
-        A model that was trained without bags lets the surest sentence speak, as "one" does.
-        """
-        bags, order, offsets = number_bags(bags_of(rows := mention_rows(rows)))
-        texts, tail_first = self.orientation.for_network(self.inputs.texts_of(rows))
-        if self._attention is None:
-            scores = energies = self._scorer.run(texts, np.ndarray.copy, n_jobs)[order]
-        else:
-            scores, energies = np.hsplit(self._embedder.run(texts, self._attention.apply, n_jobs)[order], 2)
-        found = self.orientation.verdicts(self.network.recipe.bags, scores, energies, tail_first[order], offsets)
-        return bags, found._replace(weights=found.weights[order.argsort()])
-
-    def _answer(self, rows: Any, finish: Finish, n_jobs: int | None) -> Any:
-        if not self._has_bags:
-            if self.orientation.directions:
-                return finish(self.own_scores(self.inputs.texts_of(rows), n_jobs))
-            return self._run(self._scorer, rows, finish, n_jobs)
-        bags, verdicts = self.verdicts(rows, n_jobs)
-        return finish(verdicts.scores[bags])
-
-    def scores(self, texts: Any, n_jobs: int | None = None) -> np.ndarray:
-        """Logits, shape (texts, classes)."""
-        return self._answer(texts, np.ndarray.copy, n_jobs)
-
-    def empty_rows(self, scores: np.ndarray) -> np.ndarray:
-        """The indices of the rows that had a text with no tokens. They alone get exactly the scores of the prior."""
-        rows = (scores[:, 0] == self._empty_scores[0]).nonzero()[0]
-        return rows[(scores[rows] == self._empty_scores).all(axis=1)] if len(rows) else rows
-
-    def own_scores(self, texts: list[str], n_jobs: int | None = None) -> np.ndarray:
-        """For texts as `inputs.texts_of` gives them. A mention's are its own, and not its bag's."""
-        texts, tail_first = self.orientation.for_network(texts)
-        return self.orientation.as_given(self._scorer.run(texts, np.ndarray.copy, n_jobs), tail_first)
-
-    @cached_property
-    def plain_reader(self) -> Reader:
-        """The reader of each text's own words, whatever else the network takes."""
-        if self.reader.layout == Layout():
-            return self.reader
-        return Reader(self.alphabet, self.words, np.empty(0, np.uint64), self.pieces, Layout())
-
-    def probabilities(self, texts: Any, n_jobs: int | None = None) -> np.ndarray:
-        return self._answer(texts, self.task.probabilities, n_jobs)
-
-    def predict(self, texts: Any, n_jobs: int | None = None) -> Any:
-        return self._answer(texts, self.task.answers, n_jobs)
-
-    def label_lists(self, texts: Any, n_jobs: int | None = None) -> list[list[Any]]:
-        return self._answer(texts, self.task.label_lists, n_jobs)
-
-    def embed(self, texts: Any, n_jobs: int | None = None) -> np.ndarray:
-        """The vectors that the output layer sees, shape (texts, features)."""
-        return self._run(self._embedder, texts, np.ndarray.copy, n_jobs)
+        return Model.from_stored, self.to_stored()

@@ -11,7 +11,7 @@ MAX_UNPACKED_BYTES = 1_000_000_000
 
 
 def _regrouped(array: np.ndarray, into_planes: bool) -> np.ndarray:
-    """All first bytes of the numbers, then all second ones, and so on, or back. Most such planes are nearly flat."""
+    """Put all first bytes of the numbers first, then all second ones, and so on, or undo that. This compresses well."""
     shape = (-1, array.itemsize) if into_planes else (array.itemsize, -1)
     data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
     return data.reshape(shape).T.ravel().copy().view(array.dtype).reshape(array.shape) if array.size else array

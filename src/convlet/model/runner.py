@@ -1,18 +1,21 @@
 """Running a network's kernels over any number of texts, in chunks and threads."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from math import ceil
 from typing import Any
 
 import numpy as np
 
 from convlet.errors import DataError
-from convlet.ngrams.scorer import NgramTerm
-from convlet.ops.fused.tables import Columns, plan
+from convlet.kernels.jit import Step
+from convlet.ngrams.scorer import NgramScorer, NgramWorkspace
+from convlet.ops.fused.plan import Columns, plan
 from convlet.support.arrays import round_up
 from convlet.support.threads import map_in_threads, thread_count
-from convlet.text.reader import Buffers, Reader
-from convlet.text.strings import Joined, as_list, check_texts, lengths_of
+from convlet.text.reader import Layout, Reader
+from convlet.text.strings import check_texts, lengths_of
+from convlet.text.vocabulary import Vocabulary
 
 # A chunk of short texts takes about half a millisecond, and its buffers stay in the core's cache.
 _CHUNK_TEXTS = 320
@@ -21,90 +24,125 @@ _CHUNK_CHARACTERS = 2**17
 _EAGER_TEXTS, _EAGER_CHARACTERS = 96, 2**14  # Where every token has vectors of its own.
 _SMALL_CHARACTERS = 8000  # Done sooner than another thread can be woken.
 
-Finish = Callable[[np.ndarray], Any]
+Finish = Callable[["Workspace"], Any]
 
 
+@dataclass
 class Runner:
     """Computes `vector`, plus the n-gram term, for each row: a text or, with pairs, two texts in turn.
 
-    A row with a text that has no tokens gets `if_empty`, where that is given.
+    Attributes:
+        if_empty: what a row gets in place of that if it has a text with no tokens.
+        n_winners: for how many filters the winning windows are kept.
     """
 
-    def __init__(
-        self,
-        reader: Reader,
-        vector: Columns,
-        fused: bool,
-        ngrams: NgramTerm | None = None,
-        if_empty: np.ndarray | None = None,
-    ) -> None:
-        self.reader, self.vector, self.ngrams, self.if_empty = reader, vector, ngrams, if_empty
-        texts, self._chunk_characters = (
-            (_CHUNK_TEXTS, _CHUNK_CHARACTERS) if fused else (_EAGER_TEXTS, _EAGER_CHARACTERS)
-        )
-        self.per_row = reader.layout.inputs_per_row
-        self._chunk_texts = round_up(min(texts, 1 + _CHUNK_VALUES // sum(part.width for part in vector)), self.per_row)
-        self._idle: list[_Workspace] = []  # Popping and appending are atomic, so threads need no lock.
+    vocabulary: Vocabulary
+    layout: Layout
+    vector: Columns
+    is_fused: bool = True
+    ngrams: NgramScorer | None = None
+    if_empty: np.ndarray | None = None
+    n_winners: int = 0
 
-    def run(self, texts: Any, finish: Finish, n_jobs: int | None) -> Any:
-        """`finish` gets a view of some texts' vectors, which it must not keep. Its results are joined in order."""
-        if type(texts) is not list and type(texts) is not Joined:
-            texts = as_list(texts, "texts")
+    def __post_init__(self) -> None:
+        self._per_row = self.layout.inputs_per_row
+        self._chunk_characters = _CHUNK_CHARACTERS if self.is_fused else _EAGER_CHARACTERS
+        fitting = 1 + _CHUNK_VALUES // sum(part.width for part in self.vector)
+        self._chunk_texts = round_up(min(_CHUNK_TEXTS if self.is_fused else _EAGER_TEXTS, fitting), self._per_row)
+        self._idle: list[Workspace] = []  # Popping and appending are atomic, so threads need no lock.
+
+    def keeping_winners(self, n_filters: int) -> "Runner":
+        return replace(self, n_winners=n_filters)
+
+    def run(self, texts: Sequence[str], finish: Finish, n_jobs: int | None) -> Any:
+        """Call `finish` with the workspace of each chunk, and concatenate what it returns, which may not be a view."""
         count = len(texts)
         try:
             if count <= self._chunk_texts and sum(map(len, texts)) <= _SMALL_CHARACTERS:
                 return self._run_chunk(texts, finish)
             threads = thread_count(n_jobs)
-            # A whole number of chunks for each thread, so that none is left to finish alone.
+            # The same number of chunks for each thread, so that none is left to finish alone.
             chunks = round_up(ceil(count / self._chunk_texts), threads)
-            size = round_up(ceil(count / chunks), self.per_row)
-            starts = range(0, count, size)
-            return _joined(map_in_threads(lambda at: self._run_any(texts[at : at + size], finish), starts, threads))
+            size = round_up(ceil(count / chunks), self._per_row)
+            parts = map_in_threads(
+                lambda at: self._run_any(texts[at : at + size], finish), range(0, count, size), threads
+            )
+            return _concatenated(parts)
         except (TypeError, DataError):  # Looking for the faulty text costs nothing until there is one.
             check_texts(texts)
             raise
 
-    def _run_any(self, texts: list[str], finish: Finish) -> Any:
+    def _run_any(self, texts: Sequence[str], finish: Finish) -> Any:
         lengths = lengths_of(texts)
         characters = int(lengths.sum())
         if characters <= self._chunk_characters:
             return self._run_chunk(texts, finish, lengths)
-        if len(texts) > self.per_row:
-            half = round_up(len(texts) // 2, self.per_row)
-            return _joined([self._run_any(texts[:half], finish), self._run_any(texts[half:], finish)])
+        if len(texts) > self._per_row:
+            half = round_up(len(texts) // 2, self._per_row)
+            return _concatenated([self._run_any(texts[:half], finish), self._run_any(texts[half:], finish)])
         check_texts(texts)
-        return finish(_Workspace(self, self.per_row, characters).compute(texts, lengths))
+        return finish(Workspace(self, self._per_row, characters).compute(texts, lengths))
 
-    def _run_chunk(self, texts: list[str], finish: Finish, lengths: np.ndarray | None = None) -> Any:
+    def _run_chunk(self, texts: Sequence[str], finish: Finish, lengths: np.ndarray | None = None) -> Any:
         try:
             workspace = self._idle.pop()
         except IndexError:
-            workspace = _Workspace(self, self._chunk_texts, self._chunk_characters)
+            workspace = Workspace(self, self._chunk_texts, self._chunk_characters)
         result = finish(workspace.compute(texts, lengths))
         self._idle.append(workspace)
         return result
 
 
-def _joined(parts: list[Any]) -> Any:
-    return [row for part in parts for row in part] if isinstance(parts[0], list) else np.concatenate(parts)
+def _concatenated(parts: Sequence[Any]) -> Any:
+    """Join arrays or lists, or tuples of those field by field."""
+    if isinstance(first := parts[0], tuple):
+        fields = map(_concatenated, zip(*parts, strict=True))
+        return type(first)(*fields) if hasattr(first, "_fields") else tuple(fields)
+    if isinstance(first, list):
+        return [row for part in parts for row in part]
+    return None if first is None else np.concatenate(parts)
 
 
-class _Workspace:
+class Workspace:
     """One thread's buffers, with the kernels bound to them. Allocating and dispatching anew would double the time that
-    one text takes. Nothing that an earlier batch left in them is read."""
+    one text takes. Nothing that an earlier chunk left in them is read.
+
+    Attributes:
+        outputs: the latest chunk's vectors, shape (rows, width), as a view of a buffer.
+    """
 
     def __init__(self, runner: Runner, texts: int, characters: int) -> None:
-        self._buffers = Buffers(runner.reader, texts, characters)
-        self._out, self._steps = plan(runner.vector, self._buffers.batch)
-        if runner.ngrams:
-            self._steps += runner.ngrams.steps(self._buffers.tokens, self._out)
-        self._if_empty, self._per_row = runner.if_empty, runner.per_row
+        self.reader = Reader(runner.vocabulary, runner.layout, texts, characters)
+        self._winners = np.empty((2, texts, runner.n_winners), np.float32) if runner.n_winners else None
+        self.outputs, self._steps = plan(runner.vector, self.reader.batch, self._winners)
+        self.ngrams = NgramWorkspace(runner.ngrams, self.reader.tokens, self.outputs) if runner.ngrams else None
+        self._steps += self.ngrams.steps if self.ngrams else []
+        self._out, self._if_empty, self.texts_per_row = self.outputs, runner.if_empty, runner.layout.inputs_per_row
+        self._other_plans: dict[Columns, tuple[np.ndarray, list[Step]]] = {}
 
-    def compute(self, texts: list[str], lengths: np.ndarray | None) -> np.ndarray:
-        rows, empty = len(texts) // self._per_row, self._buffers.read(texts, lengths)
+    def compute(self, texts: Sequence[str], lengths: np.ndarray | None) -> "Workspace":
+        rows, empty = len(texts) // self.texts_per_row, self.reader.read(texts, lengths)
         for step in self._steps:
             step(rows)
-        out = self._out[:rows]
+        self.outputs = self._out[:rows]
         if empty and self._if_empty is not None:
-            out[~np.diff(self._buffers.tokens.offsets[: len(texts) + 1]).reshape(rows, -1).all(axis=1)] = self._if_empty
-        return out
+            token_counts = np.diff(self.reader.tokens.offsets[: len(texts) + 1]).reshape(rows, -1)
+            self.outputs[~token_counts.all(axis=1)] = self._if_empty
+        return self
+
+    def copy_outputs(self) -> np.ndarray:
+        return self.outputs.copy()
+
+    def winners(self) -> np.ndarray:
+        """Return the chunk's winning windows, as `Destination` describes them."""
+        assert self._winners is not None
+        return self._winners[:, : len(self.outputs)]
+
+    def also_compute(self, vector: Columns) -> np.ndarray:
+        """Return a view of another vector for each row, from the tokens that are already read."""
+        if vector not in self._other_plans:
+            self._other_plans[vector] = plan(vector, self.reader.batch)
+        out, steps = self._other_plans[vector]
+        for step in steps:
+            step(len(self.outputs))
+        return out[: len(self.outputs)]

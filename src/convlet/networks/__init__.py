@@ -8,7 +8,8 @@ from typing import Any
 from convlet.errors import SettingError
 from convlet.networks.base import Encoder, Network
 from convlet.networks.pair import Pair
-from convlet.networks.recipe import SETTINGS, Recipe
+from convlet.networks.recipe import Recipe
+from convlet.networks.settings import SETTINGS
 from convlet.text.inputs import Kind
 
 
@@ -58,9 +59,11 @@ def network_named(name: str, kind: Kind) -> type[Encoder]:
 def settings_of(name: str, kind: Kind) -> list[str]:
     """The settings that have an effect on a model."""
     special = {
-        setting for network in (*NETWORKS.values(), *RELATION_NETWORKS.values()) for setting in network.own_settings
+        setting
+        for network in (*NETWORKS.values(), *RELATION_NETWORKS.values())
+        for setting in network.specific_settings
     }
-    absent = special - set(network_named(name, kind).own_settings) | _NOT_FOR[kind]
+    absent = special - set(network_named(name, kind).specific_settings) | _NOT_FOR[kind]
     return [setting for setting in SETTINGS if setting not in absent]
 
 

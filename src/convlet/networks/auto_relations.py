@@ -13,7 +13,7 @@ _AVERAGED_REGIONS = "head", "tail", "between"
 class AutoRelations(RelationEncoder):
     """A PCNN whose pooled features are concatenated with the mean word vectors of and between the entities."""
 
-    own_settings = *POSITION_SETTINGS, "activation"
+    specific_settings = *POSITION_SETTINGS, "activation"
 
     @classmethod
     def defaults(cls, rows: int) -> Recipe:

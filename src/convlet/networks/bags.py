@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from convlet.errors import SettingError
 from convlet.networks.base import Encoder
-from convlet.networks.recipe import Recipe, adaptive_recipe, as_sizes
+from convlet.networks.recipe import Recipe, adaptive_recipe
+from convlet.networks.rules import as_sizes
 from convlet.ops.interface import Ops, Parameter, Sequence, Vector
 from convlet.text.reader import Layout
 
@@ -35,7 +36,7 @@ class Bow(Encoder):
 class Ngrams(Bow):
     """A linear classifier on the counts of n-grams, for each n in `widths`."""
 
-    own_settings = ("widths",)
+    specific_settings = ("widths",)
 
     @classmethod
     def defaults(cls, rows: int) -> Recipe:
@@ -56,7 +57,7 @@ class Ngrams(Bow):
 class Nbow(Bow):
     """The neural bag of words: an activation of the sum of the word vectors."""
 
-    own_settings = ("activation",)
+    specific_settings = ("activation",)
 
     @classmethod
     def defaults(cls, rows: int) -> Recipe:
@@ -72,7 +73,7 @@ class Nbow(Bow):
 class DeepBow(Encoder):
     """A network of hidden layers on the mean word vector."""
 
-    own_settings = "hidden", "activation"
+    specific_settings = "hidden", "activation"
 
     @classmethod
     def defaults(cls, rows: int) -> Recipe:

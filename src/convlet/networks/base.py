@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from convlet.errors import SettingError
-from convlet.networks.recipe import Recipe, as_sizes
+from convlet.networks.recipe import Recipe
+from convlet.networks.rules import as_sizes
 from convlet.ops.interface import Ops, Parameter, Sequence, Vector, dense_layer
 from convlet.text.reader import Layout
 
@@ -71,7 +72,7 @@ class Network(ABC):
 class Encoder(Network):
     """A network for one text, which users choose by name."""
 
-    own_settings: ClassVar[tuple[str, ...]] = ()  # Those that it reads, of the ones that not all networks have.
+    specific_settings: ClassVar[tuple[str, ...]] = ()  # Those that it reads, of the ones that not all networks have.
 
     @classmethod
     @abstractmethod

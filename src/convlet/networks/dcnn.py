@@ -14,7 +14,7 @@ _PENALTIES = 0.3, 0.03
 class Dcnn(Encoder):
     """A DCNN with one layer for each of `widths`. The default sizes are the paper's for binary sentiment."""
 
-    own_settings = "widths", "maps", "k", "convolution", "activation"
+    specific_settings = "widths", "maps", "k", "convolution", "activation"
 
     @classmethod
     def defaults(cls, rows: int) -> Recipe:

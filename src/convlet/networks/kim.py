@@ -13,7 +13,7 @@ from convlet.ops.interface import Filters, Ops, Parameter, Sequence, Vector
 class KimNonStatic(Encoder):
     """A TextCNN that fine-tunes pretrained vectors."""
 
-    own_settings = "widths", "maps", "convolution", "activation", *POOLING_SETTINGS
+    specific_settings = "widths", "maps", "convolution", "activation", *POOLING_SETTINGS
     frozen_by_channel: ClassVar = {"words": False}
 
     @classmethod

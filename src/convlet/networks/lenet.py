@@ -1,14 +1,15 @@
 """LeNet-5's layout (LeCun et al. 1998) on text: convolution and local pooling twice, then dense layers."""
 
 from convlet.networks.base import Encoder
-from convlet.networks.recipe import Recipe, adaptive_recipe, as_sizes
+from convlet.networks.recipe import Recipe, adaptive_recipe
+from convlet.networks.rules import as_sizes
 from convlet.ops.interface import Filters, Ops, Parameter, Sequence, Vector
 
 
 class LeNet(Encoder):
     """A network with one convolution and local pooling for each of `widths`, and dense layers of `hidden` units."""
 
-    own_settings = "widths", "maps", "convolution", "activation", "pool_size", "k", "hidden"
+    specific_settings = "widths", "maps", "convolution", "activation", "pool_size", "k", "hidden"
 
     @classmethod
     def defaults(cls, rows: int) -> Recipe:

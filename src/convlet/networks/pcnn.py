@@ -9,7 +9,7 @@ from convlet.ops.interface import Ops, Parameter, Sequence, Vector
 class Pcnn(RelationEncoder):
     """One convolution runs over the whole sentence. Only the pooling is cut, at the entities."""
 
-    own_settings = *POSITION_SETTINGS, "activation", "piecewise"
+    specific_settings = *POSITION_SETTINGS, "activation", "piecewise"
 
     @classmethod
     def defaults(cls, rows: int) -> Recipe:

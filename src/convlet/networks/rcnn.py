@@ -8,7 +8,7 @@ from convlet.ops.interface import Ops, Parameter, Sequence, Vector, dense_layer,
 class Rcnn(Encoder):
     """A dense layer on each word and its recurrent left and right contexts, followed by max pooling."""
 
-    own_settings = "context", "hidden", "activation"
+    specific_settings = "context", "hidden", "activation"
 
     @classmethod
     def defaults(cls, rows: int) -> Recipe:

@@ -6,12 +6,13 @@ from typing import ClassVar
 import numpy as np
 
 from convlet.networks.base import Encoder
-from convlet.networks.recipe import Recipe, adaptive_recipe, as_sizes
+from convlet.networks.recipe import Recipe, adaptive_recipe
+from convlet.networks.rules import as_sizes
 from convlet.ops.interface import Ops, Parameter, Sequence, Vector, recurrent_layer
 
 
 class _Recurrent(Encoder):
-    own_settings = ("hidden",)
+    specific_settings = ("hidden",)
     cell: ClassVar[str]
 
     @classmethod
@@ -57,5 +58,5 @@ class Rnn(_Recurrent):
         parameters = super().encoder_parameters()
         for layer, units in enumerate(as_sizes(self.recipe.hidden), 1):
             name = f"rnn{layer}.weight"
-            parameters[name] = replace(parameters[name], init_range=0.01, centre=np.eye(units))
+            parameters[name] = replace(parameters[name], init_range=0.01, init_mean=np.eye(units))
         return parameters

@@ -16,7 +16,7 @@ _MAX_TENSOR_DIMENSIONS = 128  # The tensor has four times the cube of this.
 class Recursive(Encoder):
     """One layer makes every parent from its two children, and the root is classified."""
 
-    own_settings = ("activation",)
+    specific_settings = ("activation",)
 
     @classmethod
     def defaults(cls, rows: int) -> Recipe:
@@ -36,7 +36,7 @@ class Recursive(Encoder):
         return {
             "words": self.word_vectors(init_range=0.01),
             "compose.weight": Parameter(
-                sum_of_children.shape, init_range=0.01, centre=sum_of_children, rate_multiplier=0.03
+                sum_of_children.shape, init_range=0.01, init_mean=sum_of_children, rate_multiplier=0.03
             ),
             "compose.bias": Parameter((self.size,), rate_multiplier=0.03),
         }

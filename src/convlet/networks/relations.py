@@ -24,7 +24,7 @@ class RelationEncoder(Encoder):
     def parameters(self) -> dict[str, Parameter]:
         if self.recipe.bags and self.recipe.ngrams:
             raise SettingError("The n-gram term learns from single sentences. Leave out ngrams or bags.")
-        attention = {"attention": Parameter((self.size,), centre=1)} if self.recipe.bags == "attention" else {}
+        attention = {"attention": Parameter((self.size,), init_mean=1)} if self.recipe.bags == "attention" else {}
         return super().parameters() | attention
 
     def convolution_parameters(self, positions: bool = True) -> dict[str, Parameter]:

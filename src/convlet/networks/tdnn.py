@@ -11,7 +11,7 @@ from convlet.ops.interface import Ops, Parameter, Sequence, Vector, row_filters
 class Tdnn(Encoder):
     """The network of Waibel et al. 1989, in its simplest form for sentences."""
 
-    own_settings = "widths", "convolution", "activation", *POOLING_SETTINGS
+    specific_settings = "widths", "convolution", "activation", *POOLING_SETTINGS
     output_init_range = 0.1
 
     @classmethod

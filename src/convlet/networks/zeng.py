@@ -19,7 +19,7 @@ _HYPERNYM_DIMENSIONS = 50
 class Zeng(RelationEncoder):
     """A network that joins the lexical features L1 to L5 with a sentence vector of word (WF) and position (PF) ones."""
 
-    own_settings = *POSITION_SETTINGS, "hidden", "activation", "features"
+    specific_settings = *POSITION_SETTINGS, "hidden", "activation", "features"
 
     @classmethod
     def defaults(cls, rows: int) -> Recipe:

@@ -1,24 +1,20 @@
-"""The linear n-gram term that is added to a network's scores.
+"""Adding the n-gram term to a batch's logits, and attributing it to the tokens."""
 
-Each row holds a term's int8 weights by class, already multiplied by its rarity, and its `mass`: its share of a text's
-squared length. The rows are the commonest words, with their runs of letters folded in, then the pairs and the runs by
-`keys`. Runs are looked up only for unseen words. With many classes, a row lists only its largest weights.
-"""
-
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from convlet.kernels.jit import Step, bind, kernel, opaque, prefetch_row
-from convlet.kernels.rows import add_scaled, row_products
+from convlet.kernels.jit import Step, bind, float_kernel, kernel, opaque, prefetch_row
+from convlet.kernels.rows import add_scaled
 from convlet.kernels.simd import BYTE_STEP, HALF, NARROW, WIDE, load, multiply_add, store, zeros
-from convlet.support.arrays import Arrays, as_table, checked, ragged_ranges, require
-from convlet.text.keys import find_all, find_each, key_table
-from convlet.text.ngram_terms import CHAR_NGRAMS_PER_LETTER, char_ngram_keys, char_ngrams_of, count_terms, extend_ngrams
-from convlet.text.sequences import ngram_keys
+from convlet.ngrams.weights import NgramWeights
+from convlet.support.arrays import as_table
+from convlet.text.keys import find_each, key_table
+from convlet.text.ngram_terms import CHAR_NGRAMS_PER_LETTER, char_ngram_keys, count_terms, extend_ngrams
 from convlet.text.tokeniser import Tokens
 
-_FACTOR_BYTES = 8  # A row starts with its scale and its mass, so that one cache line brings all of a short row.
+_FACTOR_BYTES = 8  # A row starts with its scale and squared norm, so one cache line brings all of a short row.
 
 # The weights, classes and row offsets of a sparse term. A dense one has no offsets, and its weights in its rows.
 Sparse = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -28,94 +24,95 @@ Rows = tuple[np.ndarray, np.ndarray]  # The same memory, as int8 and as float32.
 @kernel
 def _look_up(
     ids: np.ndarray,
-    keys: np.ndarray,
     offsets: np.ndarray,
     letters: np.ndarray,
     letter_offsets: np.ndarray,
+    word_keys: np.ndarray,
     table: np.ndarray,
-    wanted: np.ndarray,
-    found: np.ndarray,
-    run_offsets: np.ndarray,
+    keys: np.ndarray,
+    matches: np.ndarray,
+    char_ngram_offsets: np.ndarray,
     texts: int,
 ) -> None:
-    """Find each token's pair, and then the runs of the unseen words. Text i has the runs from `run_offsets[i]` on.
+    """Write to `matches` the row of each token's pair, and then those of the unseen words' character n-grams.
 
-    Taking all the batch's keys in one go lets the processor fetch many of the table's lines at once.
+    Text i has its character n-grams from `char_ngram_offsets[i]` on. Taking all the batch's keys in one go lets the
+    processor fetch many of the table's lines at once.
     """
-    extend_ngrams(keys, keys, offsets[: texts + 1], wanted)
-    count = run_offsets[0] = offsets[texts]
+    extend_ngrams(word_keys, word_keys, offsets[: texts + 1], keys)
+    count = char_ngram_offsets[0] = offsets[texts]
     for text in range(texts):
         for word in ids[offsets[text] : offsets[text + 1]]:
             if word < 0:
-                count += char_ngram_keys(letters[letter_offsets[~word] : letter_offsets[~word + 1]], wanted[count:])
-        run_offsets[text + 1] = count
-    find_each(table, wanted[:count], found)
+                count += char_ngram_keys(letters[letter_offsets[~word] : letter_offsets[~word + 1]], keys[count:])
+        char_ngram_offsets[text + 1] = count
+    find_each(table, keys[:count], matches)
 
 
 @kernel
-def _summed(terms: np.ndarray, amounts: np.ndarray, rows: Rows, lane: int, total: Any) -> tuple[Any, np.float32]:
-    """Some classes' sums over one text's terms, and what to multiply them by."""
-    (weights, factors), mass = rows, np.float32(1e-12)
-    for place in range(len(amounts)):
-        term, amount = np.uint32(opaque(terms[place])), amounts[place]
-        mass += amount * amount * factors[term, 1]
-        total = multiply_add(load(weights, (term, _FACTOR_BYTES + lane), total), amount * factors[term, 0], total)
-    return total, np.float32(1) / np.sqrt(mass)
+def _summed(terms: np.ndarray, frequencies: np.ndarray, rows: Rows, start: int, total: Any) -> tuple[Any, np.float32]:
+    """Return some classes' sums over one text's terms, and the inverse of the text's norm."""
+    (weights, factors), squared_norm = rows, np.float32(1e-12)
+    for index in range(len(frequencies)):
+        term, frequency = np.uint32(opaque(terms[index])), frequencies[index]
+        squared_norm += frequency * frequency * factors[term, 1]
+        total = multiply_add(load(weights, (term, _FACTOR_BYTES + start), total), frequency * factors[term, 0], total)
+    return total, np.float32(1) / np.sqrt(squared_norm)
 
 
 @kernel
 def _add_dense(
     terms: np.ndarray,
-    amounts: np.ndarray,
+    frequencies: np.ndarray,
     rows: Rows,
     biases: np.ndarray,
-    lane: int,
-    none: Any,
-    scores: np.ndarray,
+    start: int,
+    zero: Any,
+    logits: np.ndarray,
 ) -> None:
-    total, shrink = _summed(terms, amounts, rows, lane, none)
-    store(scores, (lane,), load(scores, (lane,), none) + (total * shrink + load(biases, (lane,), none)))
+    total, inverse_norm = _summed(terms, frequencies, rows, start, zero)
+    store(logits, (start,), load(logits, (start,), zero) + (total * inverse_norm + load(biases, (start,), zero)))
 
 
 @kernel
 def _add_rows(
-    terms: np.ndarray, amounts: np.ndarray, rows: Rows, sparse: Sparse, biases: np.ndarray, scores: np.ndarray
+    terms: np.ndarray, frequencies: np.ndarray, rows: Rows, sparse: Sparse, biases: np.ndarray, logits: np.ndarray
 ) -> None:
     weights, classes, offsets = sparse
     if not len(offsets):
-        for lane in range(0, len(biases), WIDE):
-            if len(biases) - lane > HALF:
-                _add_dense(terms, amounts, rows, biases, lane, zeros(WIDE), scores)
-            elif len(biases) - lane > NARROW:
-                _add_dense(terms, amounts, rows, biases, lane, zeros(HALF), scores)
-            elif len(biases) - lane > 8:
-                _add_dense(terms, amounts, rows, biases, lane, zeros(NARROW), scores)
+        for start in range(0, len(biases), WIDE):
+            if len(biases) - start > HALF:
+                _add_dense(terms, frequencies, rows, biases, start, zeros(WIDE), logits)
+            elif len(biases) - start > NARROW:
+                _add_dense(terms, frequencies, rows, biases, start, zeros(HALF), logits)
+            elif len(biases) - start > 8:
+                _add_dense(terms, frequencies, rows, biases, start, zeros(NARROW), logits)
             else:
-                _add_dense(terms, amounts, rows, biases, lane, zeros(8), scores)
+                _add_dense(terms, frequencies, rows, biases, start, zeros(8), logits)
         return
-    shrink = _summed(terms, amounts, rows, 0, zeros(NARROW))[1]
-    add_scaled(scores, biases, np.float32(1))
-    for place, amount in enumerate(amounts):
-        factor = amount * shrink * rows[1][terms[place], 0]
-        for entry in range(offsets[terms[place]], offsets[terms[place] + 1]):
-            scores[classes[entry]] += factor * np.float32(weights[entry])
+    inverse_norm = _summed(terms, frequencies, rows, 0, zeros(NARROW))[1]
+    add_scaled(logits, biases, np.float32(1))
+    for index, frequency in enumerate(frequencies):
+        factor = frequency * inverse_norm * rows[1][terms[index], 0]
+        for entry in range(offsets[terms[index]], offsets[terms[index] + 1]):
+            logits[classes[entry]] += factor * np.float32(weights[entry])
 
 
 @kernel
-def _add_scores(
+def _add_logits(
     ids: np.ndarray,
     offsets: np.ndarray,
-    found: np.ndarray,
-    run_offsets: np.ndarray,
+    matches: np.ndarray,
+    char_ngram_offsets: np.ndarray,
     words: int,
     rows: Rows,
     sparse: Sparse,
     biases: np.ndarray,
     tally: np.ndarray,
     terms: np.ndarray,
-    amounts: np.ndarray,
+    frequencies: np.ndarray,
     term_offsets: np.ndarray,
-    scores: np.ndarray,
+    logits: np.ndarray,
     texts: int,
 ) -> None:
     count = np.uint64(0)
@@ -124,88 +121,108 @@ def _add_scores(
         if text < texts:
             first, last, before = offsets[text], offsets[text + 1], count
             count += np.uint64(
-                count_terms(ids[first:last], found[first:last], words, tally, terms[count:], amounts[count:])
+                count_terms(ids[first:last], matches[first:last], words, tally, terms[count:], frequencies[count:])
             )
-            for run in found[run_offsets[text] : run_offsets[text + 1]]:
-                terms[count], amounts[count] = words + run, 1
-                count += np.uint64(opaque(run) >= 0)
+            for match in matches[char_ngram_offsets[text] : char_ngram_offsets[text + 1]]:
+                terms[count], frequencies[count] = words + match, 1
+                count += np.uint64(opaque(match) >= 0)
             for term in terms[before:count]:
                 prefetch_row(rows[0], term)
             term_offsets[text + 1] = count
         if text:  # One text behind, so that its rows have had time to arrive.
             first, last = term_offsets[text - 1], term_offsets[text]
-            _add_rows(terms[first:last], amounts[first:last], rows, sparse, biases, scores[text - 1])
+            _add_rows(terms[first:last], frequencies[first:last], rows, sparse, biases, logits[text - 1])
 
 
-def _checked_sparse(arrays: Arrays, rows: int, classes: int) -> Sparse:
-    weights = checked(arrays, "ngrams/weights", np.int8, None)
-    places = checked(arrays, "ngrams/classes", np.int32, len(weights))
-    offsets = checked(arrays, "ngrams/offsets", np.int64, rows + 1)
-    require(((places >= 0) & (places < classes)).all(), "an n-gram has a weight for a class that does not exist")
-    require(((offsets >= 0) & (offsets <= len(weights))).all(), "an n-gram's weights are outside their array")
-    return weights, places, offsets
+@float_kernel
+def _contribution(term: int, count: int, rows: Rows, sparse: Sparse, gradient: np.ndarray) -> float:
+    """Return what each of a term's `count` occurrences adds to `logits @ gradient`, before the text is normalised."""
+    (weights, classes, offsets), total = sparse, np.float32(0)
+    if len(offsets):
+        for entry in range(offsets[term], offsets[term + 1]):
+            total += gradient[classes[entry]] * np.float32(weights[entry])
+    else:
+        row = rows[0][term, _FACTOR_BYTES:]
+        for index in range(len(gradient)):
+            total += gradient[index] * np.float32(row[index])
+    return total * rows[1][term, 0] * ((1 + np.log(count)) / count if count > 1 else 1)
 
 
-class NgramTerm:
-    def __init__(self, arrays: Arrays, classes: int) -> None:
-        keys = checked(arrays, "ngrams/keys", np.uint64, None)
-        factors = np.abs(checked(arrays, "ngrams/factors", np.float32, None, 2))
-        require(len(factors) >= len(keys), "it has more n-grams than weights for them")
-        if "ngrams/offsets" in arrays:
-            weights, self._sparse = np.zeros((len(factors), 1), np.int8), _checked_sparse(arrays, len(factors), classes)
-        else:
-            weights = checked(arrays, "ngrams/weights", np.int8, len(factors), classes)
-            self._sparse = np.empty(0, np.int8), np.empty(0, np.int32), np.empty(0, np.int64)
-        rows = np.hstack([factors.view(np.int8), np.pad(weights, ((0, 0), (0, -weights.shape[1] % BYTE_STEP)))])
-        self._table, self._words, self._rows = key_table(keys), len(rows) - len(keys), as_table(rows)
-        self._biases = checked(arrays, "ngrams/biases", np.float32, classes)
+@kernel
+def _attribute(
+    tokens: tuple[np.ndarray, ...],
+    buffers: tuple[np.ndarray, ...],
+    words: int,
+    rows: Rows,
+    sparse: Sparse,
+    gradients: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Add to `out` each token's part in its text's `logits @ gradient`, from the terms that scoring has found."""
+    (ids, offsets, letters, letter_offsets) = tokens
+    keys, matches, char_ngram_offsets, tally, terms, frequencies, term_offsets = buffers
+    for text, gradient in enumerate(gradients):
+        first, last, entry = offsets[text], offsets[text + 1], char_ngram_offsets[text]
+        text_terms = slice(term_offsets[text], term_offsets[text + 1])
+        inverse_norm = _summed(terms[text_terms], frequencies[text_terms], rows, 0, zeros(8))[1]
+        for token in range(first, last):
+            if 0 <= ids[token] < words:
+                tally[ids[token]] += 1
+            if matches[token] >= 0:
+                tally[words + matches[token]] += 1
+        for token in range(first, last):
+            word, pair, total = ids[token], words + matches[token], 0.0
+            if pair >= words:  # A pair's two words get half each.
+                total = _contribution(pair, tally[pair], rows, sparse, gradient) / 2
+                out[max(token - 1, first)] += total * inverse_norm
+            if 0 <= word < words:
+                total += _contribution(word, tally[word], rows, sparse, gradient)
+            elif word < 0:
+                count = char_ngram_keys(letters[letter_offsets[~word] : letter_offsets[~word + 1]], keys)
+                for match in matches[entry : entry + count]:
+                    total += _contribution(words + match, 1, rows, sparse, gradient) if match >= 0 else 0
+                entry += count
+            out[token] += total * inverse_norm
+        for term in terms[text_terms]:
+            tally[term] = 0
 
-    def steps(self, tokens: Tokens, scores: np.ndarray) -> list[Step]:
-        """They add the term to `scores`."""
-        room = 2 * tokens.most_characters + CHAR_NGRAMS_PER_LETTER * len(tokens.letters)
-        wanted, (found, terms), amounts = np.empty(room, np.uint64), np.empty((2, room), np.int32), np.empty(room, "f")
-        (run_offsets, term_offsets), tally = np.empty((2, len(tokens.offsets)), int), np.zeros(len(self._rows) + 1, "i")
-        spelled, constants = (
-            (tokens.letters, tokens.letter_offsets),
-            (self._words, (self._rows, self._rows.view(np.float32)), self._sparse, self._biases),
-        )
-        scratch = tally, terms, amounts, term_offsets
-        return [
-            bind(_look_up, tokens.ids, tokens.keys, tokens.offsets, *spelled, self._table, wanted, found, run_offsets),
-            bind(_add_scores, tokens.ids, tokens.offsets, found, run_offsets, *constants, *scratch, scores),
+
+class NgramScorer:
+    """The weights in the layout that the kernels read. Threads can share it."""
+
+    def __init__(self, weights: NgramWeights) -> None:
+        values, self.sparse = weights.values, (np.empty(0, np.int8), np.empty(0, np.int32), np.empty(0, np.int64))
+        if weights.classes is not None and weights.offsets is not None:
+            values = np.zeros((len(weights.scales), 1), np.int8)
+            self.sparse = weights.values, weights.classes, weights.offsets
+        factors = np.stack([weights.scales, weights.squared_norms], axis=1).view(np.int8)
+        rows = as_table(np.hstack([factors, np.pad(values, ((0, 0), (0, -values.shape[1] % BYTE_STEP)))]))
+        self.rows, self.table = (rows, rows.view(np.float32)), key_table(weights.keys)
+        self.n_words, self.biases = weights.n_words, weights.biases
+
+
+class NgramWorkspace:
+    """One thread's buffers for the n-gram term.
+
+    Attributes:
+        steps: they add the term to `logits`, for the texts in `tokens`.
+    """
+
+    def __init__(self, scorer: NgramScorer, tokens: Tokens, logits: np.ndarray) -> None:
+        capacity = 2 * tokens.max_characters + CHAR_NGRAMS_PER_LETTER * len(tokens.letters)
+        keys, frequencies = np.empty(capacity, np.uint64), np.empty(capacity, np.float32)
+        matches, terms = np.empty((2, capacity), np.int32)
+        char_ngram_offsets, term_offsets = np.empty((2, len(tokens.offsets)), np.int64)
+        lookups = keys, matches, char_ngram_offsets
+        counts = np.zeros(len(scorer.rows[0]) + 1, np.int32), terms, frequencies, term_offsets
+        texts = tokens.ids, tokens.offsets, tokens.letters, tokens.letter_offsets
+        weights = scorer.n_words, scorer.rows, scorer.sparse
+        self.steps: list[Step] = [
+            bind(_look_up, *texts, tokens.keys, scorer.table, *lookups),
+            bind(_add_logits, *texts[:2], *lookups[1:], *weights, scorer.biases, *counts, logits),
         ]
+        self._attribute = partial(_attribute, texts, (*lookups, *counts), *weights)
 
-    def entries(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The weights of these rows: for each, its row's place in `rows`, its class and its value."""
-        own, (weights, classes, offsets), biases = self._rows, self._sparse, self._biases
-        if not len(offsets):
-            values = own[rows, _FACTOR_BYTES : _FACTOR_BYTES + len(biases)]
-            return *np.divmod(np.arange(values.size), len(biases)), values.ravel()
-        places, sizes = ragged_ranges(offsets[rows], (offsets[rows + 1] - offsets[rows]).clip(0))
-        return np.arange(len(rows)).repeat(np.diff(sizes)), classes[places], weights[places]
-
-    def shares(self, tokens: Tokens, directions: np.ndarray) -> np.ndarray:
-        """What each token adds to its text's scores times that text's row of `directions`. A pair's two share it."""
-        table, words, own, offsets = self._table, self._words, self._rows, tokens.offsets[: len(directions) + 1]
-        ids, owners = tokens.ids[: offsets[-1]], np.arange(len(directions)).repeat(np.diff(offsets))
-        pairs = find_all(table, next(ngram_keys(tokens.keys[: len(ids)], offsets, [2])))
-        known, paired, unseen = map(np.flatnonzero, ((ids >= 0) & (ids < words), pairs >= 0, ids < 0))
-        places, rows = np.append(known, paired), np.append(ids[known], words + pairs[paired])
-        _, which, counts = np.unique(owners[places] * len(own) + rows, return_inverse=True, return_counts=True)
-        keys, sizes = char_ngrams_of(tokens.spell(~ids[unseen]))
-        runs = find_all(table, keys)
-        places, rows = (
-            np.append(places, unseen.repeat(np.diff(sizes))[runs >= 0]),
-            np.append(rows, words + runs[runs >= 0]),
-        )
-        counts = np.append(counts[which], np.ones(len(places) - len(which)))
-        amounts, (scales, masses) = 1 + np.log(counts), own[rows, :_FACTOR_BYTES].view(np.float32).T
-        lengths = np.sqrt(np.bincount(owners[places], amounts**2 * masses / counts, len(directions)) + 1e-12)
-        if len(self._sparse[2]):
-            which, classes, weights = self.entries(rows)
-            pulls = np.bincount(which, weights * directions[owners[places[which]], classes], len(rows))
-        else:  # Zeros meet a row's factors.
-            pulls = row_products(own, rows, np.pad(directions, ((0, 0), (_FACTOR_BYTES, 0))), owners[places])
-        values, partners = pulls * scales * amounts / counts / lengths[owners[places]], places.copy()
-        partners[len(known) : len(known) + len(paired)] = np.maximum(paired - 1, offsets[owners[paired]])
-        return (np.bincount(places, values, len(ids)) + np.bincount(partners, values, len(ids))) / 2
+    def attribute(self, gradients: np.ndarray, out: np.ndarray) -> None:
+        """After `steps`, add to `out` each token's part in its text's logits times that row of `gradients`."""
+        self._attribute(gradients, out)

@@ -18,9 +18,9 @@ from convlet.support.threads import map_in_threads
 _BLOCK_CLASSES = 64
 _TOLERANCE = 0.02
 # Large jobs get fewer passes: the more rows share a feature, the more each pass teaches.
-_FEWEST_PASSES, _MOST_PASSES, _MOST_VISITS = 4, 30, 200_000_000
+_MIN_PASSES, _MAX_PASSES, _MAX_VISITS = 4, 30, 200_000_000
 _CHUNK_TERMS = 200_000
-_LANES = 8
+_SIMD_WIDTH = 8
 _BIAS_FEATURE = np.float32(0.3)
 
 Csr = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -31,13 +31,13 @@ def _parts(matrix: sparse.csr_array) -> Csr:
 
 
 @float_kernel
-def _squared_lengths(texts: Csr, terms: Csr, dense: np.ndarray, out: np.ndarray) -> None:
+def _squared_norms(texts: Csr, terms: Csr, dense: np.ndarray, out: np.ndarray) -> None:
     (text_values, text_terms, text_offsets), (values, features, offsets) = texts, terms
     for text in range(len(out)):
         total = 0.0
-        for place in range(text_offsets[text], text_offsets[text + 1]):
-            for entry in range(offsets[text_terms[place]], offsets[text_terms[place] + 1]):
-                addition = text_values[place] * values[entry]
+        for index in range(text_offsets[text], text_offsets[text + 1]):
+            for entry in range(offsets[text_terms[index]], offsets[text_terms[index] + 1]):
+                addition = text_values[index] * values[entry]
                 total += addition * (2 * dense[features[entry]] + addition)
                 dense[features[entry]] += addition
         out[text] = total
@@ -53,7 +53,7 @@ def _descend(
     order: np.ndarray,
     positive: np.ndarray,
     margins: np.ndarray,
-    squares: np.ndarray,
+    squared_norms: np.ndarray,
     costs: np.ndarray,
     duals: np.ndarray,
     weights: np.ndarray,
@@ -66,22 +66,22 @@ def _descend(
         first, last = text_offsets[text], text_offsets[text + 1]
         change[:] = 0
         add_scaled(change, weights[-1], _BIAS_FEATURE)
-        for place in range(first, last):
-            for entry in range(offsets[text_terms[place]], offsets[text_terms[place] + 1]):
-                add_scaled(change, weights[features[entry]], text_values[place] * values[entry])
-        softness, before = 0.5 / costs[text], moved
+        for index in range(first, last):
+            for entry in range(offsets[text_terms[index]], offsets[text_terms[index] + 1]):
+                add_scaled(change, weights[features[entry]], text_values[index] * values[entry])
+        diagonal, before = 0.5 / costs[text], moved
         for label in range(duals.shape[1]):
             sign, dual = (1 if positive[text, label] else -1), duals[text, label]
-            slope = sign * (change[label] + (margins[text, label] if len(margins) else 0)) - 1 + softness * dual
-            step = max(-dual, -slope / (squares[text] + _BIAS_FEATURE**2 + softness))
+            gradient = sign * (change[label] + (margins[text, label] if len(margins) else 0)) - 1 + diagonal * dual
+            step = max(-dual, -gradient / (squared_norms[text] + _BIAS_FEATURE**2 + diagonal))
             duals[text, label] += step
             change[label] = sign * step
             moved += abs(step)
         if moved > before:
             add_scaled(weights[-1], change, _BIAS_FEATURE)
-            for place in range(first, last):
-                for entry in range(offsets[text_terms[place]], offsets[text_terms[place] + 1]):
-                    add_scaled(weights[features[entry]], change, text_values[place] * values[entry])
+            for index in range(first, last):
+                for entry in range(offsets[text_terms[index]], offsets[text_terms[index] + 1]):
+                    add_scaled(weights[features[entry]], change, text_values[index] * values[entry])
     return moved
 
 
@@ -93,44 +93,44 @@ def fit_svm[Block](
     finish: Callable[[np.ndarray, np.ndarray, slice], Block],
     threads: int,
     random: np.random.Generator,
-    earlier: Callable[[slice], np.ndarray] | None = None,
+    initial_margins: Callable[[slice], np.ndarray] | None = None,
 ) -> list[Block]:
     """Return `finish(weights, biases, classes)` for each block of classes, with weights of shape (features, classes).
 
-    `costs` holds C for each text, and a text with 0 is left out. `earlier` gives the scores that the texts
-    already have for some classes, to which the weights are to add.
+    `costs` holds C for each text, and a text with 0 is left out. `initial_margins` gives the outputs that the
+    texts already have for some classes, to which the weights are to add.
     """
     matrices, rows = (_parts(texts), _parts(terms)), np.flatnonzero(costs)
-    squares, sizes = np.empty(len(costs), np.float32), np.diff(texts.indptr) + 1
-    _squared_lengths(*matrices, np.zeros(terms.shape[1], np.float32), squares)
+    squared_norms, sizes = np.empty(len(costs), np.float32), np.diff(texts.indptr) + 1
+    _squared_norms(*matrices, np.zeros(terms.shape[1], np.float32), squared_norms)
     classes = targets.shape[1]
     starts = range(0, classes, _BLOCK_CLASSES)
-    passes = int(np.clip(_MOST_VISITS // (len(starts) * sizes.sum()), _FEWEST_PASSES, _MOST_PASSES))
+    passes = int(np.clip(_MAX_VISITS // (len(starts) * sizes.sum()), _MIN_PASSES, _MAX_PASSES))
 
     def fit_block(job: tuple[int, np.random.Generator]) -> Block:
         start, random = job
-        own = slice(start, start + _BLOCK_CLASSES)
+        block = slice(start, start + _BLOCK_CLASSES)
         positive, margins = (
-            targets[:, own].toarray(order="C"),
-            earlier(own) if earlier else np.empty((0, 0), np.float32),
+            targets[:, block].astype(bool).toarray(order="C"),
+            initial_margins(block) if initial_margins else np.empty((0, 0), np.float32),
         )
         duals = np.zeros(positive.shape, np.float32)
-        # Padding to whole vector registers spares each row a slow tail.
-        width = round_up(duals.shape[1], _LANES)
+        # Padding to whole SIMD vectors spares each row a slow tail.
+        width = round_up(duals.shape[1], _SIMD_WIDTH)
         weights, change = aligned_empty((terms.shape[1] + 1, width), np.float32), aligned_empty((width,), np.float32)
         weights.fill(0)
         for _ in range(passes):
             order = random.permutation(rows)
             # In chunks, because Ctrl-C has to wait for a kernel to return.
             chunks = (order[part] for part in cut_by_cost(sizes[order], _CHUNK_TERMS))
-            wanted = takewhile(lambda _: not abandoned, chunks)
+            remaining = takewhile(lambda _: not abandoned, chunks)
             moved = sum(
-                _descend(*matrices, chunk, positive, margins, squares, costs, duals, weights, change)
-                for chunk in wanted
+                _descend(*matrices, chunk, positive, margins, squared_norms, costs, duals, weights, change)
+                for chunk in remaining
             )
             if moved <= _TOLERANCE * duals.sum():
                 break
-        return finish(weights[:-1, : duals.shape[1]], weights[-1, : duals.shape[1]] * _BIAS_FEATURE, own)
+        return finish(weights[:-1, : duals.shape[1]], weights[-1, : duals.shape[1]] * _BIAS_FEATURE, block)
 
     abandoned = False
     try:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from convlet.ops.tree_order import rounds_of
+from convlet.ops.tree_order import composition_rounds
 from convlet.text.hypernyms import PER_NOUN
 
 
@@ -83,7 +83,7 @@ class DenseOps(ABC):
 
     def _roots(self, leaves: Any, depths: np.ndarray, offsets: np.ndarray, compose: Callable[[Any], Any]) -> Any:
         """Return the root of each text's tree, of shape (texts, size), from leaves of shape (tokens, size)."""
-        rounds, roots = rounds_of(depths, offsets)
+        rounds, roots = composition_rounds(depths, offsets)
         # The last row stays zero, as the root of an empty text.
         inner = self._library.zeros((len(leaves) + 1, leaves.shape[1]), dtype=leaves.dtype, device=leaves.device)
         nodes = self._library.concatenate([leaves, inner])

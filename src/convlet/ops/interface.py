@@ -26,7 +26,7 @@ class Parameter:
 
     Attributes:
         init_range: the weights start uniform within this distance of `centre`, unless they are pretrained.
-        centre: their mean starting value.
+        init_mean: their mean starting value.
         per_word: row i is the vector of word i.
         rate_multiplier: multiplies the learning rate.
         penalty: multiplies the recipe's `l2`.
@@ -35,7 +35,7 @@ class Parameter:
 
     shape: tuple[int, ...]
     init_range: float = 0.0
-    centre: float | np.ndarray = 0.0
+    init_mean: float | np.ndarray = 0.0
     per_word: bool = False
     pretrained: bool = False
     frozen: bool = False
@@ -62,7 +62,7 @@ def recurrent_layer(name: str, cell: str, inputs: int, units: int) -> dict[str, 
     damping = 0.1 if cell == "rnn" else 1.0
     return {
         f"{name}.input.weight": Parameter((gates, inputs), init_range),
-        f"{name}.input.bias": Parameter((gates,), centre=np.repeat([0, 1, 0, 0], units) if cell == "lstm" else 0),
+        f"{name}.input.bias": Parameter((gates,), init_mean=np.repeat([0, 1, 0, 0], units) if cell == "lstm" else 0),
         f"{name}.weight": Parameter((gates, units), init_range * damping**0.5, rate_multiplier=damping),
         f"{name}.bias": Parameter((gates,), frozen=cell != "gru"),  # Only the GRU's reset gate tells the two apart.
         f"{name}.start": Parameter((units,), frozen=True),

@@ -53,7 +53,9 @@ def _shift_and_reduce(
     return nodes
 
 
-def rounds_of(depths: np.ndarray, offsets: np.ndarray) -> tuple[list[tuple[np.ndarray, np.ndarray]], np.ndarray]:
+def composition_rounds(
+    depths: np.ndarray, offsets: np.ndarray
+) -> tuple[list[tuple[np.ndarray, np.ndarray]], np.ndarray]:
     """Return the rounds in which to compute the nodes, and each text's root, which is -1 for an empty text.
 
     A round has parents of shape (nodes,) and their children, of shape (nodes, 2), which earlier rounds computed.

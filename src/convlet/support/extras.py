@@ -7,7 +7,7 @@ from typing import Any
 from convlet.errors import SettingError
 
 
-def needed(module: str, extra: str, purpose: str) -> Any:
+def import_extra(module: str, extra: str, purpose: str) -> Any:
     """Import a module, or raise an error that names the extra which installs it."""
     if find_spec(module) is None:
         raise SettingError(f"{purpose} needs {module}. Install convlet with its extra: pip install '.[{extra}]'")

@@ -25,7 +25,7 @@ def unzipped(path: Path, name: str) -> Iterator[Any]:
         with path.open("rb") as stream:
             yield gzip.GzipFile(fileobj=stream) if stream.peek(2).startswith(b"\x1f\x8b") else stream
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise DataError(f"{name} is a damaged or cut gzip file ({error}). Copy it again.") from None
+        raise DataError(f"{name} is a damaged or truncated gzip file ({error}). Copy it again.") from None
     except OSError as error:
         if error.filename is None or Path(error.filename) != path:
             raise  # Such as a full disk, where the bytes are being copied.
@@ -88,10 +88,10 @@ def _draft_in(folder: Path) -> Iterator[tuple[Path, BinaryIO]]:
 
 
 @contextmanager
-def replacing(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
+def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """Yield a new file that replaces `path` once the block has ended without an error.
 
-    A `durable` file is on the disk by then, so that neither a late "disk full" nor a power cut loses both files.
+    It is on the disk by then, so that neither a late "disk full" nor a power cut loses both files.
     """
     check_writable(path)
     if _is_device(path):
@@ -106,8 +106,7 @@ def replacing(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
                 shutil.copymode(path, draft)
             yield stream
             stream.flush()
-            if durable:
-                os.fsync(stream.fileno())
+            os.fsync(stream.fileno())
             if sys.platform == "win32":  # It does not rename an open file. Elsewhere, closing would end the lock.
                 stream.close()
             draft.replace(path)

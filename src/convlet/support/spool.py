@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-MOST_BYTES = 64_000_000  # Anything larger goes to a temporary file.
+MAX_BYTES = 64_000_000  # Anything larger goes to a temporary file.
 
 
 class Spool:
     """A flat array that is written part by part. Its file has no name, so nothing is left however the program ends."""
 
     def __init__(self, dtype: Any) -> None:
-        self._dtype, self._file = dtype, tempfile.SpooledTemporaryFile(MOST_BYTES)  # noqa: SIM115
+        self._dtype, self._file = dtype, tempfile.SpooledTemporaryFile(MAX_BYTES)  # noqa: SIM115
 
     def add(self, part: np.ndarray) -> None:
         try:
@@ -26,7 +26,7 @@ class Spool:
     def finish(self) -> np.ndarray:
         """Return the whole array, which is memory-mapped if it is large."""
         with self._file as file:
-            if file.tell() > MOST_BYTES:
+            if file.tell() > MAX_BYTES:
                 return np.frombuffer(mmap.mmap(file.fileno(), 0), self._dtype)
             file.seek(0)
             return np.frombuffer(bytearray(file.read()), self._dtype)

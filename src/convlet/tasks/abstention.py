@@ -10,12 +10,10 @@ import numpy as np
 from convlet.errors import SettingError
 from convlet.support.arrays import require
 from convlet.support.messages import counted
-from convlet.tasks.base import Task
-from convlet.tasks.multi_label import MultiLabel
 
 CONFIDENCE_LEVEL = 0.9  # Of the one-sided bounds on the precision.
 _GROWTHS = np.geomspace(1.05, 100, 100)
-_LEAST_LEAD = 0.25  # Of the way from chance to certainty.
+_MIN_LEAD = 0.25  # Of the way from chance to certainty.
 _REASONS = {
     "too few": "The model had too few different texts to hold any out for validation. It takes {rows}",
     "disabled": "The model has no validation rows, as it was trained with validation_fraction=0. Train it without that",
@@ -25,23 +23,15 @@ _REASONS = {
 Reason = Literal["too few", "disabled", "continued", "compressed"]
 
 
-def decisions(task: Task, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The row, the class and the confidence of each predicted label."""
-    if isinstance(task, MultiLabel):
-        rows, places = np.nonzero(task.chosen(scores))
-        return rows, places, task.probabilities(scores[rows, places])
-    return np.arange(len(scores)), *task.best(scores)
-
-
-def lower_bounds(answered: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """Clopper and Pearson's exact lower confidence bound on each precision."""
+def lower_bounds(answered: np.ndarray, correct: np.ndarray) -> np.ndarray:
+    """Return Clopper and Pearson's exact lower confidence bound on each precision."""
     from scipy.special import betaincinv  # Slow to import, and prediction seldom needs it.
 
-    return np.where(right > 0, betaincinv(right.clip(1e-9), answered - right + 1, 1 - CONFIDENCE_LEVEL), 0)
+    return np.where(correct > 0, betaincinv(correct.clip(1e-9), answered - correct + 1, 1 - CONFIDENCE_LEVEL), 0)
 
 
 def _faultless_rows(precision: float) -> int:
-    """How many predictions, all of them right, put the lower bound at this precision."""
+    """Return how many predictions, all of them right, put the lower bound at this precision."""
     return math.ceil(math.log(1 - CONFIDENCE_LEVEL) / math.log(precision))
 
 
@@ -74,29 +64,30 @@ class Calibration:
         points = np.array(stored["points"], np.float64).reshape(-1, 4)
         return Calibration(points, int(stored["labelled_rows"]), stored["reason"])
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> Any:
+        if not self.is_bound:
+            return self.points.tolist()
         return {"points": self.points.tolist(), "labelled_rows": self.labelled_rows, "reason": self.reason}
 
-    def threshold_for(self, task: Task, precision: Any) -> float:
-        """The lowest that supports the precision, or infinity if none does."""
+    def threshold_for(self, precision: Any, chance: float) -> float:
+        """Return the lowest threshold that supports the precision, or infinity if none does."""
         if not isinstance(precision, Real) or not 0 < float(precision) < 1:
             raise SettingError(f"The precision is {precision!r}. Give a fraction between 0 and 1, such as 0.95.")
         thresholds, bounds = self.points.T[:2]
         fallback = math.inf if self.is_bound else thresholds.max(initial=float(precision))
         threshold = min(thresholds[bounds >= precision], default=fallback)
         # Where the validation rows are nearly all right, they would let any guess pass.
-        chance = 0 if isinstance(task, MultiLabel) else 1 / len(task.classes)
-        return max(float(threshold), chance + _LEAST_LEAD * (1 - chance))
+        return max(float(threshold), chance + _MIN_LEAD * (1 - chance))
 
     def _growth_needed(self, precision: float) -> float:
-        """How many times as many rows would support the precision, if they were predicted as well as these."""
+        """Return how many times as many rows would support the precision, if they were predicted as well."""
         # The few most confident predictions are all right by luck, which more rows would not repeat.
         points = self.points[self.points[:, 2] >= self.points[-1, 2] / 5]
-        answered, right = points.T[2:, None] * _GROWTHS[:, None]
-        return float(_GROWTHS[(lower_bounds(answered, right) >= precision).any(axis=1)].min(initial=math.inf))
+        answered, correct = points.T[2:, None] * _GROWTHS[:, None]
+        return float(_GROWTHS[(lower_bounds(answered, correct) >= precision).any(axis=1)].min(initial=math.inf))
 
     def shortfall(self, precision: float) -> str:
-        """Why no threshold supports the precision, and what would."""
+        """Say why no threshold supports the precision, and what would."""
         if not len(self.points):
             more = max(_faultless_rows(precision) - self.labelled_rows, 1)
             return _REASONS[self.reason].format(rows=f"at least {counted(more, 'more labelled row')}")

@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from convlet.metrics.relations import direction_of
 from convlet.support.arrays import require
-from convlet.tasks.relations import direction_of
 
 NO_CLASS = -1
-LEAST_PROBABILITY = 1e-12  # Keeps the logarithm of a class that was ruled out finite.
+MIN_PROBABILITY = 1e-12  # Keeps the logarithm of a class that was ruled out finite.
 
 
 def opposites_of(classes: np.ndarray, negative: int | None) -> np.ndarray:
-    """For each class such as `X(e1,e2)`, the index of `X(e2,e1)`. `NO_CLASS` if that is not among the classes."""
+    """Return, for each class such as `X(e1,e2)`, the index of `X(e2,e1)`, or `NO_CLASS` if there is none."""
     meanings = [direction_of(label) for label in classes.tolist()]
     directed = {meaning: index for index, meaning in enumerate(meanings) if meaning[1] and index != negative}
     opposites = np.full(len(classes), NO_CLASS)
@@ -43,20 +43,19 @@ class Directions:
     symmetric: np.ndarray
 
     @staticmethod
-    def from_json(description: dict[str, Any], classes: np.ndarray, negative: int | None) -> "Directions":
-        masks = np.array([description[key] for key in ("head_first", "tail_first", "symmetric")])
+    def from_json(stored: dict[str, Any], classes: np.ndarray, negative: int | None) -> "Directions":
+        masks = np.array([stored[key] for key in ("head_first", "tail_first", "symmetric")])
         fits = masks.dtype == bool and masks.shape == (3, len(classes))
-        require(fits and type(description["text_order"]) is bool, "its record of the entities' orders is not valid")
-        return Directions(classes, negative, description["text_order"], masks[:2], masks[2])
+        require(fits and type(stored["text_order"]) is bool, "its record of the entities' orders is not valid")
+        return Directions(classes, negative, stored["text_order"], masks[:2], masks[2])
 
-    def to_json(self, order: np.ndarray) -> dict[str, Any]:
-        """With the classes in this `order`."""
+    def to_json(self) -> dict[str, Any]:
         masks = {"head_first": self.seen[0], "tail_first": self.seen[1], "symmetric": self.symmetric}
-        return {"text_order": self.text_order} | {key: mask[order].tolist() for key, mask in masks.items()}
+        return {"text_order": self.text_order} | {key: mask.tolist() for key, mask in masks.items()}
 
     def destinations(self, swapped: bool = True) -> np.ndarray:
-        """Shape (2, classes): with the head first and with the tail first, the class that gets the probability of each
-        of the network's. `NO_CLASS` shares it evenly, which is as near to "none" as a model without a negative gets.
+        """Return the class that gets the probability of each of the network's, with the head first and with the tail
+        first, shape (2, classes). `NO_CLASS` spreads it evenly, as near to "none" as a model without a negative gets.
 
         `swapped` says that the mentions were put into text order, if this model wants them so.
         """
@@ -72,9 +71,9 @@ class Directions:
 
 
 def redirected(probabilities: np.ndarray, destinations: np.ndarray) -> np.ndarray:
-    """The logits of rows whose probabilities are moved, by one row of `Directions.destinations`."""
+    """Return the logits of rows whose probabilities are moved, by one row of `Directions.destinations`."""
     classes = len(destinations)
     moved = np.zeros((len(probabilities), classes + 1))  # `NO_CLASS` indexes the last column.
     for source, destination in enumerate(destinations.tolist()):
         moved[:, destination] += probabilities[:, source]
-    return np.log((moved[:, :-1] + moved[:, -1:] / classes).clip(LEAST_PROBABILITY))
+    return np.log((moved[:, :-1] + moved[:, -1:] / classes).clip(MIN_PROBABILITY))

@@ -25,7 +25,7 @@ class LabelFault(ValueError):
 
 
 def parse_written(cell: str) -> list[Any] | dict[Any, Any] | None:
-    """The list or object that the cell spells as JSON, Python or NumPy would, if it does."""
+    """Return the list or object that the cell spells as JSON, Python or NumPy would, if it does."""
     if cell[:1] + cell[-1:] not in ("[]", "{}") or len(cell) > _MAX_WRITTEN_LENGTH:
         return None
     has_strings = "'" in cell or '"' in cell
@@ -40,7 +40,7 @@ def parse_written(cell: str) -> list[Any] | dict[Any, Any] | None:
 
 
 def parse_bare_list(cell: str) -> list[str] | None:
-    """The labels in a list without quotes, such as PostgreSQL's `{a,b}` or Java's `[a, b]`."""
+    """Return the labels in a list without quotes, such as PostgreSQL's `{a,b}` or Java's `[a, b]`."""
     if cell[:1] + cell[-1:] not in ("[]", "{}"):
         return None
     return [label for part in re.findall(r'\s*"[^"]*"|[^,]+', cell[1:-1]) if (label := part.strip().strip('"'))]
@@ -51,7 +51,7 @@ def _is_flag(value: Any) -> bool:
 
 
 def labels_of_object(label: Mapping[Any, Any]) -> list[Any] | None:
-    """The labels in `{"choices": ["a", "b"]}` or in `{"a": 1, "b": 1, "c": 0}`. Any other object gives None."""
+    """Return the labels in `{"choices": ["a", "b"]}` or in `{"a": 1, "b": 1, "c": 0}`. Any other object gives None."""
     if all(map(_is_flag, label.values())):
         return [name for name, value in label.items() if value]
     if len(label) == 1 and isinstance(choices := next(iter(label.values())), list):
@@ -60,21 +60,21 @@ def labels_of_object(label: Mapping[Any, Any]) -> list[Any] | None:
 
 
 def without_objects(labels: list[Any]) -> list[Any]:
-    """The labels with each object replaced by those that it names, which are lists unless every row has just one."""
-    if not any(issubclass(kind, Mapping) for kind in set(map(type, labels))):
+    """Replace each object by the labels that it names, which are lists unless every row has just one."""
+    if not any(issubclass(label_type, Mapping) for label_type in set(map(type, labels))):
         return labels
     lists = []
     for position, label in enumerate(labels):
-        own = labels_of_object(label) if isinstance(label, Mapping) else label
-        if own is None and label is not None:
+        names = labels_of_object(label) if isinstance(label, Mapping) else label
+        if names is None and label is not None:
             example = '{"choices": ["a", "b"]} or {"a": 1, "b": 0}'
             raise LabelFault(position, f"is an object that names no labels. Make it a string, a list, {example}")
-        lists.append(list(own) if isinstance(own, LABEL_LISTS) else [own])
-    return [own[0] for own in lists] if all(len(own) == 1 for own in lists) else lists
+        lists.append(list(names) if isinstance(names, LABEL_LISTS) else [names])
+    return [names[0] for names in lists] if all(len(names) == 1 for names in lists) else lists
 
 
 def multi_hot_matrix(labels: Sequence[Any]) -> np.ndarray | None:
-    """The labels as a matrix of shape (rows, classes), if they are lists with a 0 or a 1 for each class.
+    """Return the labels as a matrix of shape (rows, classes), if they are lists with a 0 or a 1 for each class.
 
     As lists of the classes 0 and 1, they would either name a class twice or be the same in every row.
     """
@@ -88,7 +88,7 @@ def multi_hot_matrix(labels: Sequence[Any]) -> np.ndarray | None:
     width = int(np.bincount(widths).argmax())
     if width == 0 or (width == 2 and (set(widths) != {2} or all(tuple(label) == (0, 1) for label in labels))):
         return None
-    for position, own in enumerate(widths):
-        if own != width:
+    for position, row_width in enumerate(widths):
+        if row_width != width:
             raise LabelFault(position, f"is not a 0 or a 1 for each of {width} classes, as in the other rows. Mend it")
     return np.array(labels, np.int8)

@@ -1,23 +1,26 @@
 """A number for each row, such as a similarity from 1 to 5.
 
-The classes are evenly spaced marks on the training scale. A number is learnt as a share for each of the two marks round
-it, and predicted as the mean mark (Tai, Socher and Manning 2015), so an answer never leaves the scale.
+The classes are evenly spaced marks on the training scale. A number is learnt as a probability for each of the two marks
+round it, and predicted as the expected mark (Tai, Socher and Manning 2015), so an answer never leaves the scale.
 """
 
 from typing import Any
 
 import numpy as np
 
-from convlet.errors import DataError
+from convlet.errors import DataError, SettingError
+from convlet.metrics import pearson
 from convlet.support.arrays import require
-from convlet.tasks.base import Targets, Task
+from convlet.tasks.base import LabelLists, Task
+from convlet.tasks.decoding import Candidates, Decisions, Decoder, DecodingRule
 from convlet.tasks.labels import read_labels
+from convlet.tasks.targets import Targets
 
 _MARKS = 5
 
 
-def _numbers(labels: Any, rows: int) -> np.ndarray:
-    values = list(read_labels(labels, rows))
+def _numbers(labels: Any, n_rows: int) -> np.ndarray:
+    values = list(read_labels(labels, n_rows))
     for position, value in enumerate(values):
         if not isinstance(value, int | float | np.integer | np.floating | np.bool_) or not -1e30 < value < 1e30:
             shown = "missing" if value is None or str(value) in ("nan", "<NA>") else repr(value)
@@ -27,41 +30,86 @@ def _numbers(labels: Any, rows: int) -> np.ndarray:
 
 class Regression(Task):
     name = "regression"
+    has_labels = False
 
     @staticmethod
-    def encode(labels: Any, rows: int) -> tuple["Regression", Targets]:
-        values = _numbers(labels, rows)
+    def encode(labels: Any, n_rows: int) -> tuple["Regression", Targets]:
+        values = _numbers(labels, n_rows)
         task = Regression(np.linspace(values.min(), values.max(), _MARKS))
         if not np.diff(task.classes).all():
             raise DataError(f"Every score is {values[0]:g}. Add pairs with other scores.")
-        return task, task.targets_of(values, rows)
+        return task, task.targets_of(values, n_rows)
 
     @staticmethod
-    def from_json(description: dict[str, Any]) -> "Regression":
-        marks = np.array(description["marks"], np.float64)
+    def from_json(stored: dict[str, Any]) -> "Regression":
+        marks = np.array(stored["marks"], np.float64)
         require(marks.ndim == 1 and len(marks) > 1 and (np.diff(marks) > 0).all(), "its scale is not valid")
         return Regression(marks)
 
     def to_json(self) -> dict[str, Any]:
         return {"name": self.name, "marks": self.classes.tolist()}
 
-    def _between(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The mark under each value, and how far the value is towards the next."""
-        places = np.interp(values, self.classes, np.arange(len(self.classes)))
-        lower = places.astype(np.int64).clip(max=len(self.classes) - 2)
-        return lower, places - lower
+    def _surrounding_marks(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the indices of the two marks round each value and their interpolation weights, shape (values, 2)."""
+        positions = np.interp(values, self.classes, np.arange(len(self.classes)))
+        lower = positions.astype(np.int64).clip(max=len(self.classes) - 2)
+        return lower[:, None] + (0, 1), np.stack([1 - (positions - lower), positions - lower], axis=1)
 
-    def targets_of(self, labels: Any, texts: int) -> Targets:
-        lower, way = self._between(_numbers(labels, texts))
-        return Targets((lower[:, None] + (0, 1)).ravel(), 2 * np.arange(texts + 1), np.stack([1 - way, way], 1).ravel())
+    def checked_labels(self, labels: Any, n_rows: int) -> list[list[Any]]:
+        return _numbers(labels, n_rows)[:, None].tolist()
 
-    def answers(self, scores: np.ndarray) -> np.ndarray:
-        return (self.probabilities(scores) * self.classes).sum(axis=1)
+    def targets_of(self, labels: Any, n_rows: int) -> Targets:
+        indices, weights = self._surrounding_marks(_numbers(labels, n_rows))
+        return Targets(indices.ravel(), 2 * np.arange(n_rows + 1), weights.ravel())
 
-    def confidences(self, scores: np.ndarray) -> np.ndarray:
-        """The probability of the two marks round each answer."""
-        lower = self._between(self.answers(scores))[0]
-        return np.take_along_axis(self.probabilities(scores), lower[:, None] + (0, 1), axis=1).sum(axis=1)
+    def labels_of(self, targets: Targets) -> list[list[Any]]:
+        return np.bincount(targets.rows, targets.values * self.classes[targets.indices])[:, None].tolist()
 
-    def lists_of(self, labels: Any, texts: int) -> list[list[Any]]:
-        return _numbers(labels, texts)[:, None].tolist()
+    def extended(self, labels: Any, n_rows: int) -> tuple[Task, Targets]:
+        values = np.append(_numbers(labels, n_rows), self.classes)
+        task, targets = Regression.encode(values, len(values))
+        return task, targets.select(np.arange(n_rows))
+
+    def indices_in(self, extended: Task) -> np.ndarray:
+        """The marks keep their indices, and move apart if the scale grows."""
+        return np.arange(len(self.classes))
+
+    @property
+    def metric_name(self) -> str:
+        return "Pearson's r"
+
+    def metric(self, true: LabelLists, predicted: LabelLists) -> float:
+        return pearson(np.ravel(true), np.ravel(predicted))
+
+    def confidences(self, logits: np.ndarray) -> np.ndarray:
+        """Return the probability of the two marks round each answer."""
+        indices = self._surrounding_marks(self.answers(logits))[0]
+        return np.take_along_axis(self.probabilities(logits), indices, axis=1).sum(axis=1)
+
+    def agreement(self, logits: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.likelihood(logits, mask), self.confidences(logits)
+
+    def answers(self, logits: np.ndarray) -> np.ndarray:
+        return (self.probabilities(logits) * self.classes).sum(axis=1)
+
+    def decoder(self, rule: DecodingRule) -> Decoder:
+        if rule.threshold is not None:
+            raise SettingError("A precision or a threshold is for labels, and this model gives scores.")
+        return _Numbers(self, rule)
+
+    def explained_output(self, logits: np.ndarray, indices: np.ndarray) -> np.ndarray:
+        return self.answers(logits)
+
+
+class _Numbers(Decoder):
+    def __init__(self, task: Regression, rule: DecodingRule) -> None:
+        super().__init__(task.classes[:0], rule)
+        self._task = task
+
+    def answers(self, candidates: Candidates) -> tuple[list[Any], list[Any]]:
+        answers = [float(f"{answer:.6g}") for answer in self._task.answers(candidates.logits)]
+        return answers, self._task.confidences(candidates.logits).round(4).tolist()
+
+    def decisions(self, candidates: Candidates) -> Decisions:
+        """A number is no label, so there are none."""
+        return Decisions(np.empty(0, int), np.empty(0, int), np.empty(0))

@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from convlet.kernels.simd import INT32, SimdVector, call, horizontal_reductions, repeated
+from convlet.kernels.simd import INT32, SimdVector, broadcast, call, horizontal_reductions
 
 SLOTS = 8  # They fill one cache line.
 INDEX_MASK = 2**26 - 1
@@ -26,7 +26,7 @@ def compare_bucket(typing: Any, address: Any, key: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         mask = _BUCKET_TYPE([~INDEX_MASK] * (SLOTS - 1) + [0])
-        high_bits = builder.and_(repeated(builder, arguments[1], SLOTS), mask)
+        high_bits = builder.and_(broadcast(builder, arguments[1], SLOTS), mask)
         return builder.xor(builder.load(builder.inttoptr(arguments[0], _BUCKET_TYPE.as_pointer()), align=8), high_bits)
 
     return SimdVector(SLOTS, 64)(address, types.uint64), generate

@@ -1,6 +1,6 @@
 """The forms in which rows may be given: texts, lists of tokens, bracketed trees, pairs of those, and mentions."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -36,49 +36,61 @@ def _spaced(text: Any) -> Any:
     return text
 
 
-class Inputs(NamedTuple):
-    """What one model takes.
+class ParsedRows(NamedTuple):
+    """A user's rows, checked once.
 
     Attributes:
-        treebank: it was trained on bracketed trees.
-        reads_trees: its network follows a tree's shape.
+        rows: texts, pairs or mentions.
+        texts: what the tokeniser is to see: a pair's two texts in turn, a marked mention, or a tree's words.
+    """
+
+    rows: Sequence[Any]
+    texts: Sequence[str]
+
+
+class Inputs(NamedTuple):
+    """The form of the rows that a model takes.
+
+    Attributes:
         tokens: the setting of that name.
+        is_treebank: whether the model was trained on bracketed trees.
+        reads_trees: whether its network follows a tree's shape.
     """
 
     kind: Kind
-    treebank: bool
-    reads_trees: bool
     tokens: str
-    classes: np.ndarray
+    is_treebank: bool = False
+    reads_trees: bool = False
+
+    @property
+    def texts_per_row(self) -> int:
+        return 2 if self.kind == "pair" else 1
 
     @property
     def are_plain(self) -> bool:
-        return self.kind == "text" and not (self.treebank or self.reads_trees or self.tokens == "spaces")
+        """Whether the rows go to the tokeniser as they are."""
+        return self.kind == "text" and not (self.is_treebank or self.reads_trees or self.tokens == "spaces")
 
-    @staticmethod
-    def flat(rows: Any, kind: Kind, tokens: str) -> list[str]:
-        """Checked texts, with each pair's two in turn."""
-        if kind == "relation":
-            return marked_texts(mention_rows(rows))
-        pairs = kind == "pair"
-        texts = _pair_texts(rows) if pairs else as_list(rows, "texts")
-        if tokens == "spaces":
+    def checked(self, rows: Any) -> ParsedRows:
+        """Check the rows. Bracketed trees stay as they are written."""
+        if self.kind == "relation":
+            return ParsedRows(rows := mention_rows(rows), marked_texts(rows))
+        are_pairs = self.kind == "pair"
+        texts = _pair_texts(rows) if are_pairs else as_list(rows, "texts")
+        if self.tokens == "spaces":
             texts = list(map(_spaced, texts))
-        check_texts(texts, pairs)
-        return texts
+        check_texts(texts, are_pairs)
+        return ParsedRows(list(zip(texts[::2], texts[1::2], strict=True)) if are_pairs else texts, texts)
 
-    def trees_of(self, texts: Iterable[str]) -> list[Tree]:
-        return read_trees(texts, set(map(str, self.classes.tolist())), strict=self.treebank)
+    def trees_of(self, texts: Iterable[str], classes: np.ndarray) -> list[Tree] | None:
+        """Parse the texts as trees, if the model reads them so."""
+        if not (self.is_treebank or self.reads_trees):
+            return None
+        return read_trees(texts, set(map(str, classes.tolist())), strict=self.is_treebank)
 
-    def texts_of(self, rows: Any) -> list[str]:
-        """The texts as the tokeniser is to see them."""
-        texts = self.flat(rows, self.kind, self.tokens)
-        return [tree.text for tree in self.trees_of(texts)] if self.treebank or self.reads_trees else texts
-
-
-def rows_of(rows: Any, kind: Kind, tokens: str) -> list[Any]:
-    """As a list of texts, of pairs or of mentions."""
-    if kind == "relation":
-        return mention_rows(rows)
-    texts = Inputs.flat(rows, kind, tokens)
-    return list(zip(texts[::2], texts[1::2], strict=True)) if kind == "pair" else texts
+    def parse(self, rows: Any, classes: np.ndarray) -> ParsedRows:
+        if isinstance(rows, ParsedRows):
+            return rows
+        parsed = self.checked(rows)
+        trees = self.trees_of(parsed.texts, classes)
+        return parsed if trees is None else parsed._replace(texts=[tree.text for tree in trees])

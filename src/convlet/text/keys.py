@@ -150,7 +150,7 @@ def _number_distinct(keys: np.ndarray, slots: np.ndarray, first_indices: np.ndar
     return count
 
 
-def number_distinct(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def factorise(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the first index of each distinct key, and the inverse indices.
 
     This is like `np.unique`, but in linear time and in order of appearance.

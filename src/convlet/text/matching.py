@@ -7,7 +7,7 @@ import numpy as np
 from convlet.kernels.jit import float_kernel, kernel
 from convlet.kernels.rows import add_scaled
 from convlet.support.arrays import offsets_of, select_ragged
-from convlet.text.keys import number_distinct
+from convlet.text.keys import factorise
 from convlet.text.sequences import Sequences, ngram_keys
 
 TEXTS_PER_PAIR = 4
@@ -16,7 +16,7 @@ _NGRAM_SIZES = 1, 2, 3, 4
 _MAX_COMPARISONS = 200  # A word is compared with this many of the other text's, which keeps the cost linear.
 
 
-class WordFacts(NamedTuple):
+class WordFeatures(NamedTuple):
     """What is known of each distinct word. None of it is learnt, so it is the same in training and in prediction.
 
     Attributes:
@@ -46,7 +46,7 @@ def _find_unmatched(ids: np.ndarray, offsets: np.ndarray, counts: np.ndarray, un
 
 def _unmatched(keys: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     unmatched = np.empty(len(keys), bool)
-    _find_unmatched(number_distinct(keys)[1], offsets, np.zeros(len(keys), np.int32), unmatched)
+    _find_unmatched(factorise(keys)[1], offsets, np.zeros(len(keys), np.int32), unmatched)
     return unmatched
 
 
@@ -94,7 +94,7 @@ def _compare_vectors(
                 cosines[text // 2, subset] = _cosine(sums[0, subset], sums[1, subset])
 
 
-def match(texts: Sequences, words: np.ndarray, word_features: WordFacts) -> tuple[Sequences, np.ndarray]:
+def match(texts: Sequences, words: np.ndarray, word_features: WordFeatures) -> tuple[Sequences, np.ndarray]:
     """Return four texts for each pair, and the features of shape (n_pairs, `MATCH_FEATURES`).
 
     The four are the pair's own two, and the words of each that the other lacks. `words`, shape (n_tokens,), gives each

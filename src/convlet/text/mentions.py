@@ -26,7 +26,7 @@ _ADJACENT_EDGES = re.compile(f"[{EDGES}]{{2,}}")
 _TAG = re.compile(r"<(/?)e([12])>", re.IGNORECASE)
 _TAGS = "<e1>", "</e1>", "<e2>", "</e2>"
 _ROWS_AT_ONCE = 256
-_WHOLE = int, np.integer
+_INTEGERS = int, np.integer
 
 
 class Mention(NamedTuple):
@@ -46,7 +46,7 @@ def has_tags(text: str) -> bool:
 
 
 def from_tags(tagged: str) -> Mention:
-    """From `<e1>...</e1>` round the head and `<e2>...</e2>` round the tail. Raises ValueError with the fault."""
+    """Parse `<e1>...</e1>` round the head and `<e2>...</e2>` round the tail, or raise ValueError with the fault."""
     edges, removed = dict[int, int](), 0
     for tag in _TAG.finditer(tagged):
         if (edge := 2 * (tag[2] == "2") + bool(tag[1])) in edges:
@@ -58,11 +58,11 @@ def from_tags(tagged: str) -> Mention:
 
 
 def check_spans(mention: Mention) -> None:
-    """Raises ValueError with the fault."""
+    """Raise ValueError with the fault, unless both spans hold some of the text."""
     for name, span in ("head", mention.head), ("tail", mention.tail):
         try:
             start, end = span
-            fits = isinstance(start, _WHOLE) and isinstance(end, _WHOLE)
+            fits = isinstance(start, _INTEGERS) and isinstance(end, _INTEGERS)
         except (TypeError, ValueError):
             fits = False
         if not (fits and 0 <= start < end <= len(mention.text) and mention.text[start:end].strip()):
@@ -75,14 +75,14 @@ def _with_edges(mention: Mention) -> str:
     text, parts, position = mention.text, list[str](), 0
     if _HAS_EDGE.search(text):
         text = text.translate(_BLANK_EDGES)
-    for place, edge in sorted(zip((*mention.head, *mention.tail), EDGES, strict=True)):
-        parts += text[position:place], edge
-        position = place
+    for cut, edge in sorted(zip((*mention.head, *mention.tail), EDGES, strict=True)):
+        parts += text[position:cut], edge
+        position = cut
     return "".join(parts) + text[position:]
 
 
 def mention_of(row: Any, position: int) -> Mention:
-    """A row as users give it, checked."""
+    """Check a row as users give it, and return it as a `Mention`."""
     if not isinstance(row, str | Mention) or (isinstance(row, Mention) and not isinstance(row.text, str)):
         raise DataError(
             f"The row at position {position} is {'missing' if row is None or row != row else repr(row)[:80]}. "
@@ -106,16 +106,16 @@ def mention_rows(rows: Any) -> list[Any]:
 
 
 def _marked_at_once(rows: Sequence[Any]) -> list[str] | None:
-    """If all rows have tags in the usual form. Reading them one by one would take longer than all of the prediction."""
+    """Mark the rows if all have well-formed tags. Parsing them one by one would take longer than the prediction."""
     if not rows or not all(type(row) is str for row in rows):
         return None
     joined = "\0".join(rows) + "\0"
     for tag, edge in zip(_TAGS, EDGES, strict=True):
         joined = joined.replace(tag, edge)
     data = np.frombuffer(joined.encode(errors="surrogatepass"), np.uint8)
-    if len(places := np.flatnonzero(data <= len(EDGES))) != 5 * len(rows):
+    if len(positions := np.flatnonzero(data <= len(EDGES))) != 5 * len(rows):
         return None
-    orders, initials = data[places].reshape(-1, 5), data[places.reshape(-1, 5)[:, :4:2] + 1]
+    orders, initials = data[positions].reshape(-1, 5), data[positions.reshape(-1, 5)[:, :4:2] + 1]
     in_order = (orders == (1, 2, 3, 4, 0)).all(axis=1) | (orders == (3, 4, 1, 2, 0)).all(axis=1)
     # Any space starts with one of these bytes, and an entity that starts with one could be blank.
     maybe_blank = (initials <= ord(" ")) | np.isin(initials, (0xC2, 0xE1, 0xE2, 0xE3))
@@ -123,6 +123,7 @@ def _marked_at_once(rows: Sequence[Any]) -> list[str] | None:
 
 
 def marked_texts(rows: Sequence[Any]) -> list[str]:
+    """Check the rows, and return their texts with `EDGES` in them."""
     texts = []
     for start in range(0, len(rows), _ROWS_AT_ONCE):
         part = rows[start : start + _ROWS_AT_ONCE]
@@ -132,7 +133,7 @@ def marked_texts(rows: Sequence[Any]) -> list[str]:
 
 
 def are_tail_first(texts: Sequence[str]) -> np.ndarray:
-    """A mask of the marked texts in which the tail starts before the head, or starts with it and ends before it."""
+    """Return a mask of the marked texts whose tail starts before the head, or starts with it and ends before it."""
     head, head_end, tail, tail_end = tuple(EDGES)
     together = head + tail
     orders = (
@@ -143,7 +144,7 @@ def are_tail_first(texts: Sequence[str]) -> np.ndarray:
 
 
 def with_roles_swapped(text: str) -> str:
-    """The marked text of the same mention with its head as the tail. Edges at one place stay in their usual order."""
+    """Return a marked text with its head as the tail. Adjacent edges stay in the order of `EDGES`."""
     return _ADJACENT_EDGES.sub(lambda edges: "".join(sorted(edges[0])), text.translate(_SWAPPED_EDGES))
 
 
@@ -152,19 +153,17 @@ def swapped_where(texts: Sequence[str], mask: np.ndarray) -> list[str]:
 
 
 def words_between(text: str) -> str:
-    """What lies between the entities of a marked text, in lower case and with single spaces."""
+    """Return what lies between the entities of a marked text, in lower case and with single spaces."""
     head, head_end, tail, tail_end = map(text.find, EDGES)
     return " ".join(text[min(head_end, tail_end) + 1 : max(head, tail)].casefold().split())
 
 
-def bag_of(mention: Mention) -> Hashable:
-    if mention.bag is not None:
-        return mention.bag
-    return mention.text[slice(*mention.head)].strip(), mention.text[slice(*mention.tail)].strip()
-
-
-def bags_of(rows: Sequence[Any]) -> list[Hashable]:
-    bags = [bag_of(mention_of(row, position)) for position, row in enumerate(rows)]
+def bags_of(rows: Sequence[Any], texts: Sequence[str]) -> list[Hashable]:
+    """Return each row's bag, given its marked text. By default that is the two entities' strings."""
+    bags = [
+        row.bag if isinstance(row, Mention) and row.bag is not None else _entities(text)
+        for row, text in zip(rows, texts, strict=True)
+    ]
     try:
         set(bags)
     except TypeError:
@@ -172,8 +171,13 @@ def bags_of(rows: Sequence[Any]) -> list[Hashable]:
     return bags
 
 
+def _entities(text: str) -> tuple[str, str]:
+    head, head_end, tail, tail_end = map(text.find, EDGES)
+    return _HAS_EDGE.sub("", text[head:head_end]).strip(), _HAS_EDGE.sub("", text[tail:tail_end]).strip()
+
+
 def last_words(texts: Sequence[str], alphabet: Alphabet) -> list[str]:
-    """The folded last token of each entity in marked texts."""
+    """Return the folded last token of each entity in marked texts."""
     entities = [
         text[text.index(start) + 1 : text.index(end)]
         for text in texts
@@ -186,7 +190,7 @@ def last_words(texts: Sequence[str], alphabet: Alphabet) -> list[str]:
 def find_entities(
     codes: np.ndarray, lengths: np.ndarray, spans: np.ndarray, offsets: np.ndarray, positions: np.ndarray
 ) -> None:
-    """For each text, how many tokens come before each of its `EDGES`. As tokens, they stay outside the entity."""
+    """Write how many tokens come before each of a text's `EDGES`. As tokens, they stay outside the entity."""
     origin = 0
     for text in range(len(offsets) - 1):
         token = offsets[text]

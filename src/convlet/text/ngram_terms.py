@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from convlet.kernels.jit import either, kernel, opaque
+from convlet.kernels.jit import kernel, opaque, select
 from convlet.text.keys import extend_key, pair_key
 from convlet.text.strings import code_points, lengths_of
 
@@ -74,7 +74,7 @@ def count_terms(
     for token in range(len(ids)):
         word, bigram = np.int64(ids[token]), np.int64(bigrams[token])
         for term, is_known in (word, np.uint64(word) < np.uint64(n_words)), (n_words + bigram, bigram >= 0):
-            slot = np.uint64(either(is_known, term, unknown))
+            slot = np.uint64(select(is_known, term, unknown))
             terms[n_terms] = slot
             n_terms += np.uint64(counts[slot] == 0)
             counts[slot] += 1

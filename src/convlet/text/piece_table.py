@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convlet.kernels.jit import Step, bind, either, kernel, opaque, prefetch_row
-from convlet.kernels.simd import WIDE, first_of, horizontal_sums, load, multiply_add, zeros
+from convlet.kernels.jit import Step, bind, kernel, opaque, prefetch_row, select
+from convlet.kernels.simd import WIDE, first_element, horizontal_sums, load, multiply_add, zeros
 from convlet.support.arrays import Arrays, as_table, checked, require, unpack_strings
 from convlet.text.keys import EMPTY_KEY, extend_key, find, find_each, key_of, key_table, keys_of
 from convlet.text.tokeniser import MAX_LETTERS
@@ -26,7 +26,7 @@ class Mixtures(NamedTuple):
     offsets: np.ndarray
 
     @staticmethod
-    def with_room(n_words: int, n_letters: int) -> "Mixtures":
+    def allocate(n_words: int, n_letters: int) -> "Mixtures":
         """Allocate for so many words and letters. Until it is filled, each word has no pieces and so is zero."""
         capacity = 4 * (n_letters + n_words)
         return Mixtures(np.empty(capacity, np.int32), np.empty(capacity, np.float32), np.zeros(n_words + 1, np.int64))
@@ -59,8 +59,8 @@ def _rank_of(ranks: np.ndarray, n_letters: int, max_length: int, start: int, end
     """Return the piece for the letters from `start` to `end`, or -1 if they are none or leave the word."""
     shorter = end - start - 1
     fits = (start >= 0) & (end <= n_letters) & (end - start <= max_length)
-    index = either(fits, shorter * n_letters - (shorter * (shorter - 1) >> 1) + start, 0)
-    return either(fits, np.int64(ranks[np.uint64(index)]), -1)
+    index = select(fits, shorter * n_letters - (shorter * (shorter - 1) >> 1) + start, 0)
+    return select(fits, np.int64(ranks[np.uint64(index)]), -1)
 
 
 @kernel
@@ -166,7 +166,7 @@ def _split_and_weigh(
                 values = load(vectors, (opaque(piece), column), WIDE)
                 total = multiply_add(values, strengths[piece] * scales[piece], total)
             squares = multiply_add(total, total, squares)
-        relative_norm = np.sqrt(first_of(horizontal_sums((squares,))) + np.float32(1e-12)) / norm
+        relative_norm = np.sqrt(first_element(horizontal_sums((squares,))) + np.float32(1e-12)) / norm
         for entry in range(first, last):
             weights[entry] = strengths[pieces[entry]] * np.sqrt(min(relative_norm, 1.0)) / relative_norm
 
@@ -194,6 +194,10 @@ class PieceTable:
         self._norm = float(checked(arrays, f"{prefix}norm", np.float32, 1)[0])
         self._lookup = key_table(keys_of(self.names))
         self._max_length = max(1, *map(len, self.names))
+
+    def replaced(self, **arrays: np.ndarray) -> "PieceTable":
+        """Return a copy with other arrays, named as in the model file."""
+        return PieceTable(self.arrays | arrays)
 
     def splitter(self, letters: np.ndarray, letter_offsets: np.ndarray, out: Mixtures) -> Step:
         """Return a step that splits the first so many folded tokens, given as flat letters, into weighted pieces."""

@@ -73,22 +73,22 @@ class Pieces:
         numbered = enumerate(self.tables)
         return {prefix_of(index) + name: array for index, table in numbered for name, array in table.arrays.items()}
 
-    def room(self, n_words: int, n_letters: int) -> Mixtures:
+    def allocate(self, n_words: int, n_letters: int) -> Mixtures:
         """Allocate the output of `splitter` for so many words and letters."""
-        return Mixtures.with_room(n_words * len(self.tables), n_letters * len(self.tables))
+        return Mixtures.allocate(n_words * len(self.tables), n_letters * len(self.tables))
 
     def splitter(self, letters: np.ndarray, letter_offsets: np.ndarray, out: Mixtures) -> Step:
         """Return a step like `PieceTable.splitter`'s, for all tables."""
         if len(self.tables) == 1:
             return self.tables[0].splitter(letters, letter_offsets, out)
-        parts = [Mixtures.with_room(len(letter_offsets) - 1, len(letters)) for _ in self.tables]
+        parts = [Mixtures.allocate(len(letter_offsets) - 1, len(letters)) for _ in self.tables]
         steps = [table.splitter(letters, letter_offsets, part) for table, part in zip(self.tables, parts, strict=True)]
         steps.append(bind(_join, tuple(map(tuple, parts)), self._piece_offsets, tuple(out)))
         return lambda n_words: [step(n_words) for step in steps]
 
     def split(self, words: Sequence[str]) -> Mixtures:
         letters = code_points(words)
-        out = self.room(len(words), len(letters))
+        out = self.allocate(len(words), len(letters))
         self.splitter(letters, offsets_of(lengths_of(words)), out)(len(words))
         return out
 

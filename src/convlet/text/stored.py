@@ -70,6 +70,6 @@ def stored(rows: Iterable[Any]) -> Sequence[Any]:
     rows = iter(rows)
     if not isinstance(first := next(rows, None), str):
         return [] if first is None else [first, *rows]
-    in_memory = next(_pages(chain([first], rows), spool.MOST_BYTES))
+    in_memory = next(_pages(chain([first], rows), spool.MAX_BYTES))
     following = next(rows, None)
     return in_memory if following is None else StoredTexts(chain(in_memory, [following], rows))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from convlet.kernels.jit import bind, either, kernel, opaque
+from convlet.kernels.jit import bind, kernel, opaque, select
 from convlet.support.arrays import select_ragged
 from convlet.text.alphabet import (
     CLASS_MASK,
@@ -108,8 +108,8 @@ def _segment(text: np.ndarray, characters: np.ndarray, keys: np.ndarray, spans: 
             state = opaque(state if state & _STATE_MASK == _BETWEEN else _FULL)
         state = _TRANSITIONS[entry & CLASS_MASK] >> (state & _STATE_MASK)
         count += np.uint64(state >> 7 & 1)
-        start = either(state & _CONTINUES != 0, start, position)
-        key = either(state & _CONTINUES != 0, key, EMPTY_KEY)
+        start = select(state & _CONTINUES != 0, start, position)
+        key = select(state & _CONTINUES != 0, key, EMPTY_KEY)
         keys[count] = key = extend_key(key, entry >> VALUE_SHIFT)
         spans[count + count], spans[count + count + np.uint64(1)] = start, position + 1
         flags |= entry
@@ -169,7 +169,7 @@ class Tokens:
     """
 
     def __init__(self, alphabet: Alphabet, vocabulary: np.ndarray, n_texts: int, n_characters: int) -> None:
-        self.most_characters = n_characters
+        self.max_characters = n_characters
         codes = np.empty(_BYTE_ORDER_MARK + n_characters, np.uint32)
         self.lengths = np.empty(n_texts, np.int64)
         self._code_bytes, self._length_items = codes.view(np.uint8).data, self.lengths.data

@@ -1,75 +1,70 @@
-"""The words of any number of texts are counted in bounded memory."""
+"""All that a model needs to turn strings into ids."""
 
-import re
-from collections import defaultdict
-from collections.abc import Sequence
-from itertools import count
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
-from convlet.kernels.jit import kernel
-from convlet.support.arrays import commonest
-
-FORGOTTEN = " "  # It stands for every word that was too rare to keep. No token is a space.
-LEAST_SOURCES = 3  # What fewer different texts use may be a secret.
-_LONG_NUMBER = re.compile(r"(?:\D*\d){3}")
-
-
-def has_long_number(word: str) -> bool:
-    """Return whether the word has three digits or more."""
-    return _LONG_NUMBER.match(word) is not None
+from convlet.kernels.quantisation import Quantised, quantise
+from convlet.support.arrays import Arrays, checked, pack_strings, require, unpack_strings
+from convlet.text.alphabet import Alphabet
+from convlet.text.hypernyms import Hypernyms
+from convlet.text.keys import key_table, keys_of
+from convlet.text.pieces import Pieces
 
 
-@kernel
-def note_sources(items: np.ndarray, offsets: np.ndarray, groups: np.ndarray, out: np.ndarray) -> None:
-    """Record the first few distinct groups of duplicates in which each item occurs.
+@dataclass(frozen=True, eq=False)
+class Vocabulary:
+    """Ids number the `words`, commonest first, and then the n-grams that a network has vectors for.
 
-    Text i is in group `groups[i]` and has `items[offsets[i]:offsets[i + 1]]`. An item's row of `out` is filled until it
-    has no -1 left. A negative group or item is skipped.
+    Attributes:
+        pieces: the pretrained vectors, from which an unseen word gets its own.
+        ngram_keys: shape (n-grams,). Only the network `ngrams` has any.
     """
-    for text, group in enumerate(groups):
-        for item in items[offsets[text] : offsets[text + 1] if group >= 0 else offsets[text]]:
-            for slot in range(LEAST_SOURCES if item >= 0 and out[item, LEAST_SOURCES - 1] < 0 else 0):
-                if out[item, slot] < 0 or out[item, slot] == group:
-                    out[item, slot] = group
-                    break
 
+    alphabet: Alphabet
+    words: list[str]
+    pieces: Pieces | None = None
+    ngram_keys: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint64))
+    hypernyms: Hypernyms | None = None
 
-def no_sources(n_items: int) -> np.ndarray:
-    """Return an empty `out` for `note_sources`, shape (n_items, `LEAST_SOURCES`)."""
-    return np.full((n_items, LEAST_SOURCES), -1, np.int32)
+    @staticmethod
+    def from_arrays(arrays: Arrays, has_pieces: bool, has_hypernyms: bool) -> "Vocabulary":
+        words = unpack_strings(arrays, "vocabulary")
+        require(words and all(words), "it has no words, or an empty one")
+        return Vocabulary(
+            Alphabet.from_arrays(arrays),
+            words,
+            Pieces.from_arrays(arrays) if has_pieces else None,
+            checked(arrays, "ngram_keys", np.uint64, None),
+            Hypernyms.from_arrays(arrays) if has_hypernyms else None,
+        )
 
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        arrays = {"vocabulary": pack_strings(self.words), "ngram_keys": self.ngram_keys}
+        for part in self.alphabet, self.pieces, self.hypernyms:
+            arrays |= part.to_arrays() if part else {}
+        return arrays
 
-class WordCounter:
-    """A counter that gives each new word an id. Past `max_words` it drops the rarer half, whose counts start again."""
+    @property
+    def size(self) -> int:
+        return len(self.words) + len(self.ngram_keys)
 
-    def __init__(self, max_words: int, known: Sequence[str]) -> None:
-        self._max_words = max(max_words, 2 * len(known))
-        self._ids = defaultdict[str, int](count().__next__)
-        self._counts = np.zeros(0, np.int64)
-        self._n_ids = 0
-        self.add(known, len(known) // np.arange(1, len(known) + 1))  # Zipf's law gives their counts.
+    @cached_property
+    def table(self) -> np.ndarray:
+        """The hash table from a key to its id."""
+        return key_table(np.concatenate([keys_of(self.words), self.ngram_keys]))
 
-    def add(self, words: Sequence[str], counts: np.ndarray) -> np.ndarray:
-        """Add the counts of some distinct words, and return their ids."""
-        ids = np.fromiter(map(self._ids.__getitem__, words), np.int32, len(words))
-        self._n_ids = max(self._n_ids, int(ids.max(initial=-1)) + 1)
-        if self._n_ids > len(self._counts):
-            self._counts = np.pad(self._counts, (0, self._n_ids))
-        self._counts[ids] += counts
-        if len(self._ids) > self._max_words:
-            kept = zip(*self._commonest(self._max_words // 2), strict=True)
-            self._ids = defaultdict(self._ids.default_factory, kept)
-        return ids
+    @cached_property
+    def pretrained(self) -> Quantised:
+        """The words' vectors before any fine-tuning, shape (words, dimensions). Without pieces they are zeros."""
+        return quantise(self.pieces.vectors_of(self.words) if self.pieces else np.zeros((len(self.words), 1)))
 
-    def _commonest(self, limit: int) -> tuple[list[str], list[int]]:
-        words, ids = list(self._ids), np.fromiter(self._ids.values(), np.int64)
-        order = commonest(self._counts[ids], limit)
-        return [words[index] for index in order.tolist()], ids[order].tolist()
+    @cached_property
+    def is_number(self) -> np.ndarray:
+        return np.array(["0" <= word[0] <= "9" for word in self.words])
 
-    def ranked(self) -> tuple[list[str], np.ndarray]:
-        """Return the words from the commonest, and for each id that was given out, its index among them."""
-        words, ids = self._commonest(self._max_words)
-        ranks = np.full(self._n_ids, len(words), np.int32)
-        ranks[ids] = np.arange(len(words))
-        return words + [FORGOTTEN] * (len(words) < self._n_ids), ranks
+    @cached_property
+    def is_alphanumeric(self) -> np.ndarray:
+        """A mask of the words that have a letter or a digit."""
+        return np.array([word.isalnum() or any(map(str.isalnum, word)) for word in self.words])

@@ -1,7 +1,9 @@
-"""Fitting a model: losses, optimisers, the loop, the n-gram term and the blend of the two."""
+"""From labelled rows to a model. Start reading at `fit`."""
 
-from convlet.training.job import Job
+from convlet.training.config import TrainingConfig
+from convlet.training.dataset import Dataset
+from convlet.training.fit import fit
 from convlet.training.loop.checkpoint import Checkpoint
-from convlet.training.options import Options
+from convlet.training.monitor import Monitor
 
-__all__ = ["Checkpoint", "Job", "Options"]
+__all__ = ["Checkpoint", "Dataset", "Monitor", "TrainingConfig", "fit"]

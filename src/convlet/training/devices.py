@@ -1,11 +1,12 @@
-"""The setting `device`."""
+"""The setting `device`, and what a run holds while it trains."""
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 from convlet.errors import SettingError, TrainingError
+from convlet.training.library_threads import library_threads
 
 if TYPE_CHECKING:
     import torch
@@ -13,16 +14,21 @@ if TYPE_CHECKING:
 TORCH_CPU = "torch-cpu"  # The GPU's back end on the CPU, to check it.
 
 
-def checked_device(device: Any, local_rank: int = 0) -> str:
-    """A GPU gets its number, which by default is the process's own on its machine."""
+def checked_device(device: Any, local_rank: int = 0, local_size: int = 1) -> str:
+    """Return the device's full name. By default, each of a machine's processes takes the GPU of its local rank."""
     name = str(device).strip().lower()
     if name in ("cpu", TORCH_CPU):
         return name
-    if not (found := re.fullmatch(r"cuda(?::(\d+))?", name)):
+    if not (match := re.fullmatch(r"cuda(?::(\d+))?", name)):
         raise SettingError(f"The device is {device!r}, but it must be 'cpu', 'cuda' or one GPU such as 'cuda:1'.")
+    if match[1] and local_size > 1:
+        raise SettingError(
+            f"The device is {name!r}, which would put all {local_size} processes on one GPU. Use 'cuda', and choose "
+            "the GPUs with CUDA_VISIBLE_DEVICES."
+        )
     import torch
 
-    number, count = int(found[1] or local_rank), torch.cuda.device_count()
+    number, count = int(match[1] or local_rank), torch.cuda.device_count()
     if not torch.backends.cuda.is_built():
         fault = f"this PyTorch ({torch.__version__}) is built without CUDA. Install a CUDA build"
     elif not torch.cuda.is_available():
@@ -39,7 +45,7 @@ def in_torch(device: str) -> str:
 
 
 def generator_of(device: str) -> "torch.Generator":
-    """The one from which dropout draws on that device."""
+    """Return the generator from which dropout draws on that device."""
     import torch
 
     if not device.startswith("cuda"):
@@ -49,13 +55,13 @@ def generator_of(device: str) -> "torch.Generator":
 
 
 @contextmanager
-def training_on(device: str, seed: int) -> Iterator[None]:
+def _seeded(device: str, seed: int) -> Iterator[None]:
     """Seed torch's generators for the CPU and for `device`, put them back afterwards, and explain a lack of memory."""
     import torch
 
     with torch.random.fork_rng([torch.device(device).index] if device.startswith("cuda") else []):
-        for own in "cpu", device:
-            generator_of(own).manual_seed(seed % 2**63)
+        for name in "cpu", device:
+            generator_of(name).manual_seed(seed % 2**63)
         try:
             yield
         except torch.OutOfMemoryError:
@@ -65,8 +71,17 @@ def training_on(device: str, seed: int) -> Iterator[None]:
             ) from None
 
 
+@contextmanager
+def resources_for(device: str, seed: int, threads: int, with_torch: bool, seeds_torch: bool = False) -> Iterator[None]:
+    """Limit the libraries' threads. Off the CPU's kernels, or with `seeds_torch`, also seed torch's generators."""
+    # The CPU's dropout does not use torch's generator, which other threads' fits may be sharing.
+    seeding = _seeded(device, seed) if seeds_torch or device != "cpu" else nullcontext()
+    with library_threads(threads, with_torch), seeding:
+        yield
+
+
 def has_bfloat16(device: str) -> bool:
-    """Whether its matrix products are quicker in bfloat16, as they are by several times."""
+    """Return whether the device has bfloat16 matrix products, which are several times quicker."""
     import torch
 
     if device.startswith("cuda"):

@@ -6,8 +6,9 @@ import numpy as np
 
 from convlet.support.arrays import first_occurrences
 from convlet.text.mentions import words_between
+from convlet.training.splits import ranks_within
 
-_STRAY_SHARE = 0.05  # An order that is rarer than this among the rows of one wording is taken for a mistake.
+_STRAY_FRACTION = 0.05  # An order that is rarer than this among the rows of one wording is taken for a mistake.
 
 
 class Wordings:
@@ -18,11 +19,11 @@ class Wordings:
         self._wordings, self._orders = first_occurrences(map(words_between, texts)), tail_first.astype(int)
 
     def seen_reversed(self) -> np.ndarray:
-        """A mask of the texts whose wording also has the other order, with any label."""
+        """Return a mask of the texts whose wording also has the other order, with any label."""
         return _order_counts(self._wordings, self._orders)[self._wordings, 1 - self._orders] > 0
 
     def symmetric(self, labels: np.ndarray, classes: int) -> np.ndarray:
-        """A mask of the classes in which, of the rows whose wording recurs, most have one that comes in both orders."""
+        """Return a mask of the classes in which most rows with a recurring wording have one in both orders."""
         symmetric = np.zeros(classes, bool)
         for label in np.unique(labels):
             rows = labels == label
@@ -33,21 +34,13 @@ class Wordings:
 
 
 def _order_counts(wordings: np.ndarray, orders: np.ndarray) -> np.ndarray:
-    """Shape (wordings, 2): how many rows have the head first, and the tail first."""
+    """Count the rows with the head first and with the tail first, shape (wordings, 2)."""
     counts = np.bincount(2 * wordings + orders, minlength=2 * (wordings.max() + 1)).reshape(-1, 2)
-    return counts * (counts >= _STRAY_SHARE * counts.sum(axis=1, keepdims=True))
-
-
-def ranks_within(groups: np.ndarray) -> np.ndarray:
-    """For each item, how many earlier ones are in its group."""
-    order = groups.argsort(kind="stable")
-    ranks = np.empty(len(groups), int)
-    ranks[order] = np.arange(len(groups)) - groups[order].searchsorted(groups[order])
-    return ranks
+    return counts * (counts >= _STRAY_FRACTION * counts.sum(axis=1, keepdims=True))
 
 
 def sample_by_stratum(strata: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
-    """The indices of at most `count` items. Each stratum gives one first, and then more in proportion to its size."""
+    """Return the indices of at most `count` items. Each stratum gives one, and then more in proportion to its size."""
     shuffled = random.permutation(len(strata))
     turns = ranks_within(strata[shuffled]) / np.bincount(strata)[strata[shuffled]]
     return np.sort(shuffled[turns.argsort(kind="stable")[:count]])

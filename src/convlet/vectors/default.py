@@ -13,7 +13,7 @@ from convlet.errors import TrainingError
 from convlet.text.alphabet import Alphabet
 from convlet.text.piece_table import BYTE_PIECES, WORD_START, PieceTable
 from convlet.text.tokeniser import tokenise
-from convlet.vectors.table import Entry, table_of
+from convlet.vectors.entries import Entry, table_of
 
 _FULL_STRENGTH = 18.0  # This is about the norm of a rare content word in WordLlama's matrix.
 _SPECIAL_TOKENS = 3
@@ -24,7 +24,9 @@ def _folder() -> Path:
     # Importing wordllama would set the root logger's level, and its loader looks online.
     spec = find_spec("wordllama")
     if spec is None or spec.origin is None:
-        raise TrainingError("The default vectors are not installed. Install convlet with its [train] extra.")
+        raise TrainingError(
+            "The default vectors are in the package wordllama, which is missing. Install convlet again."
+        )
     return Path(spec.origin).parent
 
 

@@ -12,8 +12,8 @@ from typing import IO
 import numpy as np
 
 from convlet.errors import ConvletWarning, DataError
-from convlet.support.files import replacing, unzipped
-from convlet.vectors.table import Entry
+from convlet.support.files import atomic_write, unzipped
+from convlet.vectors.entries import Entry
 
 MAX_DIMENSIONS = 4096
 _MAX_LINE_BYTES = 2**18
@@ -124,7 +124,7 @@ def file_entries(path: Path) -> Iterator[Entry]:
 def write_vectors(path: Path, words: list[str], vectors: np.ndarray) -> None:
     """Write vectors of shape (n_words, dimensions) in word2vec's text format."""
     row_format = " %.5g" * vectors.shape[1] + "\n"
-    with replacing(path) as stream:
+    with atomic_write(path) as stream:
         stream.write(f"{len(words)} {vectors.shape[1]}\n".encode())
         for word, vector in zip(words, vectors, strict=True):
             stream.write((word + row_format % tuple(vector.tolist())).encode())

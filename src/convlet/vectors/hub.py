@@ -11,8 +11,8 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from convlet.errors import DataError
-from convlet.support.extras import needed
-from convlet.vectors.table import Entry
+from convlet.support.extras import import_extra
+from convlet.vectors.entries import Entry
 
 _EMBEDDINGS_NAME = re.compile(
     r"(.*\.)?(word_embeddings|wte|embed_tokens|embed_in|tok_embeddings|shared|embeddings?)(\.weight)?"
@@ -25,7 +25,7 @@ _BYTES = dict(enumerate([*range(33), *range(127, 161), 173], 256))
 def _model_files(name: str) -> list[Path]:
     if Path(name).is_dir():
         return [Path(name) / file for file in _FILES]
-    hub = needed("huggingface_hub", "vectors", "Reading a Hugging Face model")
+    hub = import_extra("huggingface_hub", "vectors", "Reading a Hugging Face model")
     try:
         return [Path(hub.hf_hub_download(name, file)) for file in _FILES]
     except Exception as error:  # The hub's errors and those of its HTTP client share no base.

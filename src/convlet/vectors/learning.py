@@ -18,7 +18,7 @@ _CHUNK_TOKENS = 2_000_000
 _CONTEXT_POWER, _SINGULAR_POWER = 0.75, 0.5
 
 
-class Learner:
+class VectorLearner:
     """A tokenised corpus from which to learn vectors of shape (n_words, dimensions), in the order of `words`.
 
     Rare words are dropped before the windows are laid, as in word2vec. No window crosses the end of a text.
@@ -27,7 +27,7 @@ class Learner:
     def __init__(
         self, texts: Sequence[str], tokens: str, min_count: int, dimensions: int, window: int, seed: int
     ) -> None:
-        corpus = Corpus.from_texts([*texts, ""], Alphabet.from_unicode().splitting(tokens), wanted=_MAX_WORDS)
+        corpus = Corpus.from_texts([*texts, ""], Alphabet.from_unicode().splitting(tokens), min_words=_MAX_WORDS)
         self.words = corpus.words[: (corpus.counts()[:_MAX_WORDS] >= min_count).sum()]
         kept = corpus.ids < len(self.words)
         self._ids, self._offsets = corpus.ids[kept], offsets_of(kept)[corpus.offsets]

@@ -10,8 +10,8 @@ import numpy as np
 from convlet.errors import DataError, SettingError
 from convlet.model import Model
 from convlet.text.tokeniser import tokenise
+from convlet.vectors.entries import CHUNK_ENTRIES
 from convlet.vectors.sources import sources_of
-from convlet.vectors.table import CHUNK_ENTRIES
 
 Neighbours = list[tuple[str, float]]
 
@@ -54,15 +54,15 @@ def neighbours_in_model(model: Model, word: str, top: int) -> dict[str, Neighbou
 
     If the model started from a vector for the word, those from "before" are there too.
     """
-    [tokens] = tokenise([word], model.alphabet)
+    [tokens] = tokenise([word], model.vocabulary.alphabet)
     if len(tokens) != 1:
         raise DataError(f"The model reads {word!r} as {len(tokens)} tokens. Give one.")
-    word, words = tokens[0][0], model.words
+    word, words = tokens[0][0], model.vocabulary.words
     neighbours = {}
-    vector = model.pieces.vectors_of([word])[0] if model.pieces else np.zeros(1)
-    if model.pieces and vector.any():
-        neighbours["before"] = _nearest(word, vector, words, model.pieces.vectors_of(words), top)
-    trained = (model.arrays["words"] * model.arrays["words.scales"][:, None])[: len(words)]
+    vector = model.vocabulary.pieces.vectors_of([word])[0] if model.vocabulary.pieces else np.zeros(1)
+    if model.vocabulary.pieces and vector.any():
+        neighbours["before"] = _nearest(word, vector, words, model.vocabulary.pieces.vectors_of(words), top)
+    trained = model.weights.embeddings["words"].dequantised()[: len(words)]
     if word in words:
         vector = trained[words.index(word)]
     if not vector.any():

@@ -5,7 +5,7 @@ import numpy as np
 from convlet.errors import SettingError
 from convlet.text.piece_table import PieceTable
 from convlet.text.pieces import Pieces
-from convlet.vectors.table import WORD_NORM, table_of
+from convlet.vectors.entries import WORD_NORM, table_of
 
 
 def _project(table: PieceTable, dimensions: int) -> PieceTable:
@@ -28,7 +28,7 @@ def reduced(pieces: Pieces, dimensions: int) -> Pieces:
     return Pieces([_project(table, size) for table, size in zip(pieces.tables, sizes, strict=True)])
 
 
-def at_length(pieces: Pieces, length: float) -> Pieces:
+def with_norm(pieces: Pieces, length: float) -> Pieces:
     """Return the pieces with their vectors rescaled to the norm `length`."""
     if length == WORD_NORM:
         return pieces

@@ -13,10 +13,10 @@ from convlet.errors import SettingError
 from convlet.text.alphabet import Alphabet
 from convlet.text.pieces import Pieces
 from convlet.vectors.default import default_entries, default_table
+from convlet.vectors.entries import Entry, table_from
 from convlet.vectors.files import file_entries
 from convlet.vectors.hub import hub_entries
 from convlet.vectors.spacy_model import package_folder, spacy_entries
-from convlet.vectors.table import Entry, table_from
 
 # Anything else is a mistyped path, which should not be sent to a server.
 _HUB_NAME = re.compile(r"([A-Za-z0-9][\w-]*/[\w-]+|[A-Za-z0-9]+-[\w-]+)(\.\d[\w-]*)*", re.ASCII)

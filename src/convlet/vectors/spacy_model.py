@@ -7,13 +7,13 @@ from operator import itemgetter
 from pathlib import Path
 
 from convlet.errors import DataError
-from convlet.support.extras import needed
-from convlet.vectors.table import Entry
+from convlet.support.extras import import_extra
+from convlet.vectors.entries import Entry
 
 
 def spacy_entries(name: str) -> Iterator[Entry]:
     """Yield the entries of an installed pipeline or its folder. None of the pipeline's code runs."""
-    spacy = needed("spacy", "vectors", "Reading a spaCy model")
+    spacy = import_extra("spacy", "vectors", "Reading a spaCy model")
     try:
         folder = Path(name) if Path(name).is_dir() else package_folder(name)
         vocabulary = spacy.vocab.Vocab().from_disk(next(folder.glob("**/vocab")))

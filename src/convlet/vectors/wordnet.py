@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from convlet.errors import SettingError
-from convlet.support.extras import needed
+from convlet.support.extras import import_extra
 from convlet.text.hypernyms import KINDS, PER_NOUN, Hypernyms
 from convlet.text.keys import keys_of
 
@@ -32,7 +32,7 @@ def wordnet_folder() -> Path:
 
 
 def _reader(folder: Path) -> Any:
-    nltk = needed("nltk", "train", "Reading WordNet")
+    nltk = import_extra("nltk", "train", "Reading WordNet")
 
     class WordNetReader(nltk.corpus.reader.WordNetCorpusReader):  # type: ignore[name-defined]
         """NLTK expects two things that a plain WordNet lacks: names for its file numbers, and NLTK's own copy."""
@@ -86,4 +86,4 @@ def hypernyms_for(entities: Iterable[str]) -> Hypernyms:
         if ids := [hypernym_ids[name] for name in names if name in hypernym_ids]:
             rows[noun] = (ids + [0] * PER_NOUN)[:PER_NOUN]
     matrix = np.array(list(rows.values()), np.uint16).reshape(-1, PER_NOUN)
-    return Hypernyms({"hypernyms/keys": keys_of(list(rows)), "hypernyms/numbers": matrix})
+    return Hypernyms(keys_of(list(rows)), matrix)

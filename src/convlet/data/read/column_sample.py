@@ -7,7 +7,7 @@ from functools import cached_property
 from statistics import median
 from typing import Any
 
-from convlet.data.table import spelled
+from convlet.data.table import to_text
 
 _PLACEHOLDERS = {"-", "--", "?", "??", "na", "n/a", "#n/a", "nan", "none", "null", "nil", "\\n", "tbd", "todo"}
 _PLACEHOLDERS |= {"unknown", "missing", "unlabeled", "unlabelled"}
@@ -46,7 +46,7 @@ class ColumnSample:
     """Statistics on a sample of one column. `cells` holds those that are not blank, as text."""
 
     def __init__(self, cells: Iterable[Any]) -> None:
-        self.cells = [text for cell in cells if (text := spelled(cell).strip())]
+        self.cells = [text for cell in cells if (text := to_text(cell).strip())]
 
     @cached_property
     def counts(self) -> Counter[str]:

@@ -186,7 +186,7 @@ class _ColumnChooser:
             candidates = known or [
                 column for column in filled if self._holds_flags(column) or self._could_be_labels(column, has_pairs)
             ]
-        is_multi_label = (schema is None or schema.several_labels) and all(map(self._holds_flags, candidates))
+        is_multi_label = (schema is None or schema.is_multi_label) and all(map(self._holds_flags, candidates))
         if len(candidates) > 1 and not is_multi_label:
             candidates = [column for column in candidates if len(self.column(column).counts) > 1]
             candidates = [column for column in candidates if hints_at_labels(self._names[column])] or candidates

@@ -207,7 +207,8 @@ class EntityReader:
         except ValueError as error:
             excerpt = self._sentence(cells[self._text_column])[0][:60]
             raise DataError(
-                f"{self._file_name}, {self._table.place(line)}: {excerpt!r} cannot be used: {error}. Mend its entities."
+                f"{self._file_name}, {self._table.location(line)}: {excerpt!r} cannot be used: {error}. "
+                "Mend its entities."
             ) from None
         return mention
 

@@ -16,7 +16,7 @@ from convlet.data.read.formats import Format, read_table
 from convlet.data.read.labels import LabelReader
 from convlet.data.read.lines import TREES
 from convlet.data.read.names import normalise_name
-from convlet.data.table import Block, Columns, ReadOptions, input_value, is_blank, spelled
+from convlet.data.table import Block, Columns, ReadOptions, input_value, is_blank, to_text
 from convlet.errors import DataError
 from convlet.text import trees
 from convlet.text.inputs import Kind
@@ -109,7 +109,7 @@ class DataFile:
         return " ".join([f"{self.name}: {', '.join(parts)}.", *self.table.notes])
 
     def _error_at(self, line: int, problem: str) -> DataError:
-        return DataError(f"{self.name}, {self.table.place(line)}: {problem}.")
+        return DataError(f"{self.name}, {self.table.location(line)}: {problem}.")
 
     def _texts(self, lines: list[int], column: Iterable[Any]) -> Sequence[str]:
         if isinstance(column, Cells) and len(column.data) <= MAX_TEXT_LENGTH:
@@ -118,7 +118,7 @@ class DataFile:
         for row, cell in enumerate(texts):
             if isinstance(cell, list | dict):
                 raise self._error_at(lines[row], "the text is a list or an object. Make it one string")
-            texts[row] = text = spelled(input_value(cell))
+            texts[row] = text = to_text(input_value(cell))
             if len(text) > MAX_TEXT_LENGTH:
                 raise self._error_at(lines[row], f"the text is over {MAX_TEXT_LENGTH:,} characters. Split it")
         return texts
@@ -147,7 +147,7 @@ class DataFile:
         names = self.table.columns
         named_cells = [(names[column].strip(), input_value(cells[column])) for column in self.label_columns]
         if len({normalise_name(name) for name, _ in named_cells}) == 1:
-            return [spelled(cell).strip() for _, cell in named_cells if not is_blank(cell)]
+            return [to_text(cell).strip() for _, cell in named_cells if not is_blank(cell)]
         for name, cell in named_cells:
             if label_cells.parse_flag(cell) is None:
                 raise self._error_at(
@@ -170,7 +170,7 @@ class DataFile:
                 kept[row] = False
                 skipped.append(block.numbers[row])
         for row, cell in enumerate(columns[self._answer_column] if self._answer_column is not None else ()):
-            if (answer := spelled(cell).strip().lower()) == "reject":
+            if (answer := to_text(cell).strip().lower()) == "reject":
                 labels[row] = _Rejected(labels[row])
             elif answer != "accept" and kept[row]:
                 kept[row] = False
@@ -225,7 +225,7 @@ class DataFile:
         is_rejected = [type(label) is _Rejected for label in examples.labels]
         labels = [label.label if type(label) is _Rejected else label for label in examples.labels]
         schema = self._options.schema
-        classes = schema.classes if schema else set(map(spelled, labels))
+        classes = schema.classes if schema else set(map(to_text, labels))
         rows = zip(labels, is_rejected, strict=True)
         if len(classes) == 1 and set(map(type, labels)) == {str}:
             examples.labels = [[] if rejected else [label] for label, rejected in rows]

@@ -9,7 +9,7 @@ from typing import Any
 
 from convlet.data.read.columns import fact_columns
 from convlet.data.read.formats import read_table
-from convlet.data.table import ReadOptions, spelled
+from convlet.data.table import ReadOptions, to_text
 from convlet.errors import DataError, SettingError
 from convlet.support.arrays import cut_by_cost
 from convlet.text.alphabet import Alphabet
@@ -31,7 +31,7 @@ def read_facts(path: Path, encoding: str | None) -> list[list[str]]:
     """Read (head, relation, tail) rows, from columns with such names or else from three columns in that order."""
     name, table = read_table(path, None, encoding, ReadOptions(labelled=False, requires_columns=True))
     columns = fact_columns(table, name)
-    rows = [[spelled(cells[column]).strip() for column in columns or range(3)] for _, cells in table.rows]
+    rows = [[to_text(cells[column]).strip() for column in columns or range(3)] for _, cells in table.rows]
     return [row for row in rows if all(row)]
 
 

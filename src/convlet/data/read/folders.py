@@ -148,7 +148,7 @@ class Folder:
 
         layout = "a folder for each class" if labels else "a text in each file"
         columns = ["file", "text", "label"] if labels else ["file", "text"]
-        table = Table(layout, columns, group_into_blocks(rows()), place=lambda number: self.members[number].name)
+        table = Table(layout, columns, group_into_blocks(rows()), location=lambda number: self.members[number].name)
         table.encoding = " and ".join(encodings)  # These are known only once the table has read its sample.
         return table
 
@@ -172,7 +172,7 @@ class Folder:
             "a file for each class",
             ["text", "label"],
             group_into_blocks(rows),
-            place=self._location,
+            location=self._location,
             encoding=encodings,
         )
 
@@ -196,4 +196,4 @@ class Folder:
 
         layout = f"{len(self.members):,} files of {first.format}"
         columns = first.columns + ["file"] * adds_labels
-        return replace(first, format=layout, columns=columns, blocks=blocks(), place=self._location)
+        return replace(first, format=layout, columns=columns, blocks=blocks(), location=self._location)

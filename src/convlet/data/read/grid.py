@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from convlet.data.read.header import NO_HEADER, commonest_width, find_header
-from convlet.data.table import Block, ReadOptions, Table, check_width, is_blank, peek, spelled
+from convlet.data.table import Block, ReadOptions, Table, check_width, is_blank, peek, to_text
 from convlet.errors import ConvletWarning, DataError
 
 
@@ -25,7 +25,7 @@ def table_from_grid(
     if header == NO_HEADER:
         columns = [f"column_{number}" for number in range(1, commonest_width(sample) + 1)]
     else:
-        columns = list(map(spelled, dict(sample)[header]))
+        columns = list(map(to_text, dict(sample)[header]))
     width, has_warned = len(columns), False
 
     def fit_to_width(block: Block) -> Block:

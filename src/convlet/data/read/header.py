@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 
 from convlet.data.read.column_sample import ColumnSample, has_digit, is_numeric, is_placeholder, word_count
 from convlet.data.read.names import UNAMBIGUOUS_NAMES, is_common_name, normalise_name
-from convlet.data.table import ReadOptions, Row, is_blank, spelled
+from convlet.data.table import ReadOptions, Row, is_blank, to_text
 from convlet.errors import DataError
 from convlet.support.messages import first_few
 
@@ -76,7 +76,7 @@ class _Grid:
     """The first rows of a file that are not blank, as text, by their numbers."""
 
     def __init__(self, sample: Sequence[Row]) -> None:
-        rows = ((number, [spelled(cell).strip() for cell in cells[:_MAX_COMPARED_COLUMNS]]) for number, cells in sample)
+        rows = ((number, [to_text(cell).strip() for cell in cells[:_MAX_COMPARED_COLUMNS]]) for number, cells in sample)
         self.rows = {number: cells for number, cells in rows if any(cells)}
         used = (column + 1 for cells in self.rows.values() for column, cell in enumerate(cells) if cell)
         self.width = min(commonest_width(self.rows.items()), max(used, default=1))

@@ -54,7 +54,7 @@ def _table_of_objects(name: str, format: str, objects: Callable[[], Objects], un
             check_width(name, len(keys))
     columns = list(keys) or ["text"]
     rows = ((number, [row.get(key, ABSENT) for key in columns]) for number, row in objects())
-    return Table(format, columns, group_into_blocks(rows), place=f"{unit} {{}}".format)
+    return Table(format, columns, group_into_blocks(rows), location=f"{unit} {{}}".format)
 
 
 def read_json_lines(source: DataSource) -> Table:

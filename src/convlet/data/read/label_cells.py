@@ -42,7 +42,7 @@ def unify_accents(labels: list[Any]) -> list[Any]:
     return [replacements.get(label, label) for label in labels] if replacements else labels
 
 
-def split(cell: str, separator: str) -> list[str]:
+def split_labels(cell: str, separator: str) -> list[str]:
     return [label for part in cell.split(separator) if (label := part.strip())]
 
 
@@ -63,7 +63,7 @@ def _role_of(separator: str, cells: Mapping[str, int]) -> SeparatorRole:
     """
     lists = Counter[tuple[str, ...]]()
     for cell, rows in cells.items():
-        lists[tuple(split(cell, separator))] += rows
+        lists[tuple(split_labels(cell, separator))] += rows
     joined = Counter({labels: rows for labels, rows in lists.items() if len(labels) > 1})
     endings = {labels[-1] for labels in joined}
     if min(map(len, lists)) > 2 and set().union(*lists) == {"0", "1"}:
@@ -106,5 +106,6 @@ def likeliest_separator(cells: Mapping[str, int]) -> tuple[str, SeparatorRole]:
 def separator_for(cells: Collection[str], classes: Collection[str]) -> str:
     """Return the separator that best splits the cells into a model's classes."""
     return min(
-        SEPARATORS, key=lambda separator: sum(part not in classes for cell in cells for part in split(cell, separator))
+        SEPARATORS,
+        key=lambda separator: sum(part not in classes for cell in cells for part in split_labels(cell, separator)),
     )

@@ -10,7 +10,7 @@ import numpy as np
 
 from convlet.data.read import label_cells
 from convlet.data.read.label_cells import SeparatorRole
-from convlet.data.table import ReadOptions, Table, is_blank, spelled
+from convlet.data.table import ReadOptions, Table, is_blank, to_text
 from convlet.errors import ConvletWarning, DataError
 from convlet.tasks.label_structure import (
     LabelFault,
@@ -51,7 +51,7 @@ class LabelReader:
         candidates = [cell for cell in cells if cell not in self._options.classes]
         literals = {cell: value for cell in candidates if (value := parse_written(cell)) is not None}
         unquoted = {cell: parse_bare_list(cell) for cell in candidates if cell not in literals}
-        is_multi_label = self._options.schema and self._options.schema.several_labels
+        is_multi_label = self._options.schema and self._options.schema.is_multi_label
         # Without either sign of lists, a cell such as [urgent] is a name.
         if unquoted and None not in unquoted.values() and (is_multi_label or "," in "".join(cells)):
             return {cell: value or [] for cell, value in (literals | unquoted).items()}
@@ -66,7 +66,7 @@ class LabelReader:
         """Map each cell that is to be split to its labels, and each that is to be left out to None."""
         schema, separator = self._options.schema, self._options.separator
         if schema:
-            if not schema.several_labels:
+            if not schema.is_multi_label:
                 return {}
             separator = separator or schema.separator or label_cells.separator_for(cells, schema.classes)
         elif not separator:
@@ -76,13 +76,14 @@ class LabelReader:
             ):
                 return {}
             if role is not SeparatorRole.LISTS:
-                joined = dict.fromkeys(cell for cell in cells if len(label_cells.split(cell, separator)) > 1)
+                joined = dict.fromkeys(cell for cell in cells if len(label_cells.split_labels(cell, separator)) > 1)
                 rows = {line: label for line, label in zip(lines, labels, strict=True) if label in joined}
                 self._report(role, separator, rows)
                 return joined
         self.separator = separator
         lists = {
-            cell: [cell] if cell in self._options.classes else label_cells.split(cell, separator) for cell in cells
+            cell: [cell] if cell in self._options.classes else label_cells.split_labels(cell, separator)
+            for cell in cells
         }
         if {label for parts in lists.values() for label in parts} <= {"0", "1"}:
             flags = {cell: list(map(int, parts)) for cell, parts in lists.items()}
@@ -95,12 +96,12 @@ class LabelReader:
         option = separator_option(separator)
         if role is SeparatorRole.AMBIGUOUS:
             raise DataError(
-                f"{self._file_name}, {self._table.place(line)}: {cell[:60]!r} could be one label or several. "
+                f"{self._file_name}, {self._table.location(line)}: {cell[:60]!r} could be one label or several. "
                 f"Add --label-separator none to keep such cells whole, or {option} to split them."
             )
         message = (
-            f"left out {self._table.places(list(joined))}, where {cell[:60]!r} names several classes though the other "
-            f"rows have one. Choose one there or, if a row may have several labels, add {option}."
+            f"left out {self._table.locations(list(joined))}, where {cell[:60]!r} names several classes "
+            f"though the other rows have one. Choose one there or, if a row may have several labels, add {option}."
         )
         warnings.warn(message, ConvletWarning, stacklevel=1)
         self.dropped_lines.update(joined)
@@ -129,7 +130,7 @@ class LabelReader:
             return labels if matrix is None else [np.flatnonzero(row).tolist() for row in matrix]
         if types not in ({str}, {bool}, {int} if self._table.typed_labels else {str}):
             # As in a CSV file, where 1 and "1" are one label and 4.5 is a label like any other.
-            labels = list(map(spelled, labels))
+            labels = list(map(to_text, labels))
         return label_cells.unify_accents(labels)
 
     def read(self, labels: list[Any], lines: Sequence[int]) -> tuple[list[Any], list[bool] | None]:
@@ -143,7 +144,7 @@ class LabelReader:
         try:
             return self._unify_types(labels), kept
         except LabelFault as fault:
-            location = self._table.place(lines[fault.position])
+            location = self._table.location(lines[fault.position])
             raise DataError(f"{self._file_name}, {location}: the label {fault}.") from None
 
 

@@ -87,4 +87,4 @@ def read_parquet(source: DataSource) -> Table:
                 yield Block(list(range(rows_read + 1, rows_read + 1 + len(rows))), rows)
                 rows_read += len(rows)
 
-    return Table("Parquet", schema.names or ["text"], blocks(), place="row {}".format, types=schema.types)
+    return Table("Parquet", schema.names or ["text"], blocks(), location="row {}".format, types=schema.types)

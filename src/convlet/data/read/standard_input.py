@@ -12,7 +12,7 @@ from convlet.text.strings import MAX_TEXT_LENGTH
 _READ_BYTES = 2**20
 
 
-def arriving_lines(encoding: str | None) -> Iterator[list[str]]:
+def read_stdin_batches(encoding: str | None) -> Iterator[list[str]]:
     """Yield batches of whole lines: all that a busy pipe holds, or the one line that a person typed."""
     encoding = encoding or "utf-8"
     check_encoding(encoding)

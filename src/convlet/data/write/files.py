@@ -15,7 +15,7 @@ from convlet.data.table import Columns
 from convlet.data.write.text_formats import DelimitedWriter, JsonWriter
 from convlet.data.write.typed_formats import ParquetWriter, WorkbookWriter
 from convlet.errors import SettingError
-from convlet.support.files import replacing
+from convlet.support.files import atomic_write
 from convlet.support.threads import stream_in_threads
 
 _SEPARATORS = {".csv": ",", ".txt": ",", "": ",", ".tsv": "\t"}
@@ -23,7 +23,7 @@ _JSON_SUFFIXES = ".json", ".jsonl", ".ndjson"
 _TYPED_SUFFIXES = ".parquet", ".xlsx"
 
 
-def free_names(proposed: Sequence[str], existing: Sequence[str]) -> list[str]:
+def unique_names(proposed: Sequence[str], existing: Sequence[str]) -> list[str]:
     """Return the `proposed` names, with a numeric suffix on each that exists already in any letter case."""
     used, names = {name.strip().casefold() for name in existing}, []
     for base in proposed:
@@ -36,7 +36,7 @@ def free_names(proposed: Sequence[str], existing: Sequence[str]) -> list[str]:
     return names
 
 
-def check_table_name(path: Path) -> None:
+def check_output_format(path: Path) -> None:
     if format_suffix(path.name) not in (*_SEPARATORS, *_JSON_SUFFIXES) and path.suffix.lower() not in _TYPED_SUFFIXES:
         raise SettingError(
             f"Cannot write {path}: the extension picks the format. Use .csv, .tsv, .jsonl, .json, .parquet or .xlsx."
@@ -60,11 +60,11 @@ def write_rows[Batch](
     """
     suffix = ".tsv" if names is None else format_suffix(path.name) if path else ""
     if path and names is not None:
-        check_table_name(path)
+        check_output_format(path)
     keys = list(names or ())
-    keys = keys if len(set(keys)) == len(keys) else free_names(keys, [])
+    keys = keys if len(set(keys)) == len(keys) else unique_names(keys, [])
     with ExitStack() as stack:
-        stream: Any = stack.enter_context(replacing(path)) if path else sys.stdout.buffer
+        stream: Any = stack.enter_context(atomic_write(path)) if path else sys.stdout.buffer
         if path and path.suffix.lower() == ".gz":
             stream = stack.enter_context(gzip.GzipFile("", "wb", compresslevel=6, fileobj=stream, mtime=0))
         writer: DelimitedWriter | JsonWriter | ParquetWriter | WorkbookWriter
@@ -89,7 +89,7 @@ def write_rows[Batch](
 def write_matrix(path: Path, batches: Iterable[np.ndarray], width: int) -> int:
     """Stream batches of shape (n_rows, width) to a float32 .npy file, and return the number of rows."""
     rows = 0
-    with replacing(path) as stream:
+    with atomic_write(path) as stream:
         # NumPy pads the header so that the number of rows can be written over it afterwards.
         write_array_header_1_0(stream, {"descr": "<f4", "fortran_order": False, "shape": (0, width)})
         for batch in batches:

@@ -12,7 +12,7 @@ from typing import IO, Any
 from convlet.data.read.spreadsheets.number_formats import general_number
 from convlet.data.read.spreadsheets.sheet import MAX_ROWS
 from convlet.data.spool import ObjectSpool
-from convlet.data.table import ABSENT, MAX_COLUMNS, Columns, FormattedCell, spelled, typed_value
+from convlet.data.table import ABSENT, MAX_COLUMNS, Columns, FormattedCell, to_text, typed_value
 from convlet.errors import DataError
 from convlet.support.messages import counted
 
@@ -28,7 +28,7 @@ _DATE_FORMATS = {
 
 def _text(cell: Any) -> str:
     """Return the cell as valid Unicode. A lone surrogate, which JSON input can hold, becomes its JSON escape."""
-    return spelled(cell).encode(errors="backslashreplace").decode()
+    return to_text(cell).encode(errors="backslashreplace").decode()
 
 
 class _SpoolingWriter:

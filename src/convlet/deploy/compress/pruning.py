@@ -1,72 +1,86 @@
 """Leaving out a model's rarest words, word pieces and n-gram weights."""
 
+from collections.abc import Callable
+from dataclasses import replace
+
 import numpy as np
 
 from convlet.model import Model
-from convlet.support.arrays import Arrays, offsets_of, pack_strings
+from convlet.networks import build
+from convlet.ngrams.weights import NgramWeights
+from convlet.support.arrays import offsets_of, pack_strings
 from convlet.text.ngram_terms import char_ngrams_of
-from convlet.text.piece_table import BYTE_PIECES, WORD_START
-from convlet.text.pieces import prefix_of
+from convlet.text.piece_table import BYTE_PIECES, WORD_START, PieceTable
+from convlet.text.pieces import Pieces
 
 _KEY_BYTES, _WEIGHT_BYTES = 11.5, 1.5  # Once packed.
-_PAIR_RATE, _RUN_RATE = (
-    0.4,
-    0.05,
-)  # How often they occur, beside the word of the same rank. Only unseen words have runs.
+# How often they occur, beside the word of the same rank. Only unseen words have character n-grams.
+_PAIR_RATE, _CHAR_NGRAM_RATE = 0.4, 0.05
 
 
-def fewer_words(model: Model, arrays: Arrays, count: int) -> dict[str, np.ndarray]:
-    """`count` is of the words, and for the model `ngrams` also of its n-grams."""
-    words, keys = model.words[:count], arrays["ngram_keys"][:count]
-    rows = np.append(np.arange(len(words)), len(model.words) + np.arange(len(keys)))
-    tables = [name for name, parameter in model.network.parameters().items() if parameter.per_word]
-    kept = {name + part: arrays[name + part][rows] for name in tables for part in ("", ".scales")}
-    return kept | {"vocabulary": pack_strings(words), "ngram_keys": keys}
+def with_piece_tables(model: Model, change: Callable[[int, PieceTable], PieceTable]) -> Model:
+    """Return the model with `change(index, table)` in place of each table of pieces."""
+    if not (pieces := model.vocabulary.pieces):
+        return model
+    tables = [change(index, table) for index, table in enumerate(pieces.tables)]
+    return replace(model, vocabulary=replace(model.vocabulary, pieces=Pieces(tables)))
 
 
-def fewer_pieces(model: Model, arrays: Arrays, count: int) -> dict[str, np.ndarray]:
-    """Each table keeps its first ones, which are the commonest, and what it takes to spell any English word."""
-    kept: dict[str, np.ndarray] = {}
-    for index, table in enumerate(model.pieces.tables if model.pieces else ()):
-        letters = np.array([len(name) == 1 and (name.isascii() or name == WORD_START) for name in table.names])
-        rows = np.flatnonzero(letters | (np.arange(len(letters)) < max(count, BYTE_PIECES if table.merges else 1)))
-        kept |= {
-            prefix_of(index) + part: arrays[prefix_of(index) + part][rows]
-            for part in ("vectors", "scales", "strengths")
-        }
-        kept[f"{prefix_of(index)}names"] = pack_strings(table.names[row] for row in rows)
-    return kept
+def with_fewer_words(model: Model, count: int) -> Model:
+    """Keep the first `count` words and, in the model `ngrams`, as many n-grams."""
+    old = model.vocabulary
+    vocabulary = replace(old, words=old.words[:count], ngram_keys=old.ngram_keys[:count])
+    rows = np.append(np.arange(len(vocabulary.words)), len(old.words) + np.arange(len(vocabulary.ngram_keys)))
+    embeddings = {name: table.select(rows) for name, table in model.weights.embeddings.items()}
+    network = build(model.architecture, model.inputs.kind, model.network.recipe, len(rows), model.network.outputs)
+    return replace(model, vocabulary=vocabulary, network=network, weights=replace(model.weights, embeddings=embeddings))
+
+
+def with_fewer_pieces(model: Model, count: int) -> Model:
+    """Each table keeps its first pieces, which are the commonest, and what it takes to spell any English word."""
+
+    def pruned(_: int, table: PieceTable) -> PieceTable:
+        is_letter = np.array([len(name) == 1 and (name.isascii() or name == WORD_START) for name in table.names])
+        rows = np.flatnonzero(is_letter | (np.arange(len(is_letter)) < max(count, BYTE_PIECES if table.merges else 1)))
+        names = pack_strings(table.names[row] for row in rows)
+        return table.replaced(
+            names=names, vectors=table.vectors[rows], scales=table.scales[rows], strengths=table.strengths[rows]
+        )
+
+    return with_piece_tables(model, pruned)
 
 
 class NgramRanking:
     """The n-gram weights by their worth: a weight's square, times how often its term is likely to occur."""
 
-    def __init__(self, model: Model) -> None:
-        assert model.ngrams
-        self._keys, self._factors = model.arrays["ngrams/keys"], np.abs(model.arrays["ngrams/factors"])
-        self._words, is_run = len(self._factors) - len(self._keys), np.isin(self._keys, char_ngrams_of(model.words)[0])
-        rates = np.where(is_run, _RUN_RATE / (is_run.cumsum() + 300), _PAIR_RATE / ((~is_run).cumsum() + 30))
-        rates = np.append(1 / (np.arange(self._words) + 10), rates)
-        rows, classes, weights = model.ngrams.entries(np.arange(len(rates)))
-        order = np.argsort(-((weights * self._factors[rows, 0]) ** 2) * rates[rows], kind="stable")
-        self._rows, self._classes, self._weights = (
-            part[order[weights[order] != 0]] for part in (rows, classes, weights)
+    def __init__(self, ngrams: NgramWeights, words: list[str]) -> None:
+        self._ngrams, is_char_ngram = ngrams, np.isin(ngrams.keys, char_ngrams_of(words)[0])
+        rates = np.where(
+            is_char_ngram,
+            _CHAR_NGRAM_RATE / (is_char_ngram.cumsum() + 300),
+            _PAIR_RATE / ((~is_char_ngram).cumsum() + 30),
         )
+        rates = np.append(1 / (np.arange(ngrams.n_words) + 10), rates)
+        rows, classes, values = ngrams.nonzero()
+        order = np.argsort(-((values * ngrams.scales[rows]) ** 2) * rates[rows], kind="stable")
+        self._rows, self._classes, self._values = rows[order], classes[order], values[order]
 
-    def arrays(self, words: int, size: float) -> dict[str, np.ndarray]:
-        """A sparse term of about `size` bytes, for a model that keeps so many words."""
-        words = min(words, self._words)
-        usable = np.flatnonzero((self._rows < words) | (self._rows >= self._words))
+    def pruned(self, n_words: int, size: float) -> NgramWeights:
+        """Return a sparse term of about `size` bytes, for a model that keeps so many words."""
+        old, n_words = self._ngrams, min(n_words, self._ngrams.n_words)
+        usable = np.flatnonzero((self._rows < n_words) | (self._rows >= old.n_words))
         costs = np.full(len(usable), _WEIGHT_BYTES)
         rows, firsts = np.unique(self._rows[usable], return_index=True)
-        costs[firsts[rows >= self._words]] += _KEY_BYTES
-        chosen = usable[costs.cumsum() <= size]
-        chosen = chosen[np.lexsort((self._classes[chosen], self._rows[chosen]))]
-        kept = np.union1d(np.arange(words), self._rows[chosen])
-        return {
-            "ngrams/keys": self._keys[kept[words:] - self._words],
-            "ngrams/factors": self._factors[kept],
-            "ngrams/weights": self._weights[chosen],
-            "ngrams/classes": self._classes[chosen].astype(np.int32),
-            "ngrams/offsets": offsets_of(np.bincount(kept.searchsorted(self._rows[chosen]), minlength=len(kept))),
-        }
+        costs[firsts[rows >= old.n_words]] += _KEY_BYTES
+        entries = usable[costs.cumsum() <= size]
+        entries = entries[np.lexsort((self._classes[entries], self._rows[entries]))]
+        kept = np.union1d(np.arange(n_words), self._rows[entries])
+        return NgramWeights(
+            old.keys[kept[n_words:] - old.n_words],
+            self._values[entries],
+            old.scales[kept],
+            old.squared_norms[kept],
+            old.biases,
+            self._classes[entries].astype(np.int32),
+            offsets_of(np.bincount(kept.searchsorted(self._rows[entries]), minlength=len(kept))),
+        )

@@ -1,35 +1,35 @@
 """Measuring a model again on labelled rows, once compression has changed its answers."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from convlet.metrics.headline import headline
 from convlet.model import Model
-from convlet.tasks import Regression, Targets
+from convlet.tasks import LabelLists, Targets
 from convlet.text.duplicates import find_duplicates
 from convlet.text.mentions import bags_of
-from convlet.training.calibration import Validation, calibrate
+from convlet.training.abstention import abstention_thresholds
 from convlet.training.splits import few_of_each, row_groups
 
+Dev = tuple[Sequence[Any], LabelLists]  # Some rows, and their labels.
 
-def recalibrated(model: Model, rows: Sequence[Any], labels: Sequence[Sequence[Any]]) -> Model:
-    """The model with the held-out score and the calibration that these rows give. Each has a list of its labels."""
-    if isinstance(task := model.task, Regression):
+
+def recalibrated(model: Model, dev: Dev) -> Model:
+    """Return the model with the validation score and the rules for abstaining that these rows give."""
+    if not (task := model.task).has_labels:
         return model
-    kind, logits = model.inputs.kind, model.scores(rows)
-    header, indices = dict(model.header), {label: index for index, label in enumerate(task.classes.tolist())}
-    truth = np.zeros(logits.shape, bool)
-    for row, own in enumerate(labels):
-        truth[row, [indices[label] for label in own if label in indices]] = True
-    groups = row_groups(find_duplicates(model.inputs.texts_of(rows)), kind, bags_of(rows) if kind == "relation" else [])
-    counted = few_of_each(groups)
-    calibration, typicality = calibrate(
-        Validation.of(task, counted, logits[counted], truth[counted]), groups, None, None
+    (rows, labels), kind, indices = dev, model.inputs.kind, task.class_indices()
+    prediction = model.run(rows)
+    parsed, logits, truth = prediction.parsed, prediction.logits, np.zeros(prediction.logits.shape, bool)
+    for row, row_labels in enumerate(labels):
+        truth[row, [indices[label] for label in row_labels if label in indices]] = True
+    groups = row_groups(find_duplicates(parsed.texts), kind, bags_of(*parsed) if kind == "relation" else [])
+    counted, targets = few_of_each(groups), Targets.from_mask(truth)
+    calibration, typicality = abstention_thresholds(
+        task, logits[counted], targets.select(counted), groups[counted], len(np.unique(groups))
     )
-    if all(label in indices for own in labels for label in own):
-        owners, classes = np.nonzero(truth)
-        score = headline(task, Targets.of_pairs(owners, classes, len(truth)), logits, model.negative)
-        header["training"] = header["training"] | {"held_out": score.to_json()}
-    return Model(header | {"calibration": calibration.to_json(), "typicality": typicality.to_json()}, model.arrays)
+    if all(label in indices for row_labels in labels for label in row_labels):
+        model = model.with_record(validation_score=task.score(logits, targets))
+    return replace(model, calibration=calibration, typicality=typicality)

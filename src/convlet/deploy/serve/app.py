@@ -23,12 +23,13 @@ from prometheus_client import (
 )
 
 import convlet
-from convlet.deploy.serve.requests import Responder, TooLarge, schema_of
+from convlet.deploy.serve.requests import Responder, TooLarge
+from convlet.deploy.serve.schema import add_predict_path
 from convlet.errors import ConvletError
 from convlet.model import Model
 
-MAX_BODY_BYTES, MAX_HELD_BYTES = 20_000_000, 200_000_000
-MAX_BODY_SECONDS = 30  # For the whole body, so that neither a stalled nor a trickling client can keep its room.
+MAX_BODY_BYTES, MAX_BUFFERED_BYTES = 20_000_000, 200_000_000
+MAX_BODY_SECONDS = 30  # For the whole body, so that neither a stalled nor a trickling client can hold its memory.
 _DRAINED_BYTES = 2**28  # A client that is still sending would not see a refusal, but a broken connection.
 _QUICK_BYTES = 30_000  # A larger body goes to a thread, so that /health keeps answering.
 _LOOPBACK_HOSTS = b"localhost", b"127.0.0.1", b"[::1]"
@@ -65,10 +66,9 @@ def _pages(model: Model, registry: CollectorRegistry, has_token: bool) -> FastAP
     async def metrics() -> Response:
         return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
 
-    schema = app.openapi()
-    schema["paths"] = {"/predict": {"post": schema_of(model.inputs.kind)}} | schema["paths"]
+    add_predict_path(schema := app.openapi(), model.inputs.kind)
     if has_token:
-        schema.setdefault("components", {})["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        schema["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
         schema["security"] = [{"token": []}]
     return app
 
@@ -81,13 +81,10 @@ class App:
     """
 
     def __init__(self, model: Model, host: str, token: str | None, threads: int, **defaults: Any) -> None:
-        self._responder, self._pool, self.open_requests = (
-            Responder(model, 1, **defaults),
-            ThreadPoolExecutor(threads),
-            0,
-        )
+        self._responder, self._pool = Responder(model, 1, **defaults), ThreadPoolExecutor(threads)
+        self.open_requests = 0
         self._hosts, self._token = {*_LOOPBACK_HOSTS, host.encode()}, token and f"Bearer {token}".encode()
-        self._held_bytes, registry = 0, CollectorRegistry()
+        self._buffered_bytes, registry = 0, CollectorRegistry()
         ProcessCollector(registry=registry)
         self._texts = Counter("convlet_texts", "Texts that were received", registry=registry)
         self._empty = Counter("convlet_empty_texts", "Texts that were empty, and got no label", registry=registry)
@@ -127,7 +124,7 @@ class App:
         return 200, answer
 
     async def _read(self, headers: dict[bytes, bytes], receive: Any, body: bytearray) -> Reply | None:
-        """Fill `body`, and count it among the held bytes. Returns a refusal, or None if all of it is there."""
+        """Fill `body`, and count it among the buffered bytes. Return a refusal, or None if all of it is there."""
         stated = int(length) if (length := headers.get(b"content-length", b"")).isdigit() else 0
         size, is_late = 0, False
         more = stated <= (MAX_BODY_BYTES if b"expect" in headers else _DRAINED_BYTES)
@@ -137,10 +134,10 @@ class App:
                     if (message := await receive())["type"] != "http.request":
                         raise _ClientLeft
                     size, more = size + len(part := message.get("body", b"")), message.get("more_body", False)
-                    has_room = size <= _QUICK_BYTES or self._held_bytes < MAX_HELD_BYTES
-                    if has_room and max(size, stated) <= MAX_BODY_BYTES and len(body) + len(part) == size:
+                    fits = size <= _QUICK_BYTES or self._buffered_bytes < MAX_BUFFERED_BYTES
+                    if fits and max(size, stated) <= MAX_BODY_BYTES and len(body) + len(part) == size:
                         body += part
-                        self._held_bytes += len(part)
+                        self._buffered_bytes += len(part)
         except TimeoutError:
             is_late = True
         if max(size, stated) > MAX_BODY_BYTES:
@@ -152,7 +149,7 @@ class App:
         return None
 
     async def _predict(self, headers: dict[bytes, bytes], receive: Any) -> Reply | None:
-        """None, if the client has left."""
+        """Return the reply, or None if the client has left."""
         body = bytearray()
         try:
             if refusal := await self._read(headers, receive, body):
@@ -163,7 +160,7 @@ class App:
         except _ClientLeft:
             return None
         finally:
-            self._held_bytes -= len(body)
+            self._buffered_bytes -= len(body)
 
     async def __call__(self, scope: dict[str, Any], receive: Any, send: Any) -> None:
         started, path, headers = time.perf_counter(), scope["path"], dict(scope["headers"])

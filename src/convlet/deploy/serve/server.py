@@ -21,7 +21,7 @@ _MAX_CONNECTIONS = 1024
 _STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGBREAK") if hasattr(signal, name)]
 
 
-def address_of(host: str, port: int) -> tuple[str, int, bool]:
+def resolve_address(host: str, port: int) -> tuple[str, int, bool]:
     """Return the host's address, a free port there, and whether the address is loopback. Port 0 means any."""
     try:
         family, *_, (address, *_) = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))

@@ -4,7 +4,7 @@ A layer on the word vectors is a constant for each word, so it is kept as a tabl
 same fixed-order product when they come, and no answer depends on its batch.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -17,9 +17,10 @@ from convlet.ops.flat.base import FlatOps, Ragged
 from convlet.ops.flat.primitives import Result
 from convlet.ops.flat.primitives.recurrence import scan
 from convlet.ops.fused import table_kernels
-from convlet.ops.fused.tables import Columns, Entries, Part, TableOps, plan
-from convlet.ops.interface import SCAN_WEIGHTS, Either, Parameter
-from convlet.text.keys import number_distinct
+from convlet.ops.fused.plan import Columns, Destination, Entries, Part, plan
+from convlet.ops.fused.tables import TableOps
+from convlet.ops.interface import SCAN_WEIGHTS, Either
+from convlet.text.keys import factorise
 from convlet.text.piece_table import Mixtures
 from convlet.text.reader import Batch
 
@@ -30,19 +31,20 @@ MAX_TOKENS = 2_000_000  # Each token takes up to a few kilobytes while its text 
 class Constants:
     """What a model computes once, when it is first needed, and all its batches share."""
 
-    def __init__(self, parameters: Mapping[str, Parameter], source: TableOps) -> None:
-        self.weights = {name: source.weights(name) for name, kind in parameters.items() if not kind.per_word}
+    def __init__(self, source: TableOps) -> None:
+        self.weights = source.weights.dense
         self.entries = cache(source.lookup)
-        self.entries(*(name for name, kind in parameters.items() if kind.per_word))  # Checks them at load.
+        self.entries(*source.weights.embeddings)  # Checks them at load.
         self.layers: dict[tuple[str, int], Layer] = {}
         self.tables: dict[tuple[str, int], np.ndarray] = {}
 
     def columns(
         self, compute: Callable[..., np.ndarray], width: int, inputs: Columns = (), texts_per_row: int = 1
     ) -> Columns:
-        """`compute(ops)` as part of a plan or, with `inputs`, `compute(ops, their values)`."""
+        """Make `compute(ops)` part of a plan or, with `inputs`, `compute(ops, their values)`."""
 
-        def planner(batch: Batch, out: np.ndarray, column: int) -> list[Step]:
+        def planner(to: Destination) -> list[Step]:
+            batch, out, column, _ = to
             values, earlier = plan(inputs, batch)
 
             def step(rows: int) -> None:
@@ -77,7 +79,7 @@ class _Words(NamedTuple):
 
 
 class EagerOps(FlatOps):
-    """The first `texts` texts of a batch."""
+    """The operations on the first `texts` texts of a batch."""
 
     def __init__(self, constants: Constants, batch: Batch, texts: int) -> None:
         offsets, rows = batch.offsets[: texts + 1], texts * len(batch.row_features) // (len(batch.offsets) - 1)
@@ -118,7 +120,7 @@ class EagerOps(FlatOps):
                 f"A text has {self._offsets[-1]:,} tokens, and this network reads up to {MAX_TOKENS:,}. "
                 "Split it into parts, or use the model 'auto'."
             )
-        firsts, ids = number_distinct(batch.keys[: self._offsets[-1]])
+        firsts, ids = factorise(batch.keys[: self._offsets[-1]])
         return Ragged(_Words(batch.ids[firsts], entries, batch.mixtures), self._offsets, ids)
 
     def dropout(self, values: Either, rate: float) -> Either:

@@ -8,16 +8,13 @@ A word's id is its row among the words. An unseen word has the id `~i`, where i 
 
 import numpy as np
 
-from convlet.kernels.int8_matmul import TILE_ROWS, int8_tile, pack_int8, widen
+from convlet.kernels.int8_matmul import TILE_ROWS, int8_tile, widen
 from convlet.kernels.integer_simd import store_as_int8
 from convlet.kernels.jit import kernel, opaque, prefetch_row
 from convlet.kernels.simd import WIDE, if_greater, load, multiply_add, store, zeros
 
 # The prefetch distance in tokens. The tables are far larger than a core's cache, and a row takes this long to arrive.
-AHEAD = 16
-
-
-pairs_of = pack_int8
+PREFETCH_DISTANCE = 16
 
 
 @kernel
@@ -50,13 +47,13 @@ def _find_peaks(inputs: np.ndarray, scales: np.ndarray, panels: np.ndarray, peak
         store(peaks, (index * WIDE,), peak)
 
 
-def find_peaks(vectors: np.ndarray, scales: np.ndarray, panels: np.ndarray, peaks: np.ndarray) -> None:
+def max_abs_responses(vectors: np.ndarray, scales: np.ndarray, panels: np.ndarray, peaks: np.ndarray) -> None:
     """Write the largest absolute response in each column of the table to `peaks`."""
     _find_peaks(widen(vectors), scales, panels, peaks)
 
 
 @kernel
-def expect_rows(
+def prefetch_rows(
     rows: np.ndarray,
     ids: np.ndarray,
     pieces: np.ndarray,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from convlet.kernels.jit import either, kernel, opaque
+from convlet.kernels.jit import kernel, opaque, select
 from convlet.kernels.simd import WIDE, if_greater, load, multiply_add, store, zeros
 
 # A matrix in compressed sparse row form: column indices, values and row offsets. An index may repeat within a row.
@@ -65,7 +65,7 @@ def response_gradient(
                 # Dropout and ReLU zero about half of the gradient, at random, so a branch would often be mispredicted.
                 token = offsets[text] + np.int64(ends[text]) - lag
                 is_inside = (token >= offsets[text]) & (token < offsets[text + 1])
-                words[count], values[count] = ids[np.uint64(either(is_inside, token, 0))], grad_filter[text]
+                words[count], values[count] = ids[np.uint64(select(is_inside, token, 0))], grad_filter[text]
                 count += np.uint64(is_inside & (grad_filter[text] != 0))
     row_offsets[-1] = count
 

@@ -1,4 +1,4 @@
-"""Keeping a run's state, so that the same job goes on from there and ends with the same model.
+"""Keeping a run's state, so that the same run resumes from there and ends with the same model.
 
 The run has a thread of its own. The caller's only waits, so it sees Ctrl-C at once, however long a kernel takes.
 """
@@ -10,86 +10,80 @@ from concurrent.futures import Future, wait
 from contextlib import suppress
 from pathlib import Path
 from threading import Thread
-from tokenize import TokenError
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError, safe_open
 
-from convlet.support.cache import clear_stale
-from convlet.support.files import replacing
-
-if TYPE_CHECKING:
-    from convlet.training.loop.schedule import Schedule
-
+from convlet.support.cache import cache_folder, clear_stale
+from convlet.training.loop.schedule import Schedule, State
 
 _SECONDS_BETWEEN = 60
 _SUFFIX = ".convlet-checkpoint"
 
 
-def _sums(arrays: list[np.ndarray]) -> np.ndarray:
-    """A checksum that leaves time to stop within a second, which the CRC of an .npz file does not."""
-    return np.array([array.view(f"u{min(array.itemsize, 4)}").sum(dtype=np.uint64) for array in arrays])
+def _checksums(state: State) -> str:
+    """Sum each array's bits. A real hash would leave no time to stop within a second."""
+    sums = {name: int(array.view(np.uint32).sum(dtype=np.uint64)) for name, array in state.arrays.items()}
+    return json.dumps([state.steps, state.done, sums], sort_keys=True)
 
 
-def _write(path: Path, counters: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
-    parts = [np.frombuffer(json.dumps([counters, list(arrays)]).encode(), np.uint8), *arrays.values()]
-    with replacing(path, durable=False) as stream:
-        for part in _sums(parts), *parts:
-            np.save(stream, part)
+def _write(path: Path, state: State) -> None:
+    state = state._replace(arrays={name: np.ascontiguousarray(array) for name, array in state.arrays.items()})
+    metadata = {"steps": str(state.steps), "done": str(state.done), "checksums": _checksums(state)}
+    safetensors.numpy.save_file(state.arrays, path, metadata)  # It writes a temporary file, and renames that.
 
 
-def _read(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    with path.open("rb") as stream:
-        sums = np.load(stream)
-        header, *arrays = (np.load(stream) for _ in sums)
-    if not np.array_equal(_sums([header, *arrays]), sums):
+def _read(path: Path) -> State:
+    with safe_open(path, "numpy") as file:
+        metadata, arrays = file.metadata(), {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    state = State(int(metadata["steps"]), float(metadata["done"]), arrays)
+    if _checksums(state) != metadata["checksums"]:
         raise ValueError
-    counters, names = json.loads(header.tobytes())
-    return counters, dict(zip(names, arrays, strict=True))
+    return state
 
 
 class Checkpoint:
-    """The file is named by a digest of the job, and holds only weights and counters."""
+    """The file is named by a digest of the run, and holds only weights and counters."""
 
     def __init__(self, folder: Path, say: Callable[[str], None]) -> None:
         self._folder, self._say, self._stopped = folder, say, False
         self._followed: tuple[Schedule, Path] | None = None
         self._paths: list[Path] = []
 
-    def follow(self, schedule: "Schedule", digest: str) -> None:
-        """`digest` is of all that the run depends on. The schedule gets any state that was kept."""
+    def follow(self, schedule: Schedule, digest: str) -> None:
+        """Give the schedule any state that was kept under this digest, which covers all that the run depends on."""
         path = self._folder / f"{digest}{_SUFFIX}"
         self._paths.append(path)
         try:
-            counters, kept = _read(path)
+            state = _read(path)
         except (FileNotFoundError, NotADirectoryError, PermissionError):
             pass
-        except (OSError, ValueError, EOFError, SyntaxError, TokenError):
+        except (OSError, ValueError, TypeError, KeyError, SafetensorError):
             self._say(f"The checkpoint {path} is damaged, so training starts again.")
         else:
-            schedule.restore(counters, kept)
-            self._say(f"Resuming from the checkpoint at {counters['done']:.0%}.")
+            schedule.restore(state)
+            self._say(f"Resuming from the checkpoint at {state.done:.0%}.")
         self._followed = schedule, path
 
-    def check(self) -> None:
-        """Called by the run between steps."""
+    def raise_if_stopped(self) -> None:
         if self._stopped:
             raise KeyboardInterrupt
 
     def _save(self) -> str:
-        """Return what to tell a user who has stopped the run."""
+        """Write the file, and return what to tell a user who has stopped the run."""
         if self._followed is None:
             return ""
         schedule, path = self._followed
         try:
-            with schedule.state() as (counters, arrays):
-                if not counters["steps"]:
+            with schedule.state() as state:
+                if not state.steps:
                     return ""
                 self._folder.mkdir(0o700, parents=True, exist_ok=True)
-                _write(path, counters, arrays)
-        except (OSError, ValueError) as error:
+                _write(path, state)
+        except (OSError, SafetensorError) as error:
             return f"No checkpoint could be kept in {self._folder} ({error})."
-        return f"Run the same again to resume from the checkpoint at {counters['done']:.0%}."
+        return f"Run the same again to resume from the checkpoint at {state.done:.0%}."
 
     def supervise[Result](self, run: Callable[[], Result]) -> Result:
         outcome = Future[Result]()
@@ -107,7 +101,7 @@ class Checkpoint:
                 if time.monotonic() > due:
                     self._save()
                     due = time.monotonic() + _SECONDS_BETWEEN
-            # Another process of the team has died. torchrun's signal to stop may well come during this save.
+            # Another process of the group has died. torchrun's signal to stop may well come during this save.
             if isinstance(outcome.exception(), ConnectionError):
                 self._say(self._save())
         except KeyboardInterrupt as interrupt:
@@ -117,9 +111,10 @@ class Checkpoint:
         return outcome.result()
 
     def discard(self) -> None:
-        """Delete this job's files, and those that nobody has come back to."""
+        """Delete this run's files, and those that nobody has come back to."""
         self._followed = None  # The schedule refers back to this, and the cycle would keep a GPU's memory.
         clear_stale(self._folder, f"*{_SUFFIX}")
+        clear_stale(cache_folder("checkpoints"))  # A kill can leave a temporary file, and all that is here is ours.
         for path in self._paths:
             with suppress(OSError):
                 path.unlink()

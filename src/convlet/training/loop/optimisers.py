@@ -7,7 +7,8 @@ import numpy as np
 
 from convlet.kernels.jit import float_kernel, prefetch_row
 from convlet.kernels.rows import add_scaled
-from convlet.networks.recipe import OPTIMISERS, Recipe
+from convlet.networks.recipe import Recipe
+from convlet.networks.settings import OPTIMISERS
 from convlet.ops import Parameter
 
 BETAS = _BETA1, _BETA2 = np.float32(0.9), np.float32(0.999)
@@ -30,16 +31,21 @@ def _adam(weights: np.ndarray, gradient: np.ndarray, mean: np.ndarray, square: n
 
 @float_kernel
 def _adadelta(
-    weights: np.ndarray, gradient: np.ndarray, moves: np.ndarray, square: np.ndarray, rate: np.float32, steps: int
+    weights: np.ndarray,
+    gradient: np.ndarray,
+    mean_square_step: np.ndarray,
+    square: np.ndarray,
+    rate: np.float32,
+    steps: int,
 ) -> None:
     # A step without a gradient only decays the two means, so catching up on those steps gives dense Adadelta exactly.
     missed = RHO ** np.float32(min(steps - 1, 300))
     for axis in range(len(weights)):
-        past_moves = missed * moves[axis]
+        past_steps = missed * mean_square_step[axis]
         square[axis] = RHO * missed * square[axis] + (_ONE - RHO) * gradient[axis] * gradient[axis] + _TINY
-        move = np.sqrt((past_moves + ADADELTA_EPSILON) / (square[axis] + ADADELTA_EPSILON)) * gradient[axis]
-        moves[axis] = RHO * past_moves + (_ONE - RHO) * move * move + _TINY
-        weights[axis] -= rate * move
+        delta = np.sqrt((past_steps + ADADELTA_EPSILON) / (square[axis] + ADADELTA_EPSILON)) * gradient[axis]
+        mean_square_step[axis] = RHO * past_steps + (_ONE - RHO) * delta * delta + _TINY
+        weights[axis] -= rate * delta
 
 
 @float_kernel
@@ -55,18 +61,18 @@ def _update(
     state: np.ndarray,
     last_steps: np.ndarray,
     rows: np.ndarray,
-    places: np.ndarray,
+    indices: np.ndarray,
     gradients: tuple[np.ndarray, ...],
     scale: np.float32,
     total: np.ndarray,
     method: int,
     step: int,
     rate: float,
-    kept: np.float32,
+    decay_factor: np.float32,
     l2: np.float32,
     max_norm: float,
 ) -> None:
-    """Update `rows`. Shard s holds its share of the gradient of `rows[i]` at `places[i, s]`, or none if that is -1."""
+    """Update `rows`. Shard s holds its part of the gradient of `rows[i]` at `indices[i, s]`, or none if that is -1."""
     if method == _ADAM:
         rate *= np.sqrt(1 - float(_BETA2) ** step) / (1 - float(_BETA1) ** step)
     for index, row in enumerate(rows):
@@ -74,18 +80,18 @@ def _update(
             prefetch_row(weights, rows[index + 1])
             prefetch_row(state, rows[index + 1])
         total[:] = 0
-        for shard, place in enumerate(places[index]):
-            if place >= 0:
-                share = gradients[shard][place]
+        for shard, source in enumerate(indices[index]):
+            if source >= 0:
+                part = gradients[shard][source]
                 for axis in range(len(total)):
-                    total[axis] += scale * share[axis]
+                    total[axis] += scale * part[axis]
         vector = weights[row]
         if l2:
             # A word also pays for the steps that it missed, though never so much that SGD would overshoot zero.
             add_scaled(total, vector, np.float32(max(l2, min(l2 * (step - last_steps[row]), 1 / rate))))
-        if kept != 1:
+        if decay_factor != 1:
             for axis in range(len(vector)):
-                vector[axis] *= kept
+                vector[axis] *= decay_factor
         if method == _ADAM:
             _adam(vector, total, state[row, 0], state[row, 1], np.float32(rate))
         elif method == _ADADELTA:
@@ -105,7 +111,7 @@ def _update(
 
 
 def shrinkage(recipe: Recipe, parameter: Parameter) -> tuple[float, float]:
-    """The weight decay and the L2 penalty. Biases need none, and decay would pull word vectors from their meaning."""
+    """Return the weight decay and the L2 penalty. Biases need none, and decay would pull words from their meaning."""
     is_matrix = len(parameter.shape) == 2
     return recipe.weight_decay * (is_matrix and not parameter.per_word), recipe.l2 * parameter.penalty * is_matrix
 
@@ -121,30 +127,29 @@ class RowOptimiser:
         self._state = np.zeros((self.row_count, 2, self._width), np.float32)
         self._last_steps = np.zeros(self.row_count, np.int64)
         self._method, self._scale = OPTIMISERS.index(recipe.optimiser), np.float32(1 / batch_size)
-        self._pace, self._max_norm = float(parameter.rate_multiplier), float(parameter.max_norm)
+        self._rate_multiplier, self._max_norm = float(parameter.rate_multiplier), float(parameter.max_norm)
         self._decay, self._l2 = shrinkage(recipe, parameter)
 
     @property
-    def memory(self) -> dict[str, np.ndarray]:
-        """What it keeps between steps."""
+    def state(self) -> dict[str, np.ndarray]:
         used = {_ADAM: 2, _ADADELTA: 2, _ADAGRAD: 1}.get(self._method, 0)
         return {"means": self._state[:, :used], "last_steps": self._last_steps}
 
     def update(
-        self, rows: np.ndarray, places: np.ndarray, gradients: Sequence[np.ndarray], step: int, rate: float
+        self, rows: np.ndarray, indices: np.ndarray, gradients: Sequence[np.ndarray], step: int, rate: float
     ) -> None:
         """Take step number `step`, counted from 1. Threads may update different rows at once."""
-        shares = tuple(gradient.reshape(-1, self._width) for gradient in gradients)
-        arrays = self._weights, self._state, self._last_steps, rows, places, shares
-        total, kept = np.empty(self._width, np.float32), np.float32(max(0, 1 - rate * self._decay))
+        parts = tuple(gradient.reshape(-1, self._width) for gradient in gradients)
+        arrays = self._weights, self._state, self._last_steps, rows, indices, parts
+        total, decay_factor = np.empty(self._width, np.float32), np.float32(max(0, 1 - rate * self._decay))
         _update(
             *arrays,
             self._scale,
             total,
             self._method,
             step,
-            rate * self._pace,
-            kept,
+            rate * self._rate_multiplier,
+            decay_factor,
             np.float32(self._l2),
             self._max_norm,
         )

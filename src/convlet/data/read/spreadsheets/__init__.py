@@ -17,7 +17,7 @@ from convlet.data.read.spreadsheets.sheet import Sheet, SheetFilter
 from convlet.data.read.spreadsheets.xls import xls_sheets
 from convlet.data.read.spreadsheets.xlsx import xlsx_sheets
 from convlet.data.read.unsupported import unsupported_error
-from convlet.data.table import ReadOptions, Table, empty_file_error, group_into_blocks, spelled
+from convlet.data.table import ReadOptions, Table, empty_file_error, group_into_blocks, to_text
 from convlet.errors import DataError
 from convlet.support.messages import first_few
 
@@ -51,7 +51,7 @@ def _holds_data(sheet: Sheet, options: ReadOptions) -> bool:
     rows = [cells for _, cells in islice(sheet.rows(), _SAMPLED_ROWS)]
     names = set().union(*TEXT_NAMES)
     names.update(normalise_name(name) for name in options.texts if not name.isdecimal())
-    if any(normalise_name(spelled(cell)[:100]) in names for cells in rows[:-1][:TITLE_ROWS] for cell in cells):
+    if any(normalise_name(to_text(cell)[:100]) in names for cells in rows[:-1][:TITLE_ROWS] for cell in cells):
         return True
     columns = [column for cells in zip(*rows, strict=True) if len((column := ColumnSample(cells)).cells) > 1]
     return len(columns) > 1 and any(column.is_prose for column in columns)

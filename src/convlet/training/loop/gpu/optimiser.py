@@ -20,7 +20,7 @@ _ADAM |= {"fused": True, "amsgrad": False, "maximize": False}
 
 
 class TensorOptimiser:
-    """For one tensor, in place. A table has a spare last row, as has its state, which takes the writes to ignore."""
+    """It updates one tensor in place. Embeddings and their state have a spare last row, for the writes to ignore."""
 
     def __init__(self, recipe: Recipe, weights: Tensor, parameter: Parameter) -> None:
         self._method, self._weights, self._parameter = recipe.optimiser, weights, parameter
@@ -30,45 +30,45 @@ class TensorOptimiser:
         self._steps, self._last_steps = weights.new_zeros(()), weights.new_zeros((shape[0] * parameter.per_word, 1))
 
     @property
-    def memory(self) -> dict[str, Tensor]:
+    def state(self) -> dict[str, Tensor]:
         means = {f"mean {number}": mean for number, mean in enumerate(self._means)}
         return means | {"steps": self._steps, "last_steps": self._last_steps}
 
-    def _move(self, weights: Tensor, gradient: Tensor, means: list[Tensor], rate: Tensor, gap: Tensor | None) -> None:
+    def _step(self, weights: Tensor, gradient: Tensor, means: list[Tensor], rate: Tensor, gap: Tensor | None) -> None:
         """`gap` counts the steps since each row's last."""
-        paced = rate * self._parameter.rate_multiplier
+        learning_rate = rate * self._parameter.rate_multiplier
         if self._l2:
-            owed = self._l2 if gap is None else torch.minimum(self._l2 * gap, 1 / paced).clamp(min=self._l2)
-            gradient = gradient + owed * weights
+            penalty = self._l2 if gap is None else torch.minimum(self._l2 * gap, 1 / learning_rate).clamp(min=self._l2)
+            gradient = gradient + penalty * weights
         if self._decay:
             weights.mul_((1 - rate * self._decay).clamp(min=0))
         if self._method == "adam":
-            adam([weights], [gradient.contiguous()], means[:1], means[1:], [], [self._steps], lr=paced, **_ADAM)
+            adam([weights], [gradient.contiguous()], means[:1], means[1:], [], [self._steps], lr=learning_rate, **_ADAM)
             return
         self._steps += 1
         if self._method == "adadelta":
-            (moves, square), rho, epsilon = means, float(RHO), float(ADADELTA_EPSILON)
+            (mean_square_step, square), rho, epsilon = means, float(RHO), float(ADADELTA_EPSILON)
             for mean in means if gap is not None else ():
                 mean.mul_(torch.full_like(gap, rho).pow(gap - 1))  # type: ignore[arg-type, operator]
             square.mul_(rho).addcmul_(gradient, gradient, value=1 - rho)
-            gradient = ((moves + epsilon) / (square + epsilon)).sqrt_().mul_(gradient)
-            moves.mul_(rho).addcmul_(gradient, gradient, value=1 - rho)
+            gradient = ((mean_square_step + epsilon) / (square + epsilon)).sqrt_().mul_(gradient)
+            mean_square_step.mul_(rho).addcmul_(gradient, gradient, value=1 - rho)
         elif self._method == "adagrad":
             gradient = gradient / (means[0].addcmul_(gradient, gradient).sqrt() + float(ADAGRAD_EPSILON))
-        weights.addcmul_(gradient, paced, value=-1)
+        weights.addcmul_(gradient, learning_rate, value=-1)
 
     def update(self, gradient: Tensor, rate: Tensor, rows: Tensor) -> None:
         """A table's gradient is that of its `rows`, and only those change, as on the CPU."""
         if not self._parameter.per_word:
-            self._move(self._weights, gradient, self._means, rate, None)
+            self._step(self._weights, gradient, self._means, rate, None)
             if cap := self._parameter.max_norm:
                 self._weights.mul_((cap / self._weights.norm(dim=-1, keepdim=True)).clamp(max=1))
             return
-        own = rows.clamp(max=len(self._last_steps) - 1)
-        weights, means = self._weights[rows], [mean[own] for mean in self._means]
-        self._move(weights, gradient, means, rate, self._steps + 1 - self._last_steps[own])
+        state_rows = rows.clamp(max=len(self._last_steps) - 1)
+        weights, means = self._weights[rows], [mean[state_rows] for mean in self._means]
+        self._step(weights, gradient, means, rate, self._steps + 1 - self._last_steps[state_rows])
         self._weights.index_copy_(0, rows, weights)
         for whole, part in zip(
-            [*self._means, self._last_steps], [*means, self._steps.repeat(len(own), 1)], strict=True
+            [*self._means, self._last_steps], [*means, self._steps.repeat(len(state_rows), 1)], strict=True
         ):
-            whole.index_copy_(0, own, part)
+            whole.index_copy_(0, state_rows, part)

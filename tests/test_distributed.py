@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ import torch
 from conftest import CONVLET, SMALL, delimited, reviews
 
 from convlet import SettingError, TextClassifier, load
+from convlet.training.loop.distributed import process_group
 
 TORCHRUN = sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"
 TWO = *TORCHRUN, "--nproc-per-node", "2"
@@ -52,7 +54,7 @@ def test_two_processes_learn_what_one_does(convlet, data, device):
     convlet(*words, "-o", "one")
     messages = run(*TWO, "-m", "convlet", *words, "-o", "two")
     assert messages.count("Saved two") == messages.count("401 rows") == 1
-    one, two = (load(name).model_.arrays["output.weight"] for name in ("one", "two"))
+    one, two = (load(name).model_.weights.dense["output.weight"] for name in ("one", "two"))
     np.testing.assert_allclose(two, one, atol=(1e-4 if device == "cpu" else 0.03) * abs(one).max())
 
 
@@ -100,16 +102,16 @@ def test_two_workers_share_one_study(data):
     command = *CONVLET, "tune", *data, "--minutes", "0.35", "--storage", "sqlite:///trials.db"
     started = time.monotonic()
     workers = [subprocess.Popen([*command, "-o", name], stderr=subprocess.PIPE, text=True) for name in "ab"]
-    messages = [own.communicate(timeout=240)[1] for own in workers]
-    assert [own.returncode for own in workers] == [0, 0], messages
-    first, second = (set(re.findall(r"^Trial (\d+):", own, re.MULTILINE)) for own in messages)
+    messages = [process.communicate(timeout=240)[1] for process in workers]
+    assert [process.returncode for process in workers] == [0, 0], messages
+    first, second = (set(re.findall(r"^Trial (\d+):", process, re.MULTILINE)) for process in messages)
     assert first, time.monotonic() - started
     assert second
     assert first.isdisjoint(second)
     (name,) = optuna.get_all_study_names("sqlite:///trials.db")
     trials = optuna.load_study(study_name=name, storage="sqlite:///trials.db").trials
     assert {str(trial.number + 1) for trial in trials if trial.state.name == "COMPLETE"} == first | second
-    assert load("a").model_.header["training"]["tuning"]["trials"] > len(first)
+    assert load("a").model_.record.tuning["trials"] > len(first)
 
 
 def test_a_storage_that_cannot_work_is_refused_and_its_password_is_not_shown(convlet, data):
@@ -121,3 +123,52 @@ def test_a_storage_that_cannot_work_is_refused_and_its_password_is_not_shown(con
     assert (status, "other than trials" in messages, Path("a.csv").read_bytes()) == (2, True, before)
     with pytest.raises(SettingError, match="Set random_state"):
         TextClassifier().tune(*reviews(200), minutes=1, storage="trials.log")
+
+
+@pytest.fixture
+def two_gpus(monkeypatch):
+    """Stand in for rank 1 of two under torchrun, on a machine with two GPUs. It gives the calls that were made."""
+    calls = []
+    for name, value in {
+        "TORCHELASTIC_RUN_ID": "x",
+        "WORLD_SIZE": "2",
+        "LOCAL_RANK": "1",
+        "LOCAL_WORLD_SIZE": "2",
+    }.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: True)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "set_device", calls.append)
+    monkeypatch.setattr(torch.distributed, "rendezvous", lambda *_, **__: iter([(torch.distributed.HashStore(), 1, 2)]))
+    monkeypatch.setattr(torch.distributed, "init_process_group", lambda backend, *_: calls.append(backend))
+    monkeypatch.setattr(torch.distributed, "destroy_process_group", lambda: None)
+    return calls
+
+
+def test_each_rank_takes_its_own_gpu_before_it_joins(two_gpus):
+    with process_group("cuda") as group:
+        assert (two_gpus, group.rank) == (["cuda:1", "cpu:gloo,cuda:nccl"], 1)
+
+
+@pytest.mark.parametrize(
+    ("device", "gpus", "message"), [("cuda:1", 2, "all 2 processes on one"), ("cuda", 1, "no GPU 1")]
+)
+def test_a_device_that_cannot_work_is_refused_before_joining(two_gpus, monkeypatch, device, gpus, message):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
+    with pytest.raises(SettingError, match=message), process_group(device):
+        pass
+    assert two_gpus == []
+
+
+def test_no_gpu_work_is_queued_behind_an_unfinished_collective(two_gpus, monkeypatch):
+    """NCCL's `wait` returns at once and blocks the stream, on which a checkpoint's copy would then hang."""
+    polls = iter([False, False, True])
+    work = SimpleNamespace(
+        is_completed=lambda: two_gpus.append("poll") or next(polls), wait=lambda: two_gpus.append("wait")
+    )
+    monkeypatch.setattr(torch, "as_tensor", lambda values: values)
+    monkeypatch.setattr(torch.distributed, "all_reduce", lambda tensor, async_op: async_op and work)
+    with process_group("cuda") as group:
+        group.all_reduce(SimpleNamespace(is_cuda=True))
+    assert two_gpus[2:] == ["poll", "poll", "poll", "wait"]
