@@ -1,4 +1,4 @@
-# Sourced by the other scripts: `use_environment EXTRA` installs the checkout into .venv and puts it on the PATH.
+# Sourced by the other scripts: `use_environment [EXTRAS]` installs the checkout into .venv and puts it on the PATH.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
@@ -12,10 +12,10 @@ make_environment() {
 
 use_environment() {
     make_environment
-    local stamp=".venv/installed-$1"
+    local stamp=".venv/installed-${1-}"
     if [ ! "$stamp" -nt pyproject.toml ] || [ ! "$stamp" -nt constraints.txt ]; then
-        echo "Installing convlet[$1] into .venv" >&2
-        python -m pip install --quiet --no-compile --constraint constraints.txt --editable ".[$1]"
+        echo "Installing convlet${1:+[$1]} into .venv" >&2
+        python -m pip install --quiet --no-compile --constraint constraints.txt --editable ".${1:+[$1]}"
         touch "$stamp"
     fi
 }
