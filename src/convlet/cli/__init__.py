@@ -94,7 +94,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def run() -> None:
-    """The program's entry point."""
+    """Run the program, and exit with its status."""
     # numba and torch make many lasting objects. Sweeping them, while importing and again on the way out, would be a
     # large part of a short command's time.
     gc.set_threshold(200_000)

@@ -26,7 +26,9 @@ def is_sentence_encoder(source: ModelFiles) -> bool:
 
 
 def _prompt_for_classifying(prompts: dict[str, str], default_name: str | None) -> str:
-    """The one for classification, or else the default one. A model that prompts both queries and documents has never
+    """Return the prompt for classification, or else the default one.
+
+    A model that prompts both queries and documents has never
     seen a bare text, so it gets the prompt for queries, as the authors of E5 advise."""
     by_name = {name.casefold(): prompt for name, prompt in prompts.items()}
     if by_name.get("classification"):

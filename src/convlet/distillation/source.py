@@ -93,8 +93,8 @@ class ModelFiles:
         return (self.folder / file).is_file()
 
     def may_be_uncached(self, file: str) -> bool:
-        """Whether the model may have a settings file that is not here. Offline, the cache holds only what some
-        program has asked for."""
+        """Return whether the model may have a settings file that is not here. Offline, the cache holds only what
+        some program has asked for."""
         if self.is_local or self.has(file):
             return False
         try:

@@ -57,7 +57,7 @@ def network_named(name: str, kind: Kind) -> type[Encoder]:
 
 
 def settings_of(name: str, kind: Kind) -> list[str]:
-    """The settings that have an effect on a model."""
+    """Return the settings that have an effect on a model."""
     special = {
         setting
         for network in (*NETWORKS.values(), *RELATION_NETWORKS.values())
@@ -68,7 +68,7 @@ def settings_of(name: str, kind: Kind) -> list[str]:
 
 
 def recipe_for(name: str, kind: Kind, rows: int, settings: Mapping[str, Any]) -> Recipe:
-    """A model's defaults for this many rows, with a user's settings over them."""
+    """Return a model's defaults for this many rows, with a user's settings over them."""
     recipe = network_named(name, kind).defaults(rows)
     if kind == "pair" or settings.get("bags"):  # The n-gram term reads one text.
         recipe = replace(recipe, ngrams=False)

@@ -26,15 +26,15 @@ class Network(ABC):
     @property
     @abstractmethod
     def size(self) -> int:
-        """That of the sentence vector."""
+        """The size of the sentence vector."""
 
     @abstractmethod
     def encoder_parameters(self) -> dict[str, Parameter]:
-        """Raises SettingError for settings that cannot work together."""
+        """Declare the weights, or raise SettingError for settings that cannot work together."""
 
     @abstractmethod
     def encode(self, ops: Ops[Sequence, Vector]) -> Vector:
-        """The sentence vector."""
+        """Return the sentence vector."""
 
     @property
     def is_fused(self) -> bool:
@@ -72,16 +72,16 @@ class Network(ABC):
 class Encoder(Network):
     """A network for one text, which users choose by name."""
 
-    specific_settings: ClassVar[tuple[str, ...]] = ()  # Those that it reads, of the ones that not all networks have.
+    specific_settings: ClassVar[tuple[str, ...]] = ()  # The settings that it reads and not all networks have.
 
     @classmethod
     @abstractmethod
     def defaults(cls, rows: int) -> Recipe:
-        """The settings for a training set of this size."""
+        """Return the settings for a training set of this size."""
 
     @classmethod
     def dimensions_from(cls, available: int, recipe: Recipe) -> int:
-        """How many dimensions to keep of pretrained vectors, if the user has not said."""
+        """Return how many dimensions to keep of pretrained vectors, if the user has not said."""
         return available
 
     def word_vectors(self, frozen: bool = False, init_range: float = 0.25) -> Parameter:
@@ -98,7 +98,7 @@ class Encoder(Network):
         )
 
     def read(self, ops: Ops[Sequence, Vector], *channels: str) -> Sequence:
-        """Each token's word vector, after dropout."""
+        """Return each token's word vector, after dropout."""
         return ops.dropout(ops.lookup(*channels or ("words",)), self.recipe.input_dropout)
 
     def single(self, setting: str) -> int:
@@ -117,7 +117,7 @@ class Encoder(Network):
         return sizes * (layers // len(sizes))
 
     def hidden_layers(self, inputs: int) -> dict[str, Parameter]:
-        """The parameters of `through_hidden_layers`."""
+        """Return the parameters of `through_hidden_layers`."""
         sizes = inputs, *as_sizes(self.recipe.hidden)
         layers = (dense_layer(f"hidden{layer}", *sizes[layer - 1 : layer + 1]) for layer in range(1, len(sizes)))
         return {name: parameter for layer in layers for name, parameter in layer.items()}

@@ -46,19 +46,18 @@ def aggregate(
     if selector == "attention":
         attention = np.exp(energies - np.maximum.reduceat(energies, starts)[bag_of_sentence], dtype=np.float64)
         attention /= np.add.reduceat(attention, starts)[bag_of_sentence]
-        # Each relation asks in turn, and keeps its own entry of the answer. The output layer is linear, so the score
-        # of a weighted sum of sentences is the weighted sum of their scores.
+        # Each relation asks in turn, and keeps its own entry of the answer. The output layer is linear, so the
+        # logits of a weighted sum of sentences are the weighted sum of their logits.
         scores, negative_scores = np.empty((2, len(sizes), logits.shape[1]))
         for relation, weights in enumerate(attention.T):
             answer = _log_softmax(np.add.reduceat(logits * weights[:, None], starts))
             scores[:, relation], negative_scores[:, relation] = answer[:, relation], answer[:, negative or 0]
         if negative is not None:
-            # Nearly every bag has a sentence that states nothing, so the negative is judged as its best rival sees it.
+            # Most bags have a sentence that states nothing, so the negative gets the score that its best rival gives it.
             scores[:, negative] = -np.inf
             scores[:, negative] = negative_scores[np.arange(len(scores)), scores.argmax(axis=1)]
-        return BagOutputs(
-            scores, np.exp(scores), attention[np.arange(len(attention)), scores.argmax(axis=1)[bag_of_sentence]]
-        )
+        winners = scores.argmax(axis=1)[bag_of_sentence]
+        return BagOutputs(scores, np.exp(scores), attention[np.arange(len(attention)), winners])
     # One sentence decides: the most confident that names a relation, or else the least confident of the negatives.
     log_probabilities = _log_softmax(logits)
     confidences = np.exp(log_probabilities.max(axis=1)) * np.where(log_probabilities.argmax(axis=1) == negative, -1, 1)

@@ -20,28 +20,31 @@ from convlet.training.train import Trained, train
 def fit(
     dataset: Dataset, config: TrainingConfig, monitor: Monitor = SILENT, teacher_labels: SoftLabels | None = None
 ) -> Model:
-    """Train a model. In a process group every rank trains, and rank 0 does the rest and shares the model."""
-    # A teacher has seen the training rows, so its labels would give the folds away.
-    has_folds = teacher_labels is None and cross_validates(dataset, config)
-    training_part = 1 / FOLDS if has_folds else 1
-
-    def run() -> Model:
-        with resources_for(config.device, config.seed, threads=1, with_torch=config.needs_torch):
-            random = np.random.default_rng(config.seed)
-            prepared = prepare(dataset, config, teacher_labels, random, monitor.say)
-            # A teacher's labels are too many to overfit, so a rise in the validation loss is then only noise.
-            trained = train(prepared, config, random, monitor.between(0, training_part), teacher_labels is None)
-            return config.process_group.from_rank_zero(lambda: finish(prepared, trained))
-
-    def finish(prepared: Prepared, trained: Trained) -> Model:
-        folds = (
-            cross_validate(prepared, config, trained.epochs, monitor.between(training_part, 1)) if has_folds else None
-        )
-        return _assemble(prepared, trained, calibrate(prepared, trained, folds, config), config)
-
-    model = monitor.supervise(run)
+    """Train a model. With a checkpoint the stages run in a thread of their own, so that Ctrl-C is seen at once."""
+    model = monitor.supervise(lambda: _run_stages(dataset, config, monitor, teacher_labels))
     monitor.progress(1.0)
     return model
+
+
+def _run_stages(dataset: Dataset, config: TrainingConfig, monitor: Monitor, teacher_labels: SoftLabels | None) -> Model:
+    # A teacher has seen the training rows, so its labels would give the folds away. They are also too many to overfit,
+    # so a rise in the validation loss is then only noise.
+    has_teacher = teacher_labels is not None
+    has_folds = not has_teacher and cross_validates(dataset, config)
+    training_done, random = 1 / FOLDS if has_folds else 1, np.random.default_rng(config.seed)
+
+    with resources_for(config.device, config.seed, threads=1, with_torch=config.needs_torch):
+        prepared = prepare(dataset, config, teacher_labels, random, monitor.say)
+        trained = train(prepared, config, random, monitor.between(0, training_done), may_stop_early=not has_teacher)
+
+        def finish() -> Model:
+            rest = monitor.between(training_done, 1)
+            out_of_fold = cross_validate(prepared, config, trained.epochs, rest) if has_folds else None
+            calibrated = calibrate(prepared, trained, out_of_fold, config)
+            return _assemble(prepared, trained, calibrated, config)
+
+        # In a process group every rank trains, and rank 0 alone does the rest.
+        return config.process_group.from_rank_zero(finish)
 
 
 def _assemble(prepared: Prepared, trained: Trained, calibrated: Calibrated, config: TrainingConfig) -> Model:
@@ -71,5 +74,5 @@ def _assemble(prepared: Prepared, trained: Trained, calibrated: Calibrated, conf
         ),
     )
     model = config.start.merged(model, calibrated.class_frequencies)
-    # Training had numbers in the order of their spelling.
+    # Training sorts labels as strings, so that 10 and "10" give one model. The result has them in their own order.
     return model.reordered(model.task.classes.argsort()).with_step_sizes(config.threads)

@@ -19,38 +19,27 @@ class BagSelector:
         self._network, self._method, self._gold, self._negative = network, network.recipe.bags, gold, negative
 
     def for_training(self, ops: Any, weights: dict[str, Tensor], bags: np.ndarray, offsets: np.ndarray) -> Tensor:
-        """`offsets` are those of these bags' sentences in the batch that `ops` holds."""
-        sentences, bag_of_sentence = self._network.encode(ops).float(), np.arange(len(bags)).repeat(np.diff(offsets))
-        sentence_bags, gold = (
-            torch.from_numpy(array).to(sentences.device)
-            for array in (bag_of_sentence, self._gold[bags][bag_of_sentence])
-        )
+        """Return the logits of some `bags`, whose sentences have these `offsets` in the batch that `ops` holds."""
+        sentences, sizes = self._network.encode(ops).float(), np.diff(offsets)
+        bag_ids = torch.from_numpy(np.arange(len(bags)).repeat(sizes)).to(sentences.device)
+        gold = torch.from_numpy(self._gold[bags].repeat(sizes)).to(sentences.device)
 
         def by_bag(values: Tensor, reduction: str) -> Tensor:
-            return values.new_zeros(len(bags)).scatter_reduce(0, sentence_bags, values, reduction, include_self=False)
+            return values.new_zeros(len(bags)).scatter_reduce(0, bag_ids, values, reduction, include_self=False)
 
         if self._method == "one":
             with torch.no_grad():
-                log_likelihoods = (
-                    ops.linear(sentences, "output").float().log_softmax(dim=1).gather(1, gold[:, None])[:, 0]
-                )
-            indices = torch.arange(len(sentence_bags), device=sentence_bags.device)
-            best = by_bag(
-                indices.masked_fill(
-                    log_likelihoods < by_bag(log_likelihoods, "amax")[sentence_bags], len(sentence_bags)
-                ),
-                "amin",
-            )
-            return self._network.classify(ops, sentences[best])
-        attention = sentences.new_ones(len(sentence_bags))
+                of_gold = ops.linear(sentences, "output").float().log_softmax(dim=1).gather(1, gold[:, None])[:, 0]
+            is_beaten = of_gold < by_bag(of_gold, "amax")[bag_ids]
+            indices = torch.arange(len(bag_ids), device=bag_ids.device).masked_fill(is_beaten, len(bag_ids))
+            return self._network.classify(ops, sentences[by_bag(indices, "amin")])
+        attention = sentences.new_ones(len(bag_ids))
         if self._method == "attention":
             energies = (sentences * weights["attention"] * weights["output.weight"][gold]).sum(dim=1)
-            attention = (energies - by_bag(energies.detach(), "amax")[sentence_bags]).exp()
-        attention = attention / by_bag(attention, "sum")[sentence_bags]
-        joined = sentences.new_zeros(len(bags), sentences.shape[1]).index_add(
-            0, sentence_bags, sentences * attention[:, None]
-        )
-        return self._network.classify(ops, joined)
+            attention = (energies - by_bag(energies.detach(), "amax")[bag_ids]).exp()
+        attention = attention / by_bag(attention, "sum")[bag_ids]
+        zeros = sentences.new_zeros(len(bags), sentences.shape[1])
+        return self._network.classify(ops, zeros.index_add(0, bag_ids, sentences * attention[:, None]))
 
     def for_prediction(self, ops: AutogradOps, weights: dict[str, Tensor], offsets: np.ndarray) -> np.ndarray:
         """Aggregate as prediction does, without the gold label."""
