@@ -53,7 +53,7 @@ def aggregate(
             answer = _log_softmax(np.add.reduceat(logits * weights[:, None], starts))
             scores[:, relation], negative_scores[:, relation] = answer[:, relation], answer[:, negative or 0]
         if negative is not None:
-            # Most bags have a sentence that states nothing, so the negative gets the score that its best rival gives it.
+            # Most bags have a sentence that states nothing, so the negative is scored as its best rival sees it.
             scores[:, negative] = -np.inf
             scores[:, negative] = negative_scores[np.arange(len(scores)), scores.argmax(axis=1)]
         winners = scores.argmax(axis=1)[bag_of_sentence]
