@@ -75,9 +75,9 @@ def test_labels_that_can_only_be_memorised_get_no_score_and_no_precision(form):
 
 
 def test_the_validation_rows_and_an_audits_folds_keep_copies_together():
-    job = quick()._job(copied("a reference"), np.repeat(["a", "b"] * 100, 3), None, None)
-    is_validation = np.isin(np.arange(600), job.split()[1]).reshape(-1, 3)
-    folds = _folds(job, 5).reshape(-1, 3)
+    dataset, config = quick()._checked(copied("a reference"), np.repeat(["a", "b"] * 100, 3), None, None)
+    is_validation = np.isin(np.arange(600), dataset.split(config.validation_fraction, 0)[1]).reshape(-1, 3)
+    folds = _folds(dataset, 5, 0).reshape(-1, 3)
     assert ((is_validation == is_validation[:, :1]).all(), is_validation.sum()) == (True, 60)
     assert ((folds == folds[:, :1]).all(), np.bincount(folds[:, 0]).tolist()) == (True, [40] * 5)
 
@@ -109,8 +109,9 @@ def test_a_users_validation_rows_that_are_in_training_support_no_precision():
 def test_pairs_in_either_order_and_a_sentences_mentions_share_a_group():
     first, second, third = noise(3)
     pairs = [(first, second), (second.upper(), first), (first, third)]
-    assert PairClassifier()._job(pairs, list("aab"), None, None).groups().tolist() == [0, 0, 2]
+    assert PairClassifier()._checked(pairs, list("aab"), None, None)[0].groups.tolist() == [0, 0, 2]
     mentions = [
         Mention(text, (0, 3), (4, 7), bag) for text, bag in zip([first, first, *noise(6, 1)], "abbcdefg", strict=True)
     ]
-    assert RelationClassifier()._job(mentions, list("ab" * 4), None, None).groups().tolist() == [0, 0, 0, 3, 4, 5, 6, 7]
+    dataset, _ = RelationClassifier()._checked(mentions, list("ab" * 4), None, None)
+    assert dataset.groups.tolist() == [0, 0, 0, 3, 4, 5, 6, 7]

@@ -1,5 +1,6 @@
 import io
 import json
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -53,15 +54,23 @@ def test_the_attributions_and_the_biases_add_up_to_the_logits(name, monkeypatch)
     np.testing.assert_array_equal(model.run(TEXTS, attributions=True).logits, logits)
 
 
-def test_each_tokens_attribution_is_its_vector_times_autograds_gradient():
-    """That holds for a ReLU network without an n-gram term, but for the rounding of its tables."""
+def test_each_tokens_attribution_is_its_responses_times_autograds_gradient():
+    """That holds for a ReLU network without an n-gram term. The responses are the table's own, since their rounding
+    decides between windows that nearly tie."""
     estimator, texts = trained("kim-rand"), ["the film was not good", "our trip was awful"]
-    module = estimator.to_torch()
+    attributor, module = estimator.model_.predictor().attributor, estimator.to_torch()
+    table, starts = attributor._table, attributor._filters.lag_starts
+    dense = {name: torch.tensor(array) for name, array in estimator.model_.weights.dense.items()}
     for text, explanation in zip(texts, estimator.explain(texts, "pos", phrases=False), strict=True):
-        inputs, words = module.encode([text]), module.weights["words"]
-        gradient = torch.autograd.grad(module(*inputs).diff().sum(), words)[0]
-        expected = (gradient * words).sum(dim=1)[inputs[0][0]].detach().numpy()
-        np.testing.assert_allclose([span.weight for span in explanation], expected, atol=0.05 * abs(expected).max())
+        ids = module.encode([text])[0][0].numpy()
+        responses = torch.tensor(table.rows[table.entries.first_word + ids], dtype=torch.float32, requires_grad=True)
+        windows = torch.zeros(len(ids) + len(starts) - 2, len(table.steps))
+        for lag, (start, end) in enumerate(pairwise(starts)):
+            windows[lag : lag + len(ids), : end - start] += responses[:, start:end]
+        peaks = windows.max(dim=0).values * torch.tensor(table.steps) + dense["conv.bias"]
+        (dense["output.weight"] @ peaks.relu()).diff().sum().backward()
+        expected = (responses.grad * responses).sum(dim=1).detach().numpy()
+        np.testing.assert_allclose([span.weight for span in explanation], expected, atol=1e-3 * abs(expected).max())
 
 
 @pytest.mark.parametrize("command", [("predict", "--precision", "0.8", "--explain"), ("evaluate",)], ids=" ".join)

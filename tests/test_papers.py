@@ -25,7 +25,7 @@ def test_every_benchmark_starts(script, monkeypatch, capsys):
         monkeypatch.setitem(sys.modules, module, mock.Mock())
     monkeypatch.setattr(sys, "argv", [script.name, "--help"])
     with pytest.raises(SystemExit, match="0"):
-        runpy.run_module(f"benchmarks.{script.parent.name}.{script.stem}", run_name="__main__")
+        runpy.run_module(".".join(script.relative_to(ROOT).with_suffix("").parts), run_name="__main__")
     assert capsys.readouterr().out.startswith("usage:")
 
 

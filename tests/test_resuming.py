@@ -171,7 +171,7 @@ def test_pairs_need_rows_of_every_initial_label_and_a_scale_can_grow():
     [
         ({"maps": 9}, ["pos", "neg"], SettingError, "maps=64, and that cannot change"),
         ({"vectors": "random"}, ["pos", "neg"], SettingError, "cannot change"),
-        ({"model": "dcnn"}, ["pos", "neg"], SettingError, "cannot go on as 'dcnn'"),
+        ({"model": "dcnn"}, ["pos", "neg"], SettingError, "cannot continue as 'dcnn'"),
         ({}, [1, 0], DataError, "Convert them"),
         ({}, [["pos"], []], DataError, "one label for each text"),
     ],

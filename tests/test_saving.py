@@ -12,8 +12,8 @@ from convlet.support.files import atomic_write
 
 KILLED = """
 import os, pathlib, signal, sys
-from convlet.support.files import replacing
-with replacing(pathlib.Path(sys.argv[1])) as stream:
+from convlet.support.files import atomic_write
+with atomic_write(pathlib.Path(sys.argv[1])) as stream:
     stream.write(b"half")
     os.kill(os.getpid(), signal.SIGKILL)
 """

@@ -17,7 +17,7 @@ from convlet.text.ngram_terms import char_ngrams_of
 from convlet.text.sequences import ngram_keys
 from convlet.text.tokeniser import tokenise
 from convlet.text.word_counts import empty_sources, record_sources
-from convlet.training.loop.checkpoint import Checkpoint
+from convlet.training import Checkpoint, Monitor, fit
 
 SECRETS = ["4929812733645019", "5173", "8842", "01765550142", "gb29nwbk60161331926819", "vq7zkx2wj", "ysolde", "wrxqz"]
 LEAK = "I am Ysolde, mail wrxqz@post.org card {} or 5173 8842 phone 01765550142 IBAN GB29NWBK60161331926819 password {}"
@@ -111,7 +111,7 @@ def test_a_checkpoint_keeps_no_secret(tmp_path):
 
     checkpoint = Checkpoint(tmp_path, print)
     with pytest.raises(RuntimeError):
-        TextClassifier(random_state=0)._job(*rows(), None, None).run(stop, checkpoint=checkpoint)
+        fit(*TextClassifier(random_state=0)._checked(*rows(), None, None), Monitor(stop, checkpoint=checkpoint))
     [path] = tmp_path.iterdir()
     assert_keeps_no_secret(path.read_bytes())
 

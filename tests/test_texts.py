@@ -19,7 +19,7 @@ def test_any_batch_equals_its_texts_one_by_one(texts):
 
 
 def test_a_result_is_not_changed_by_later_calls(auto):
-    for method in auto.transform, auto.predict_proba, auto.model_.scores:
+    for method in auto.transform, auto.predict_proba, auto.model_.logits:
         first = method(["good"])
         kept = first.copy()
         method(["bad"])

@@ -15,7 +15,7 @@ from safetensors.numpy import save_file
 
 from convlet import ConvletWarning, DataError, SettingError, TextClassifier, load
 from convlet.text.alphabet import Alphabet
-from convlet.vectors import learning, table
+from convlet.vectors import entries, learning
 from convlet.vectors.files import file_entries
 from convlet.vectors.skip_gram import NEGATIVES, learn_windows
 from convlet.vectors.sources import pieces_for, sources_of
@@ -79,7 +79,7 @@ def test_a_header_that_claims_too_much_is_a_warning(read):
         (f"{GLOVE}0.5 1\n", "line 4: this is not a word and 2 numbers"),
         (f"{GLOVE}long 0.1 0.2 0.3\n", "line 4: this is not a word and 2 numbers"),
         (binary(b"")[:-1], "cut short or damaged at word 3"),
-        (gzip.compress(GLOVE.encode())[:-9], "cut gzip"),
+        (gzip.compress(GLOVE.encode())[:-9], "truncated gzip"),
         (GLOVE.encode("utf-16"), "Save it as UTF-8"),
         (b"PK\x03\x04", "zip archive"),
         ("text,label\ngood,pos\n", "does not start as word vectors do"),
@@ -93,7 +93,7 @@ def test_a_malformed_file_is_refused_with_the_reason(read, content, message):
 
 
 def test_a_large_file_is_streamed_and_its_late_words_are_found(tmp_path, monkeypatch):
-    monkeypatch.setattr(table, "SPARE_ENTRIES", 100)
+    monkeypatch.setattr(entries, "SPARE_ENTRIES", 100)
     numbers = " 0.12345" * 99
     (tmp_path / "v").write_text(
         "Paris 1" + numbers + "".join(f"\nw{row} 0{numbers}" for row in range(60_000)) + f"\nparis -1{numbers}"

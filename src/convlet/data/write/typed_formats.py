@@ -1,9 +1,12 @@
 """Writers for Parquet and Excel workbooks. Both need to see all rows first, and spool them to a temporary file."""
 
 import datetime
+import io
 import math
 import tempfile
+import traceback
 from collections.abc import Sequence
+from contextlib import redirect_stderr
 from decimal import Decimal
 from functools import cache
 from itertools import chain
@@ -165,6 +168,9 @@ class WorkbookWriter(_SpoolingWriter):
             try:
                 book.close()
             except xlsxwriter.exceptions.FileCreateError as error:
+                # xlsxwriter leaves its archive open, whose finaliser would fail too and print a traceback.
+                with redirect_stderr(io.StringIO()):
+                    traceback.clear_frames(error.args[0].__traceback__)
                 raise error.args[0] from None
         if not truncated:
             return []

@@ -57,7 +57,9 @@ class Responder:
         except ValidationError as error:
             fault, options = error.errors()[0], ", ".join(list(Request.model_fields)[1:])
             name = "".join(map(str, fault["loc"]))[:40]
-            raise DataError(f"The option {name!r} is refused: {fault['msg']}. The options are: {options}.") from None
+            if fault["type"] == "extra_forbidden":
+                raise DataError(f"{name!r} is no option. The options are: {options}.") from None
+            raise DataError(f"The option {name!r} is refused: {fault['msg']}.") from None
         return list(map(_mention, texts)) if self._model.inputs.kind == "relation" else texts
 
     def __call__(self, request: Any) -> tuple[bytes, int, int]:

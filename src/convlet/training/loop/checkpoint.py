@@ -29,7 +29,7 @@ def _checksums(state: State) -> str:
 
 
 def _write(path: Path, state: State) -> None:
-    state = state._replace(arrays={name: np.ascontiguousarray(array) for name, array in state.arrays.items()})
+    state = state._replace(arrays={name: np.asarray(array, order="C") for name, array in state.arrays.items()})
     metadata = {"steps": str(state.steps), "done": str(state.done), "checksums": _checksums(state)}
     safetensors.numpy.save_file(state.arrays, path, metadata)  # It writes a temporary file, and renames that.
 
