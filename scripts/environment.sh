@@ -6,16 +6,16 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 unset PYTHONDONTWRITEBYTECODE
 
 make_environment() {
-    [ -d .venv ] || "${PYTHON:-$(command -v "python$(< .python-version)" || echo python3)}" -m venv .venv
-    export PATH="$PWD/.venv/bin:$PATH"
+    [ -d "$1" ] || "${PYTHON:-$(command -v "python$(< .python-version)" || echo python3)}" -m venv "$1"
+    export PATH="$1/bin:$PATH"
 }
 
 use_environment() {
-    make_environment
+    make_environment "$PWD/.venv"
     local stamp=".venv/installed-${1-}"
     if [ ! "$stamp" -nt pyproject.toml ] || [ ! "$stamp" -nt constraints.txt ]; then
         echo "Installing convlet${1:+[$1]} into .venv" >&2
         python -m pip install --quiet --no-compile --constraint constraints.txt --editable ".${1:+[$1]}"
-        touch "$stamp"
+        touch "$stamp" .venv/installed-  # Any extra brings the plain install too.
     fi
 }

@@ -23,6 +23,10 @@ TEXTS = [*ODD, *tickets("test")[0], *reviews(9)[0], " ".join(reviews(70)[0])]
 
 def check(model, path, texts, tolerance):
     model.export(path)
+    check_file(model, path, texts, tolerance)
+
+
+def check_file(model, path, texts, tolerance):
     exported = Exported(path)
     assert exported.labels == model.classes_.tolist()
     for batch in texts, *([text] for text in texts[:4]), random.Random(0).choices(texts, k=7):
@@ -34,7 +38,7 @@ def test_trained_networks_at_other_lengths_and_batch_sizes(name, tmp_path):
     check(trained(name), tmp_path / "m.onnx", TEXTS, 0.02 if name == "kim-multichannel" else 0.01)
 
 
-@pytest.mark.parametrize("name", ["2-auto", "2-dcnn", "2-rcnn", "2-ngrams", "2-lenet", "2-gru", "3-packed"])
+@pytest.mark.parametrize("name", ["2-rcnn", "2-ngrams", "2-lenet", "2-gru", "3-packed"])
 def test_kept_models(name, tmp_path):
     check(load(FIXTURES / f"format-{name}.convlet"), tmp_path / "m.onnx", TEXTS, 0.01)
 
@@ -54,7 +58,7 @@ def test_relations(name, tmp_path):
 @pytest.fixture(scope="module")
 def exported(tmp_path_factory):
     model, path = load(FIXTURES / "format-2-auto.convlet"), tmp_path_factory.mktemp("onnx") / "m.onnx"
-    model.export(path)
+    check(model, path, TEXTS, 0.01)
     assert str(ROOT).encode() not in path.read_bytes()
     return Exported(path), model.model_.vocabulary.alphabet
 
@@ -73,5 +77,6 @@ def test_what_has_no_onnx_form_is_refused(name, tmp_path):
 def test_the_command(convlet):
     status, out, messages = convlet("export", FIXTURES / "format-2-dcnn.convlet", "-o", "m.onnx")
     assert (status, out, len(messages.splitlines())) == (0, "", 1)
+    check_file(load(FIXTURES / "format-2-dcnn.convlet"), "m.onnx", TEXTS, 0.01)
     metadata = Exported("m.onnx").session.get_modelmeta().custom_metadata_map
     assert len(json.loads(metadata["thresholds"])) == len(json.loads(metadata["labels"]))

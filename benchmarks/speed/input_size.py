@@ -75,8 +75,7 @@ def growth(options):
     for network in "dcnn", "lstm", "recursive", "auto":
         model = TextClassifier(network, epochs=1).fit(*train)
         print_growth(f"`predict` with `{network}`, characters", 500_000, partial(call_on_prose, model.predict))
-    for method, size in ("exact", 20_000), ("by occlusion", 250_000):
-        print_growth(f"`explain`, {method}, characters", size, partial(call_on_prose, model.explain))
+    print_growth("`explain` with `auto`, characters", 250_000, partial(call_on_prose, model.explain))
     model.save(folder / "model")
     for suffix in ".csv", ".jsonl", ".parquet", ".xlsx":
         for size in 2_000, 20_000, 200_000:
