@@ -75,7 +75,7 @@ def growth(options):
     for network in "dcnn", "lstm", "recursive", "auto":
         model = TextClassifier(network, epochs=1).fit(*train)
         print_growth(f"`predict` with `{network}`, characters", 500_000, partial(call_on_prose, model.predict))
-    print_growth("`explain` with `auto`, characters", 250_000, partial(call_on_prose, model.explain))
+    print_growth("`explain` with `auto`, characters", 20_000, partial(call_on_prose, model.explain))
     model.save(folder / "model")
     for suffix in ".csv", ".jsonl", ".parquet", ".xlsx":
         for size in 2_000, 20_000, 200_000:
