@@ -1,7 +1,5 @@
 """Measure `auto` with few labels, in many languages and on mistyped text, beside an SVM and sentence transformers."""
 
-import random
-import string
 from functools import cache, partial
 from statistics import fmean
 
@@ -11,6 +9,7 @@ from benchmarks.common.data_sets import SENTENCE_SETS, load_sib200, load_split
 from benchmarks.common.options import argument_parser, run_parts
 from benchmarks.common.tables import percent, print_row, start_table
 from benchmarks.common.timing import timed, warm_seconds
+from benchmarks.common.typos import with_typos
 from benchmarks.peers.sentence_encoders import ENGLISH, MULTILINGUAL, FrozenEncoder, SetFit
 from benchmarks.peers.svm import fit_svm
 from convlet import TextClassifier
@@ -28,7 +27,6 @@ FEW_SHOT_SETS = {
     "thucnews, 500 rows": (MULTILINGUAL, lambda split, seed: split.sample(500, seed)),
 }
 TIMED_TEXTS = 500
-TYPO_RATE = 0.2
 
 
 def auto(seed, texts, labels, **settings):
@@ -101,22 +99,10 @@ def all_rows(options):
     print_with_mean("mean", map(scores, SENTENCE_SETS))
 
 
-def with_typos(text, chance):
-    """In a fifth of the words, drop, add or change a letter, or swap two."""
-
-    def mistyped(word):
-        at, letter = chance.randrange(len(word) - 1), chance.choice(string.ascii_lowercase)
-        edits = word[at + 1], letter + word[at : at + 2], letter + word[at + 1], word[at + 1] + word[at]
-        return word[:at] + chance.choice(edits) + word[at + 2 :]
-
-    return " ".join(mistyped(word) if len(word) > 1 and chance.random() < TYPO_RATE else word for word in text.split())
-
-
 def typos(options):
     def scores(name):
         train, test, _ = load_split(name, options.data, options.dev)
-        chance = random.Random(0)
-        mistyped = test._replace(texts=[with_typos(text, chance) for text in test.texts])
+        mistyped = test._replace(texts=with_typos(test.texts))
         models = [auto(seed, *train) for seed in range(options.seeds)]
         return name, *(fmean(accuracy(model, rows) for model in models) for rows in (test, mistyped))
 

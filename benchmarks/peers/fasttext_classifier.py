@@ -11,6 +11,10 @@ from benchmarks.common.timing import timed
 from benchmarks.peers.tokens import pretokenise, pretokenise_all
 
 
+def _prefixed(label):
+    return " ".join(f"__label__{each}" for each in (label if isinstance(label, list) else [label]))
+
+
 class FastText:
     """A trained classifier. Autotune, if it is given time, validates on a tenth of the rows.
 
@@ -20,7 +24,7 @@ class FastText:
     """
 
     def __init__(self, texts, labels, tuning_seconds=0, threads=1, max_bytes=None, **settings):
-        lines = [f"__label__{label} {pretokenise(text)}\n" for text, label in zip(texts, labels, strict=True)]
+        lines = [f"{_prefixed(label)} {pretokenise(text)}\n" for text, label in zip(texts, labels, strict=True)]
         random.Random(0).shuffle(lines)
         n_validation = len(lines) // 10 if tuning_seconds else 0
         with tempfile.TemporaryDirectory() as folder:

@@ -1,86 +1,132 @@
-"""This script runs one peer in its own environment, so it imports nothing of convlet's or the benchmarks'.
+"""This script runs one library in its own process and environment, so it imports nothing of the benchmarks'.
 
 Each line of standard input is a method call as JSON, and each line of standard output is its result.
 """
 
 import json
 import os
+import pickle
 import sys
 import time
 from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+THRESHOLD = 0.3  # With several labels. It gives the peers a better F1 than 0.5 does.
 
 
-class FastTextWorker:
+class Worker:
+    """`predict` is what is timed: the library's quickest way from `texts` to its own form of answer."""
+
+    def prepare(self, path, texts, is_multi_label):
+        self.texts, self.is_multi_label = texts, is_multi_label
+        self.load(path)
+
+    def seconds(self):
+        self.predict()
+        started = time.perf_counter()
+        self.predict()
+        return time.perf_counter() - started
+
+
+class Convlet(Worker):
+    def load(self, path):
+        import convlet
+
+        self.model = convlet.load(path).set_params(n_jobs=len(os.sched_getaffinity(0)))
+
+    def predict(self):
+        return self.model.predict(self.texts)
+
+    def label_lists(self):
+        return self.predict() if self.is_multi_label else self.predict()[:, None].tolist()
+
+
+class FastText(Worker):
     """This serves fasttext-community and fasttext-turbo, which are both the module `fasttext`."""
 
     def load(self, path):
         import fasttext
 
         self.model = fasttext.load_model(path)
+        self.options = {"k": 3, "threshold": THRESHOLD} if self.is_multi_label else {}
 
-    def predict_raw(self, texts):
-        return self.model.predict(texts)
+    def predict(self):
+        return self.model.predict(self.texts, **self.options)
 
-    def predict(self, texts):
-        return [labels[0].removeprefix("__label__") for labels in self.predict_raw(texts)[0]]
-
-    def set_texts(self, texts):
-        self.texts = texts
-
-    def seconds(self):
-        self.predict_raw(self.texts)
-        started = time.perf_counter()
-        self.predict_raw(self.texts)
-        return time.perf_counter() - started
+    def label_lists(self):
+        return [[label.removeprefix("__label__") for label in labels] for labels in self.predict()[0]]
 
 
-class FasterTextWorker(FastTextWorker):
+class FasterText(Worker):
     def load(self, path):
         import fastertext
 
         self.model = fastertext.load_model(path)
+        self.options = {"k": 3, "threshold": THRESHOLD} if self.is_multi_label else {}
 
-    def predict_raw(self, texts):
-        return self.model.batch(texts)
+    def predict(self):
+        return self.model.batch(self.texts, **self.options)
 
-    def predict(self, texts):
-        names = self.model.get_labels()
-        return [names[index].removeprefix("__label__") for index in self.predict_raw(texts)[0][:, 0].tolist()]
+    def label_lists(self):
+        names = {index: name.removeprefix("__label__") for index, name in self.model.get_labels().items()}
+        indices, probabilities = self.predict()
+        return [[names[index] for index in row[kept]] for row, kept in zip(indices, probabilities > 0, strict=True)]
 
 
 @cache
-def static_model(source):
+def static_model(source, dtype, work):
+    """Return vectors of 128 dimensions: a published static model's, or those that model2vec distils."""
+    from model2vec import StaticModel
     from model2vec.distill import distill
 
-    return distill(source, device="cpu")
+    if not source.startswith("minishlab/"):
+        folder = Path(work) / source.replace("/", " ")
+        if not folder.exists():
+            distill(source, device="cpu").save_pretrained(folder)
+        source = folder
+    return StaticModel.from_pretrained(source, dimensionality=128, quantize_to=dtype, normalize=True)
 
 
-class Model2VecWorker(FastTextWorker):
-    def train(self, texts, labels, path, source, dimensions, layers):
-        from model2vec.model import quantize_model
-        from model2vec.train import StaticModelForClassification
+class Model2Vec(Worker):
+    """The Rust engine behind `StaticModel.encode`, and a logistic regression in NumPy."""
 
-        vectors = quantize_model(static_model(source), dimensionality=dimensions if dimensions < 256 else None)
-        model = StaticModelForClassification.from_static_model(model=vectors, n_layers=layers)
-        model.fit(texts, labels, learning_rate=1e-3 if layers else 1e-2, batch_size=256, device="cpu")
-        model.to_pipeline().save_pretrained(path)
+    def train(self, texts, label_lists, path, source, dtype):
+        from sklearn.linear_model import LogisticRegression
+        from sklearn.preprocessing import MultiLabelBinarizer
+
+        vectors, head = (
+            static_model(source, dtype, Path(path).parent).encode(texts),
+            LogisticRegression(C=10, max_iter=300),
+        )
+        targets = (binariser := MultiLabelBinarizer()).fit_transform(label_lists)
+        columns = targets.T if targets.sum(axis=1).max() > 1 else [targets.argmax(axis=1)]
+        fits = [(head.fit(vectors, column).coef_, head.intercept_) for column in columns]
+        weights, biases = (np.concatenate(part).astype(np.float32) for part in zip(*fits, strict=True))
+        Path(path).write_bytes(pickle.dumps((source, dtype, binariser.classes_, weights.T.copy(), biases)))
 
     def load(self, path):
-        from model2vec.inference import StaticModelPipeline
+        source, dtype, self.classes, self.weights, self.biases = pickle.loads(Path(path).read_bytes())
+        self.model = static_model(source, dtype, Path(path).parent)
 
-        self.model = StaticModelPipeline.from_pretrained(path)
+    def predict(self):
+        logits = self.model.encode(self.texts) @ self.weights
+        logits += self.biases
+        if self.is_multi_label:
+            return logits > np.log(THRESHOLD / (1 - THRESHOLD))
+        return logits.argmax(axis=1) if len(self.classes) > 2 else (logits[:, 0] > 0).view(np.int8)
 
-    def predict_raw(self, texts):
-        return self.model.predict(texts)
-
-    def predict(self, texts):
-        return self.predict_raw(texts).tolist()
+    def label_lists(self):
+        return [self.classes[row if self.is_multi_label else [row]].tolist() for row in self.predict()]
 
 
 if __name__ == "__main__":
-    peer = {"fastertext": FasterTextWorker, "model2vec": Model2VecWorker}.get(sys.argv[1], FastTextWorker)()
+    library, *cores = sys.argv[1:]
+    os.sched_setaffinity(0, map(int, cores))
+    worker = {"convlet": Convlet, "fastertext": FasterText, "model2vec": Model2Vec}.get(library, FastText)()
     results = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)  # What the peers print is no result.
+    os.dup2(2, 1)  # What the libraries print is no result.
     for line in sys.stdin:
         name, *arguments = json.loads(line)
-        print(json.dumps(getattr(peer, name)(*arguments)), file=results, flush=True)
+        print(json.dumps(getattr(worker, name)(*arguments)), file=results, flush=True)

@@ -3,7 +3,6 @@
 import http.client
 import json
 import random
-import string
 from functools import partial
 
 from benchmarks.common.commands import convlet_server, run_convlet
@@ -13,6 +12,7 @@ from benchmarks.common.relation_sets import as_tagged_texts, load_relations
 from benchmarks.common.tables import print_row, start_table
 from benchmarks.common.task_sets import load_with_dev
 from benchmarks.common.timing import median_seconds, predict_one_by_one, seconds
+from benchmarks.common.typos import with_typos
 from convlet import PairClassifier, PairRegressor, RelationClassifier, TextClassifier, load
 from convlet.networks import NETWORKS, RELATION_NETWORKS
 
@@ -88,17 +88,6 @@ def networks(options):
         fit_seconds = median_seconds(partial(model.fit, *train.first(ROWS)), 1)
         fit_cell = f"{1e6 * fit_seconds / (EPOCHS * ROWS):,.1f}"
         print_row(title, fit_cell, *time_interfaces(model, test_rows, options.scratch))
-
-
-def with_typos(texts):
-    """Change one letter in about half of the words."""
-    rng = random.Random(0)
-
-    def mistype(word):
-        position = rng.randrange(len(word))
-        return word[:position] + rng.choice(string.ascii_lowercase) + word[position + 1 :]
-
-    return [" ".join(mistype(word) if rng.random() < 0.5 else word for word in text.split()) for text in texts]
 
 
 def kinds_of_text(options):
