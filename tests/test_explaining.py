@@ -63,7 +63,7 @@ def test_each_tokens_attribution_is_its_responses_times_autograds_gradient():
     dense = {name: torch.tensor(array) for name, array in estimator.model_.weights.dense.items()}
     for text, explanation in zip(texts, estimator.explain(texts, "pos", phrases=False), strict=True):
         ids = module.encode([text])[0][0].numpy()
-        responses = torch.tensor(table.rows[table.entries.first_word + ids], dtype=torch.float32, requires_grad=True)
+        responses = torch.tensor(table.rows[ids], dtype=torch.float32, requires_grad=True)
         windows = torch.zeros(len(ids) + len(starts) - 2, len(table.steps))
         for lag, (start, end) in enumerate(pairwise(starts)):
             windows[lag : lag + len(ids), : end - start] += responses[:, start:end]
@@ -75,13 +75,13 @@ def test_each_tokens_attribution_is_its_responses_times_autograds_gradient():
 
 @pytest.mark.parametrize("command", [("predict", "--precision", "0.8", "--explain"), ("evaluate",)], ids=" ".join)
 def test_a_text_is_tokenised_and_convolved_once(convlet, ticket_model, monkeypatch, command):
-    tokenised, convolved, read, bind = [], [], Tokens.read, tables.bind
+    tokenised, convolved, load, bind = [], [], Tokens.load, tables.bind
 
     def counting_bind(kernel, *arguments):
         step = bind(kernel, *arguments)
         return (lambda rows: convolved.append(rows) or step(rows)) if kernel.__name__ == "conv_max" else step
 
-    monkeypatch.setattr(Tokens, "read", lambda self, texts, *rest: tokenised.extend(texts) or read(self, texts, *rest))
+    monkeypatch.setattr(Tokens, "load", lambda self, texts, *rest: tokenised.extend(texts) or load(self, texts, *rest))
     monkeypatch.setattr(tables, "bind", counting_bind)
     assert convlet(command[0], ticket_model, ROOT / "examples/tickets-test.csv", *command[1:])[0] == 0
     assert (tokenised, sum(convolved)) == (tickets("test")[0], 24)

@@ -20,9 +20,10 @@ from convlet.data.write.files import write_rows
 from convlet.model import Model, file
 from convlet.text import trees
 from convlet.text.alphabet import Alphabet
+from convlet.text.boundaries import MAX_TOKEN
 from convlet.text.keys import key_of
 from convlet.text.mentions import from_tags
-from convlet.text.tokeniser import MAX_TOKEN, tokenise
+from convlet.text.tokeniser import tokenise
 from convlet.vectors.files import file_entries
 
 SCALE, SEED = int(os.environ.get("CONVLET_FUZZ", "1")), os.environ.get("CONVLET_FUZZ_SEED", "0")

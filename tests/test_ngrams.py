@@ -83,7 +83,7 @@ def linear(request, monkeypatch):
 
 def kernel_margins(linear, texts, words):
     tokens = Tokens(ALPHABET, key_table(keys_of(words)), len(texts), sum(map(len, texts)))
-    tokens.read(texts)
+    tokens.scan(tokens.load(texts))
     margins = np.zeros((len(texts), 4), np.float32)
     for step in NgramWorkspace(NgramScorer(linear.quantised(1.0)), tokens, margins).steps:
         step(len(texts))

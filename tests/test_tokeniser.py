@@ -8,9 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from convlet.text.alphabet import LETTER, MARK, SPACE, Alphabet
+from convlet.text.boundaries import MAX_TOKEN
 from convlet.text.corpus import Corpus
 from convlet.text.keys import find, find_all, key_table, keys_of
-from convlet.text.tokeniser import MAX_TOKEN, scan, tokenise
+from convlet.text.tokeniser import scan, tokenise
 
 ALPHABET = Alphabet.from_unicode()
 FOLDS = {fold[0]: fold[1:] for fold in ALPHABET.folds}
@@ -95,7 +96,7 @@ def test_keys_looked_up_in_groups_match_a_dict_even_from_full_buckets(count, cro
     rng = np.random.default_rng(count)
     keys = rng.integers(0, 2**64, 2 * count, np.uint64)
     if crowded:  # All start in the last bucket, and so spill round to the first.
-        keys = np.arange(2 * count, dtype=np.uint64) << np.uint64(48) | np.uint64(0xFFFF)
+        keys = np.arange(2 * count, dtype=np.uint64) * np.uint64(2**32 + 1) ^ np.uint64(2**32 - 1)
     queries = rng.permutation(keys)
     indices = {key: index for index, key in enumerate(keys[:count].tolist())}
     assert find_all(key_table(keys[:count]), queries).tolist() == [indices.get(key, -1) for key in queries.tolist()]

@@ -135,7 +135,7 @@ def test_parsing_equals_the_standard_library(text, quoted, skip_spaces):
         f"{text}\n".encode(), ord(","), cells.QUOTE if quoted else cells.NO_BYTE, skip_spaces, 1
     )
     assert (list(block), next_line, not rest) == (expected, line, is_valid)
-    assert list(block.cells.joined()) == list(block.cells)
+    assert list(block.cells.texts()) == list(block.cells)
 
 
 @given(st.lists(st.tuples(*[st.text('a ,"\r\n\té=-5＠', max_size=6)] * 2), min_size=1), st.sampled_from(",\t"))

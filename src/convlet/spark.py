@@ -10,12 +10,12 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pyarrow as pa
 
-from convlet.data.arrow import decode_column
 from convlet.data.write.files import unique_names
 from convlet.errors import ConvletWarning, SettingError
 from convlet.model import Model
 from convlet.model.answers import Answerer
 from convlet.support.extras import import_extra
+from convlet.text.arrow import encoded_texts
 
 __all__ = ["with_predictions"]
 
@@ -29,10 +29,19 @@ def _labels(answerer: Answerer) -> Any:
         return pa.array([None if label is None else str(label) for label in answerer.labels])
 
 
+def _texts_of(column: Any) -> Sequence[str]:
+    """Invalid UTF-8, which Spark allows, becomes U+FFFD as it does there."""
+    column = column.cast("large_binary")
+    try:
+        return encoded_texts(column.cast("large_string"))
+    except ValueError:
+        return [text.decode(errors="replace") for text in column.to_pylist()]
+
+
 def _answers(model: Model, columns: Sequence[Any], options: dict[str, Any]) -> Any:
     """Answer one Arrow batch. Spark runs a worker for each core, so each keeps to one thread."""
     present = np.logical_and.reduce([column.is_valid().to_numpy(zero_copy_only=False) for column in columns])
-    sides = [decode_column(column if present.all() else column.filter(present)) for column in columns]
+    sides = [_texts_of(column if present.all() else column.filter(present)) for column in columns]
     rows, answerer = sides[0] if len(sides) == 1 else list(zip(*sides, strict=True)), Answerer(model, **options)
     size = answerer.batch_rows
     predictions = (answerer.run(rows[start : start + size], 1) for start in range(0, len(rows) or 1, size))

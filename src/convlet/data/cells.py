@@ -15,25 +15,11 @@ import numpy as np
 from convlet.data.table import Block, is_header, to_text
 from convlet.kernels.jit import kernel
 from convlet.support.arrays import offsets_of
-from convlet.text.strings import Joined
+from convlet.text.strings import EncodedTexts
 
 NO_BYTE = 0xFF  # It never occurs in UTF-8, so as a separator or a quote it matches nothing.
 QUOTE = ord('"')
 _CR, _LF, _TAB, _SPACE, _APOSTROPHE = b"\r\n\t '"
-
-
-@kernel
-def _gather(data: np.ndarray, starts: np.ndarray, ends: np.ndarray, out: np.ndarray, offsets: np.ndarray) -> None:
-    """Concatenate the cells into `out`, and fill `offsets` (n_cells + 1,) with their bounds in characters."""
-    size = np.uint64(0)
-    for cell in range(len(starts)):
-        start, length = np.uint64(starts[cell]), np.uint64(ends[cell] - starts[cell])
-        characters = np.int32(0)
-        for i in range(length):
-            out[size + i] = data[start + i]
-            characters = np.int32(characters + (data[start + i] & 0xC0 != 0x80))
-        size += length
-        offsets[cell + 1] = offsets[cell] + characters
 
 
 @dataclass(frozen=True)
@@ -60,12 +46,8 @@ class Cells:
         values = None if self.values is None else self.values[indices]
         return Cells(self.data, self.starts[indices], self.ends[indices], values)
 
-    def joined(self) -> Joined:
-        """Decode all the texts into one string with offsets."""
-        out = np.empty(int((self.ends - self.starts).sum()), np.uint8)
-        offsets = np.zeros(len(self) + 1, np.int64)
-        _gather(np.frombuffer(self.data, np.uint8), self.starts.copy(), self.ends.copy(), out, offsets)
-        return Joined(str(out.data, "utf-8"), offsets)
+    def texts(self) -> EncodedTexts:
+        return EncodedTexts(self.data, self.starts, self.ends)
 
     def __len__(self) -> int:
         return len(self.starts)

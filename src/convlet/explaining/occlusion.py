@@ -23,8 +23,9 @@ _WORD = re.compile(rf"[^\s{EDGES}]+")
 def _spans(texts: list[str], alphabet: Alphabet) -> Iterator[list[tuple[int, int]]]:
     for part in cut_by_cost(lengths_of(texts) + 1, _SCANNED_CHARACTERS):
         tokens = scan(texts[part], alphabet)
+        token_spans = tokens.spans(part.stop - part.start)
         for text, (first, last) in zip(texts[part], pairwise(tokens.offsets.tolist()), strict=True):
-            words = [span for span in tokens.spans[first:last].tolist() if text[span[0]] not in EDGES]
+            words = [span for span in token_spans[first:last].tolist() if text[span[0]] not in EDGES]
             count = min(len(words), MAX_SPANS)
             cuts = (len(words) * run // max(1, count) for run in range(count + 1))
             yield [(words[start][0], words[end - 1][1]) for start, end in pairwise(cuts)]

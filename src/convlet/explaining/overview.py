@@ -62,7 +62,7 @@ def filters_of(model: Model, rows: Sequence[Any], top: int, n_jobs: int | None) 
         """Return each filter's activation and its window's start and end, each of shape (texts, filters)."""
         (peaks, ends), tokens = workspace.winners(), workspace.reader.tokens
         firsts, lengths = tokens.offsets[: len(peaks), None], np.diff(tokens.offsets[: len(peaks) + 1])[:, None]
-        spans, ends = np.vstack([tokens.spans[: lengths.sum()], np.zeros(2, np.int32)]), ends.astype(int)
+        spans, ends = np.vstack([tokens.spans(len(peaks)), np.zeros(2, np.int32)]), ends.astype(int)
         first, last = firsts + (ends - widths + 1).clip(0), firsts + np.minimum(ends, lengths - 1)
         return np.where(lengths > 0, activated(np, peaks, recipe.activation), 0), spans[first, 0], spans[last, 1]
 

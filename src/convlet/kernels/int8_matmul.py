@@ -10,7 +10,8 @@ import numpy as np
 
 from convlet.kernels.integer_simd import TRANSPOSE_SIZE, add_pair_products, as_floats, int32_zeros, transpose_block
 from convlet.kernels.jit import kernel, opaque
-from convlet.kernels.simd import WIDE, store
+from convlet.kernels.simd import WIDE
+from convlet.kernels.simd_memory import store
 from convlet.support.arrays import aligned_empty, round_up
 
 TILE_ROWS = 4

@@ -7,40 +7,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from convlet.kernels.simd import INT32, WIDE, SimdVector, broadcast, call, elementwise, pointer_and_mask, shuffle
+from convlet.kernels.simd import INT32, WIDE, SimdVector, broadcast, elementwise, shuffle
 
 TRANSPOSE_SIZE = 8
-
-
-@intrinsic
-def load_int8_as_int16(typing: Any, address: Any, like: Any) -> Any:
-    """Return the int8 values at an address as int16, twice as many as the float vector `like` holds."""
-    result = SimdVector(2 * like.width, 16)
-    byte_type = ir.VectorType(ir.IntType(8), result.width)
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        values = builder.load(builder.inttoptr(arguments[0], byte_type.as_pointer()), align=1)
-        return builder.sext(values, context.get_value_type(result))
-
-    return result(address, like), generate
-
-
-@intrinsic
-def store_as_int8(typing: Any, array: Any, index: Any, vector: Any) -> Any:
-    """Write a float vector from `array[index]` on, rounded and clipped to plus or minus 127. It must fit in the row."""
-    width = vector.width
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        pointer, _ = pointer_and_mask(context, builder, signature, arguments, width)
-        values = arguments[2]
-        for comparison, limit in (">", -127), ("<", 127):
-            limits = values.type([limit] * width)
-            values = builder.select(builder.fcmp_ordered(comparison, values, limits), values, limits)
-        values = call(builder, f"llvm.rint.v{width}f32", values.type, values)
-        values = builder.trunc(builder.fptosi(values, ir.VectorType(INT32, width)), ir.VectorType(ir.IntType(8), width))
-        builder.store(values, builder.bitcast(pointer, values.type.as_pointer()), align=1)
-
-    return types.void(array, index, vector), generate
 
 
 @intrinsic
@@ -64,19 +33,49 @@ def as_floats(typing: Any, vector: Any) -> Any:
     return result(vector), generate
 
 
+def _as_bits(builder: Any, truths: Any) -> Any:
+    return builder.zext(builder.bitcast(truths, ir.IntType(truths.type.count)), ir.IntType(64))
+
+
+def _spread(builder: Any, scalar: Any, like: Any) -> Any:
+    return broadcast(builder, builder.trunc(scalar, like.type.element), like.type.count)
+
+
 @intrinsic
-def float_halves(typing: Any, vector: Any) -> Any:
-    """Return the two halves of an integer vector as float vectors."""
-    half = SimdVector(vector.width // 2)
-    result = types.UniTuple(half, 2)
+def where_equal(typing: Any, vector: Any, value: Any) -> Any:
+    """Return a uint64 whose bit i says whether element i equals the low bits of `value`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        parts = (shuffle(builder, range(start, start + half.width), arguments[0]) for start in (0, half.width))
-        return context.make_tuple(
-            builder, result, [builder.sitofp(part, context.get_value_type(half)) for part in parts]
-        )
+        values = _spread(builder, arguments[1], arguments[0])
+        return _as_bits(builder, builder.icmp_unsigned("==", arguments[0], values))
 
-    return result(vector), generate
+    return types.uint64(vector, types.uint64), generate
+
+
+@intrinsic
+def where_any_set(typing: Any, vector: Any, flags: Any) -> Any:
+    """Return a uint64 whose bit i says whether element i has any of the bits of `flags`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        found = builder.and_(arguments[0], _spread(builder, arguments[1], arguments[0]))
+        return _as_bits(builder, builder.icmp_unsigned("!=", found, found.type(None)))
+
+    return types.uint64(vector, types.uint64), generate
+
+
+@intrinsic
+def trailing_zeros(typing: Any, bits: Any) -> Any:
+    """Return the position of the lowest bit that is set, or 64."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], cgutils.false_bit)
+
+    return types.int64(types.uint64), generate
+
+
+@intrinsic
+def bit_count(typing: Any, bits: Any) -> Any:
+    return types.int64(types.uint64), lambda context, builder, _, arguments: builder.ctpop(arguments[0])
 
 
 @intrinsic

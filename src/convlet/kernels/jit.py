@@ -100,11 +100,11 @@ class _NoCache(NullCache):
         _announce_compiling()
 
 
-def _compile[Function: Callable[..., Any]](function: Function, fastmath: set[str] | bool) -> Function:
+def _compile[Function: Callable[..., Any]](function: Function, **settings: Any) -> Function:
     # A callee that is not inlined exists in two differently optimised copies. A process that has just compiled would
     # call one and a process that read the cache the other, and their results would differ in the last bit.
     options = {"nogil": True, "_nrt": False, "forceinline": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
-    dispatcher = numba.njit(fastmath=fastmath, **options)(function)
+    dispatcher = numba.njit(**options | settings)(function)
     try:
         dispatcher._cache = _FaultTolerantCache(function)
     except RuntimeError:  # No folder is writable.
@@ -114,12 +114,17 @@ def _compile[Function: Callable[..., Any]](function: Function, fastmath: set[str
 
 def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile `function` with exact IEEE arithmetic."""
-    return _compile(function, fastmath=False)
+    return _compile(function)
 
 
 def float_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile `function`, letting sums be vectorised. Their order is then fixed by the processor, not by the data."""
     return _compile(function, fastmath={"reassoc", "contract", "nsz"})
+
+
+def kernel_with_gil[Function: Callable[..., Any]](function: Function) -> Function:
+    """Compile `function` to keep the GIL, as it must if it calls Python's own API."""
+    return _compile(function, nogil=False)
 
 
 def bind(function: Any, *arguments: Any) -> Step:

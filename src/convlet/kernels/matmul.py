@@ -9,18 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from convlet.kernels.jit import kernel, opaque
-from convlet.kernels.simd import (
-    NARROW,
-    WIDE,
-    load,
-    load_unmasked,
-    multiply_add,
-    quarter_sums,
-    repeat_four_times,
-    store,
-    zeros,
-)
+from convlet.kernels.jit import Step, bind, kernel, opaque
+from convlet.kernels.simd import NARROW, WIDE, multiply_add, quarter_sums, repeat_four_times, zeros
+from convlet.kernels.simd_memory import load, load_unmasked, store
 from convlet.support.arrays import aligned_empty
 
 _GROUP = WIDE // 4  # The inputs in a group.
@@ -65,13 +56,17 @@ class Layer(NamedTuple):
         linear(np.ascontiguousarray(inputs), *self, out, 0, len(out))
         return out
 
+    def step(self, inputs: np.ndarray, out: np.ndarray, column: int) -> Step:
+        """Return a step that writes the outputs for so many rows of `inputs` to `out[:, column:]`."""
+        return bind(linear, inputs, *self, out, column)
+
 
 # In these kernels `group` is None for the plain layout, so that numba compiles each layout without the other's branch.
 
 
 @kernel
 def _add_step(total: Any, inputs: np.ndarray, row: int, panel: np.ndarray, step: int, group: int | None) -> Any:
-    weights = load_unmasked(panel[np.uint64(step)])
+    weights = load_unmasked(panel, (step, 0), WIDE)
     if group is None:
         return multiply_add(inputs[np.uint64(row), np.uint64(step)], weights, total)
     return multiply_add(repeat_four_times(load(inputs, (row, step * _GROUP), _GROUP)), weights, total)

@@ -17,16 +17,13 @@ from numba.core import cgutils, codegen
 from numba.extending import intrinsic, models, overload, register_model
 
 _FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-_HAS_BYTE_MASKS = "+avx512bw" in _FEATURES
 HAS_AVX2 = "+avx2" in _FEATURES
+HAS_AVX512 = "+avx512bw" in _FEATURES
 
-# Widths in floats. NARROW is one register. WIDE is several, but few enough that four such sums stay in registers.
-NARROW, WIDE = (16, 64) if "+avx512f" in _FEATURES else (8, 16)
-HALF = WIDE // 2
-BYTE_STEP = 8 if _HAS_BYTE_MASKS else WIDE  # Loading int8 rows is quick if their length is a multiple of this.
+# Widths in floats. NARROW is one register, or two of NEON's. Four sums of WIDE stay in registers.
+NARROW, WIDE = (16, 64) if HAS_AVX512 else (8, 16)
 
 INT32 = ir.IntType(32)
-_FLOAT_ALIGNMENT = INT32(4)
 
 
 class SimdVector(types.Type):
@@ -70,95 +67,9 @@ def horizontal_reductions(builder: Any, vectors: Any, combine: Callable[[Any, An
     while size := size // 2:
         pairs = [partial_results[at : at + 2] for at in range(0, len(partial_results), 2)]
         indices = range(sum(vector.type.count for vector in pairs[0]))
-        float_halves = [[index for index in indices if index // size % 2 == half] for half in range(2)]
-        partial_results = [combine(*(shuffle(builder, half, *pair) for half in float_halves)) for pair in pairs]
+        halves = [[index for index in indices if index // size % 2 == half] for half in range(2)]
+        partial_results = [combine(*(shuffle(builder, half, *pair) for half in halves)) for pair in pairs]
     return partial_results[0]
-
-
-def pointer_and_mask(context: Any, builder: Any, signature: Any, arguments: Any, width: int) -> tuple[Any, Any]:
-    """Emit the pointer to `array[index]`, and a mask of which `width` elements from there are inside the last axis.
-
-    `array` and the tuple `index` are the intrinsic's first two arguments.
-    """
-    array_type, index_types = signature.args[:2]
-    array = context.make_array(array_type)(context, builder, arguments[0])
-    parts = zip(cgutils.unpack_tuple(builder, arguments[1]), index_types, strict=True)
-    index = [context.cast(builder, part, part_type, types.intp) for part, part_type in parts]
-    pointer = cgutils.get_item_pointer(
-        context, builder, array_type, array, index, boundscheck=context.enable_boundscheck
-    )
-    remaining = builder.trunc(builder.sub(builder.extract_value(array.shape, array_type.ndim - 1), index[-1]), INT32)
-    if _HAS_BYTE_MASKS:  # Bits stay in a mask register all through a loop, whereas LLVM would repeat a comparison.
-        bits = ir.IntType(width)
-        low_bits = builder.not_(builder.shl(bits(-1), (builder.zext if width > 32 else builder.trunc)(remaining, bits)))
-        mask = builder.select(builder.icmp_signed(">=", remaining, INT32(width)), bits(-1), low_bits)
-        return pointer, builder.bitcast(mask, ir.VectorType(ir.IntType(1), width))
-    positions = ir.VectorType(INT32, width)(list(range(width)))
-    return pointer, builder.icmp_signed("<", positions, broadcast(builder, remaining, width))
-
-
-def _load_int8_as_floats(builder: Any, pointer: Any, mask: Any) -> Any:
-    """Use the mask only at the end of a row. A masked load of bytes is slow, and before AVX-512 takes them singly."""
-    width = mask.type.count
-    byte_type, float_type = ir.VectorType(ir.IntType(8), width), ir.VectorType(ir.FloatType(), width)
-    result = cgutils.alloca_once(builder, float_type)
-    with builder.if_else(builder.extract_element(mask, INT32(width - 1))) as (all_inside, at_the_end):
-        with all_inside:
-            values = builder.load(builder.bitcast(pointer, byte_type.as_pointer()), align=1)
-            builder.store(builder.sitofp(values, float_type), result)
-        with at_the_end:
-            values = call(
-                builder, f"llvm.masked.load.v{width}i8.p0", byte_type, pointer, INT32(1), mask, byte_type(None)
-            )
-            builder.store(builder.sitofp(values, float_type), result)
-    return builder.load(result)
-
-
-@intrinsic(prefer_literal=True)
-def load(typing: Any, array: Any, index: Any, width: Any) -> Any:
-    """Return `width` float32 or int8 values from `array[index]` on, as floats, with zeros past the end of the row.
-
-    The last axis must be contiguous. `width` is a constant, or a SIMD vector whose width is used.
-    """
-    if not isinstance(width, types.IntegerLiteral | SimdVector) or array.dtype not in (types.float32, types.int8):
-        return None
-    result = width if isinstance(width, SimdVector) else SimdVector(width.literal_value)
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer, mask = pointer_and_mask(context, builder, signature, arguments, result.width)
-        if array.dtype == types.int8:
-            return _load_int8_as_floats(builder, pointer, mask)
-        floats = context.get_value_type(result)
-        return call(
-            builder, f"llvm.masked.load.v{result.width}f32.p0", floats, pointer, _FLOAT_ALIGNMENT, mask, floats(None)
-        )
-
-    return result(array, index, width), generate
-
-
-@intrinsic
-def load_unmasked(typing: Any, row: Any) -> Any:
-    """Return a contiguous row of exactly `WIDE` float32 values, more quickly than `load` does."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = context.make_array(row)(context, builder, arguments[0]).data
-        return builder.load(builder.bitcast(data, context.get_value_type(SimdVector(WIDE)).as_pointer()), align=4)
-
-    return SimdVector(WIDE)(row), generate
-
-
-@intrinsic
-def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
-    """Write `vector` to a float32 array from `array[index]` on, stopping at the end of the row."""
-    if array.dtype != types.float32:
-        return None
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        pointer, mask = pointer_and_mask(context, builder, signature, arguments, vector.width)
-        name = f"llvm.masked.store.v{vector.width}f32.p0"
-        call(builder, name, ir.VoidType(), arguments[2], pointer, _FLOAT_ALIGNMENT, mask)
-
-    return types.void(array, index, vector), generate
 
 
 @intrinsic(prefer_literal=True)

@@ -63,4 +63,4 @@ class Attributor:
             attribute_average(*tokens, by_mean.copy(), weights)
         if workspace.ngrams:
             workspace.ngrams.attribute(gradients, weights)
-        return TokenWeights(workspace.reader.tokens.spans[: offsets[-1]].copy(), weights, np.diff(offsets))
+        return TokenWeights(workspace.reader.tokens.spans(len(gradients)), weights, np.diff(offsets))

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
+from convlet.kernels import int16_layer
 from convlet.model.attribution import Attributor
 from convlet.model.prediction import Extras, Prediction, WeightedSpans
 from convlet.model.runner import Runner, Workspace
@@ -17,9 +18,9 @@ from convlet.ops.fused.plan import Columns
 from convlet.ops.fused.tables import TableOps
 from convlet.ops.weights import Weights
 from convlet.support.arrays import offsets_of
+from convlet.text.arrow import as_texts
 from convlet.text.inputs import ParsedRows
 from convlet.text.pieces import Pieces
-from convlet.text.strings import Joined, as_list
 
 if TYPE_CHECKING:
     from convlet.model.model import Model
@@ -36,10 +37,13 @@ def _sentence_vector(network: Network, ops: TableOps) -> Columns:
 
 
 def step_sizes(network: Network, weights: Weights, pieces: Pieces | None, threads: int) -> dict[str, np.ndarray]:
-    """Choose the quantisation steps of a network's fused convolutions."""
+    """Choose the quantisation steps of a network's fused convolutions and, if it has many outputs, of that layer."""
     ops = PiecewiseTableOps(network.parameters(), Weights(weights.embeddings, weights.dense), pieces, threads)
     _sentence_vector(network, ops)
-    return {name: table.steps for name, table in ops.tables.items()}
+    steps = {name: table.steps for name, table in ops.tables.items()}
+    if network.outputs >= int16_layer.MIN_OUTPUTS:
+        steps["output"] = int16_layer.steps_for(weights.dense["output.weight"])
+    return steps
 
 
 class Predictor:
@@ -56,7 +60,7 @@ class Predictor:
         ops = PiecewiseTableOps(network.parameters(), model.weights, vocabulary.pieces, threads)
         sentence = _sentence_vector(network, ops)
         logits = network.classify(ops, sentence)  # type: ignore[arg-type]
-        ngrams = NgramScorer(model.ngrams) if model.ngrams else None
+        ngrams = NgramScorer(model.ngrams, vocabulary.size, vocabulary.listed_words) if model.ngrams else None
         self._embedder = Runner(vocabulary, network.layout, sentence, network.is_fused)
         self._scorer = Runner(vocabulary, network.layout, logits, network.is_fused, ngrams, self._empty_logits)
         self.attributor = Attributor.of(network, ops, self._scorer)
@@ -65,7 +69,7 @@ class Predictor:
         if not self._has_plain_inputs or isinstance(rows, ParsedRows):
             return self._inputs.parse(rows, self._task.classes)
         # Checking each text would be a good part of predicting it, so the runner does that only after an error.
-        texts = rows if type(rows) is list or type(rows) is Joined else as_list(rows, "texts")
+        texts = as_texts(rows)
         return ParsedRows(texts, texts)
 
     def decode(self, rows: Any, decode: Callable[[np.ndarray], Any], n_jobs: int | None) -> Any:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from math import ceil
 from typing import Any
 
@@ -14,13 +15,14 @@ from convlet.ops.fused.plan import Columns, plan
 from convlet.support.arrays import round_up
 from convlet.support.threads import map_in_threads, thread_count
 from convlet.text.reader import Layout, Reader
-from convlet.text.strings import check_texts, lengths_of
+from convlet.text.strings import check_texts
+from convlet.text.tokeniser import capacity_for
 from convlet.text.vocabulary import Vocabulary
 
 # A chunk of short texts takes about half a millisecond, and its buffers stay in the core's cache.
-_CHUNK_TEXTS = 320
-_CHUNK_VALUES = 2**18
-_CHUNK_CHARACTERS = 2**17
+_CHUNK_TEXTS = 512
+_CHUNK_VALUES = 2**17
+_CHUNK_CHARACTERS, _MAX_CHARACTERS = 2**15, 2**17
 _EAGER_TEXTS, _EAGER_CHARACTERS = 96, 2**14  # Where every token has vectors of its own.
 _SMALL_CHARACTERS = 8000  # Done sooner than another thread can be woken.
 
@@ -46,9 +48,10 @@ class Runner:
 
     def __post_init__(self) -> None:
         self._per_row = self.layout.inputs_per_row
-        self._chunk_characters = _CHUNK_CHARACTERS if self.is_fused else _EAGER_CHARACTERS
+        self._max_characters = _MAX_CHARACTERS if self.is_fused else _EAGER_CHARACTERS
         fitting = 1 + _CHUNK_VALUES // sum(part.width for part in self.vector)
         self._chunk_texts = round_up(min(_CHUNK_TEXTS if self.is_fused else _EAGER_TEXTS, fitting), self._per_row)
+        self.extends_ids = not (self.layout.pairs or self.layout.ngram_sizes or (self.ngrams and self.ngrams.is_sparse))
         self._idle: list[Workspace] = []  # Popping and appending are atomic, so threads need no lock.
 
     def keeping_winners(self, n_filters: int) -> "Runner":
@@ -58,39 +61,43 @@ class Runner:
         """Call `finish` with the workspace of each chunk, and concatenate what it returns, which may not be a view."""
         count = len(texts)
         try:
-            if count <= self._chunk_texts and sum(map(len, texts)) <= _SMALL_CHARACTERS:
-                return self._run_chunk(texts, finish)
+            if count <= self._chunk_texts and capacity_for(texts) <= _SMALL_CHARACTERS:
+                return self._run_chunks(texts, finish)[0]
             threads = thread_count(n_jobs)
-            # The same number of chunks for each thread, so that none is left to finish alone.
-            chunks = round_up(ceil(count / self._chunk_texts), threads)
-            size = round_up(ceil(count / chunks), self._per_row)
+            # The same number of parts for each thread, so that none is left to finish alone.
+            n_parts = round_up(ceil(count / self._chunk_texts), threads)
+            size = round_up(ceil(count / n_parts), self._per_row)
             parts = map_in_threads(
-                lambda at: self._run_any(texts[at : at + size], finish), range(0, count, size), threads
+                lambda at: self._run_chunks(texts[at : at + size], finish), range(0, count, size), threads
             )
-            return _concatenated(parts)
+            return _concatenated(list(chain.from_iterable(parts)))
         except (TypeError, DataError):  # Looking for the faulty text costs nothing until there is one.
             check_texts(texts)
             raise
 
-    def _run_any(self, texts: Sequence[str], finish: Finish) -> Any:
-        lengths = lengths_of(texts)
-        characters = int(lengths.sum())
-        if characters <= self._chunk_characters:
-            return self._run_chunk(texts, finish, lengths)
-        if len(texts) > self._per_row:
-            half = round_up(len(texts) // 2, self._per_row)
-            return _concatenated([self._run_any(texts[:half], finish), self._run_any(texts[half:], finish)])
-        check_texts(texts)
-        return finish(Workspace(self, self._per_row, characters).compute(texts, lengths))
-
-    def _run_chunk(self, texts: Sequence[str], finish: Finish, lengths: np.ndarray | None = None) -> Any:
+    def _run_chunks(self, texts: Sequence[str], finish: Finish) -> list[Any]:
+        """Return a result for each chunk. Short texts make one chunk, and long ones several."""
         try:
             workspace = self._idle.pop()
         except IndexError:
-            workspace = Workspace(self, self._chunk_texts, self._chunk_characters)
-        result = finish(workspace.compute(texts, lengths))
-        self._idle.append(workspace)
-        return result
+            workspace = Workspace(self, self._chunk_texts, self._max_characters)
+        results: list[Any] = []
+        while True:
+            count = workspace.reader.tokens.load(texts, _CHUNK_CHARACTERS) // self._per_row * self._per_row
+            if count or not len(texts):
+                results.append(finish(workspace.compute(count)))
+            else:
+                results.append(finish(self._compute_alone(texts[: (count := self._per_row)])))
+            if count == len(texts):
+                self._idle.append(workspace)
+                return results
+            texts = texts[count:]
+
+    def _compute_alone(self, row: Sequence[str]) -> "Workspace":
+        """Compute a row that is too long for the usual buffers."""
+        check_texts(row)
+        workspace = Workspace(self, len(row), capacity_for(row))
+        return workspace.compute(workspace.reader.tokens.load(row))
 
 
 def _concatenated(parts: Sequence[Any]) -> Any:
@@ -112,7 +119,7 @@ class Workspace:
     """
 
     def __init__(self, runner: Runner, texts: int, characters: int) -> None:
-        self.reader = Reader(runner.vocabulary, runner.layout, texts, characters)
+        self.reader = Reader(runner.vocabulary, runner.layout, texts, characters, runner.extends_ids)
         self._winners = np.empty((2, texts, runner.n_winners), np.float32) if runner.n_winners else None
         self.outputs, self._steps = plan(runner.vector, self.reader.batch, self._winners)
         self.ngrams = NgramWorkspace(runner.ngrams, self.reader.tokens, self.outputs) if runner.ngrams else None
@@ -120,13 +127,14 @@ class Workspace:
         self._out, self._if_empty, self.texts_per_row = self.outputs, runner.if_empty, runner.layout.inputs_per_row
         self._other_plans: dict[Columns, tuple[np.ndarray, list[Step]]] = {}
 
-    def compute(self, texts: Sequence[str], lengths: np.ndarray | None) -> "Workspace":
-        rows, empty = len(texts) // self.texts_per_row, self.reader.read(texts, lengths)
+    def compute(self, n_texts: int) -> "Workspace":
+        """Compute the first so many texts that the reader has loaded."""
+        rows, empty = n_texts // self.texts_per_row, self.reader.read(n_texts)
         for step in self._steps:
             step(rows)
         self.outputs = self._out[:rows]
         if empty and self._if_empty is not None:
-            token_counts = np.diff(self.reader.tokens.offsets[: len(texts) + 1]).reshape(rows, -1)
+            token_counts = np.diff(self.reader.tokens.offsets[: n_texts + 1]).reshape(rows, -1)
             self.outputs[~token_counts.all(axis=1)] = self._if_empty
         return self
 

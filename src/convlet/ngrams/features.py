@@ -8,31 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from convlet.kernels.jit import kernel
 from convlet.support.arrays import commonest
 from convlet.text.corpus import Corpus
 from convlet.text.keys import find_all, key_table, keys_of
-from convlet.text.ngram_terms import char_ngrams_of, count_terms
+from convlet.text.ngram_terms import char_ngrams_of, count_terms, empty_tally
 from convlet.text.sequences import ngram_keys
 from convlet.text.word_counts import empty_sources, has_long_number, record_sources
-
-
-@kernel
-def _all_terms(
-    ids: np.ndarray,
-    pairs: np.ndarray,
-    offsets: np.ndarray,
-    words: int,
-    tally: np.ndarray,
-    values: np.ndarray,
-    terms: np.ndarray,
-    term_offsets: np.ndarray,
-) -> None:
-    term_offsets[0] = 0
-    for text in range(len(offsets) - 1):
-        start, end, first = offsets[text], offsets[text + 1], term_offsets[text]
-        count = count_terms(ids[start:end], pairs[start:end], words, tally, terms[first:], values[first:])
-        term_offsets[text + 1] = first + count
 
 
 class NgramFeatures(NamedTuple):
@@ -51,10 +32,9 @@ class NgramFeatures(NamedTuple):
         present = next(ngram_keys(keys_of(corpus.words)[corpus.ids], corpus.offsets, [2]))
         if len(known):
             pairs = np.append(pairs, np.setdiff1d(np.intersect1d(known, present), pairs))
-        present, tally = find_all(key_table(pairs), present), np.zeros(words + len(pairs) + 1, np.int32)
-        values, terms = np.empty(2 * tokens, np.float32), np.empty(2 * tokens, np.int32)
-        offsets = np.empty_like(corpus.offsets)
-        _all_terms(corpus.ids, present, corpus.offsets, words, tally, values, terms, offsets)
+        present, offsets = find_all(key_table(pairs), present), np.zeros_like(corpus.offsets)
+        _, terms, _, values = tally = empty_tally(words + len(pairs), 2 * tokens)
+        count_terms(corpus.ids, corpus.offsets, present, offsets.copy(), words, words, tally, offsets)
         shape = len(offsets) - 1, words + len(pairs)
         texts = sparse.csr_array((values[: offsets[-1]], terms[: offsets[-1]], _narrow(offsets)), shape)
 

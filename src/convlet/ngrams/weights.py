@@ -65,6 +65,15 @@ class NgramWeights:
         rows, is_used = np.arange(len(self.scales)).repeat(np.diff(self.offsets)), self.values != 0
         return rows[is_used], self.classes[is_used], self.values[is_used]
 
+    def dense_values(self) -> np.ndarray:
+        """Return the int8 values in the shape (rows, classes)."""
+        if self.classes is None:
+            return self.values
+        rows, classes, values = self.nonzero()
+        dense = np.zeros((len(self.scales), len(self.biases)), np.int8)
+        dense[rows, classes] = values
+        return dense
+
     def reordered(self, order: np.ndarray) -> "NgramWeights":
         """Return the weights with the class `order[i]` as class i."""
         if self.classes is None:

@@ -19,8 +19,8 @@ class Weights:
     Attributes:
         embeddings: the tables that have a row for each word, in int8.
         dense: all other parameters, in float32.
-        step_sizes: for each fused convolution, the quantisation step of each filter's responses. It is None until
-            `with_step_sizes` has chosen them.
+        step_sizes: for each fused convolution, the quantisation step of each filter's responses. An output layer
+            that has them, one for each class, runs in int16. It is None until `with_step_sizes` has chosen them.
     """
 
     embeddings: Mapping[str, Quantised]

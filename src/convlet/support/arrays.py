@@ -15,6 +15,7 @@ from convlet.errors import ModelFileError
 Arrays = Mapping[str, np.ndarray]
 
 _HUGE_PAGE = 2**21
+_TABLE_SLACK = 256  # Bytes.
 
 
 def offsets_of(lengths: np.ndarray) -> np.ndarray:
@@ -72,11 +73,13 @@ def table_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """Return an array for a lookup table, which lives long and is read at random.
 
     Finding a row's page can take longer than fetching the row, so a large table starts on a huge page. On Linux,
-    NumPy asks for those from 4 MB on.
+    NumPy asks for those from 4 MB on. Zeros follow the table, so that a SIMD load from its last row needs no mask.
     """
-    if (size := math.prod(shape) * np.dtype(dtype).itemsize) < _HUGE_PAGE // 8:
-        return aligned_empty(shape, dtype)
-    return aligned_empty((round_up(size, _HUGE_PAGE),), np.uint8, _HUGE_PAGE)[:size].view(dtype).reshape(shape)
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    boundary = 64 if size < _HUGE_PAGE // 8 else _HUGE_PAGE
+    buffer = aligned_empty((round_up(size + _TABLE_SLACK, boundary),), np.uint8, boundary)
+    buffer[size : size + _TABLE_SLACK] = 0
+    return buffer[:size].view(dtype).reshape(shape)
 
 
 def as_table(*parts: np.ndarray) -> np.ndarray:

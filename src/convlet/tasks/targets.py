@@ -29,7 +29,7 @@ class Targets(NamedTuple):
 
     @staticmethod
     def from_mask(mask: np.ndarray) -> "Targets":
-        rows, indices = np.nonzero(mask)
+        rows, indices = np.divmod(np.flatnonzero(mask), mask.shape[1])  # Several times as quick as `np.nonzero`.
         return Targets.from_pairs(rows, indices, len(mask))
 
     @property

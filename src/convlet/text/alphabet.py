@@ -14,7 +14,7 @@ from itertools import chain
 import numpy as np
 
 from convlet.support.arrays import Arrays, checked, pack_strings, require, unpack_strings
-from convlet.text.keys import key_table, keys_of, prefix_keys
+from convlet.text.keys import find_all, key_table, keys_of, prefix_keys
 
 # A character has one of four classes. Spaces separate tokens, adjacent letters form one token, a single is a token
 # by itself, and a mark joins whatever is before it.
@@ -29,6 +29,7 @@ VALUE_SHIFT = 4
 CODE_BITS = 21
 FIRST_UNSPACED = 0x0E00  # No script before Thai is written without spaces.
 FIRST_IDEOGRAPHIC = 0x2E80  # From here on, a single letter can be a word.
+IS_WORD, IS_PREFIX = 1, 2
 
 _CODE_POINTS = 0x110000
 _UNSPACED = re.compile(
@@ -156,6 +157,8 @@ class Alphabet:
         folds, compositions = unpack_strings(arrays, "alphabet/folds"), unpack_strings(arrays, "alphabet/compositions")
         in_order = len(starts) and starts[0] == 0 and (np.diff(starts, append=_CODE_POINTS) > 0).all()
         require(in_order and classes.max() <= MARK, "its character classes are out of order")
+        is_spaced = classes[starts.searchsorted(ord(" "), "right") - 1] == SPACE  # The tokeniser parts texts by one.
+        require(is_spaced, "it takes a space for part of a token")
         require(all(1 <= len(fold) <= 1 + MAX_FOLD for fold in folds), "a character folds to too many others")
         require(all(len(rule) == 3 for rule in compositions), "a composition is not three characters long")
         return Alphabet(starts, classes, folds, sorted(compositions), unpack_strings(arrays, "alphabet/lexicon"))
@@ -170,10 +173,12 @@ class Alphabet:
         }
 
     @cached_property
-    def lexicon_table(self) -> tuple[np.ndarray, int]:
-        """Return a key table of the lexicon's prefixes and then its words, and the index of the first word."""
-        prefixes = prefix_keys(self.lexicon, 2)[0]
-        return key_table(np.append(prefixes, keys_of(self.lexicon))), len(prefixes)
+    def lexicon_table(self) -> np.ndarray:
+        """A key table that says of the lexicon's words and their prefixes which they are: `IS_WORD`, `IS_PREFIX`."""
+        prefixes, words = prefix_keys([word[:-1] for word in self.lexicon], 2)[0], keys_of(self.lexicon)
+        is_prefix = find_all(key_table(prefixes), words) >= 0
+        kinds = np.append(np.full(len(prefixes), IS_PREFIX), IS_WORD + IS_PREFIX * is_prefix)
+        return key_table(np.append(prefixes, words), kinds)
 
     @cached_property
     def tables(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

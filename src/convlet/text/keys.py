@@ -1,27 +1,33 @@
-"""A key is a string's 64-bit hash, and kernels look keys up in a hash table. Model files depend on these exact keys."""
+"""A key is a string's 64-bit hash, and kernels look keys up in a hash table. Model files depend on these exact keys.
+
+A bucket of the table is one cache line: the high halves of up to seven keys, and then their values. It is searched with
+SIMD, because a processor cannot guess which slot will match. The eighth value is what any other key gets.
+"""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
+from convlet.kernels.integer_simd import trailing_zeros, where_equal
 from convlet.kernels.jit import kernel, opaque, prefetch
+from convlet.kernels.simd_memory import load_integers
 from convlet.support.arrays import require, table_empty
-from convlet.text.buckets import ABSENT, INDEX_MASK, OVERFLOW, SLOTS, bucket_result, compare_bucket, write_results
 from convlet.text.strings import code_points, lengths_of
 
 EMPTY_KEY = np.uint64(0x243F6A8885A308D3)
-_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _HALF = np.uint64(32)
-_INDEX_BITS = np.uint64(INDEX_MASK)
-_FREE, _OVERFLOWED = np.uint64(ABSENT & INDEX_MASK), np.uint64(OVERFLOW & INDEX_MASK)
+_SLOTS, _BUCKET_SIZE = 8, 16
+_LAST_SLOT = np.uint64(1 << _SLOTS - 1)
+_ABSENT, _OVERFLOW = -1, -2  # The latter says that some keys went on to the next bucket.
+_MAX_KEYS = 2**26
 _PREFETCH_DISTANCE = 64  # A large table's cache line takes about as long to arrive as so many lookups.
 
 
 @kernel
 def extend_key(key: np.uint64, letter: int | np.integer) -> np.uint64:
     """Return the key of a string that is one letter longer."""
-    return (key ^ np.uint64(letter)) * _MULTIPLIER
+    return (key ^ np.uint64(letter)) * MULTIPLIER
 
 
 @kernel
@@ -39,59 +45,49 @@ def key_of(letters: np.ndarray, start: int, end: int) -> np.uint64:
 
 
 @kernel
-def _bucket(table: np.ndarray, key: np.uint64) -> int:
-    """Return a key's first bucket. Its low bits are poorly mixed, but they tell apart the keys that a slot cannot."""
-    return np.int64(key ^ key >> _HALF) & len(table) - 1  # type: ignore[return-value]
+def _first_bucket(table: np.ndarray, key: np.uint64) -> int:
+    """Return where a key's bucket starts. The low half is poorly mixed, but tells apart keys that a slot cannot."""
+    fraction, n_buckets = np.uint32(key ^ key >> _HALF), np.uint32(len(table) // _BUCKET_SIZE)
+    return _BUCKET_SIZE * np.int64(np.uint64(fraction) * np.uint64(n_buckets) >> _HALF)  # type: ignore[return-value]
 
 
 @kernel
-def _address(table: np.ndarray, bucket: int) -> int:
-    return np.int64(table.ctypes.data) + bucket * 8 * SLOTS  # type: ignore[return-value]
+def _next_bucket(table: np.ndarray, bucket: int) -> int:
+    return bucket + _BUCKET_SIZE if bucket + _BUCKET_SIZE < len(table) else 0
+
+
+@kernel
+def _search(table: np.ndarray, bucket: int, key: np.uint64) -> int:
+    matches = where_equal(load_integers(table, (bucket,), _SLOTS), key >> _HALF)
+    return table[np.uint64(bucket + _SLOTS + trailing_zeros(matches | _LAST_SLOT))]
+
+
+@kernel
+def _find_from(table: np.ndarray, bucket: int, key: np.uint64) -> int:
+    value = _search(table, bucket, key)
+    while value == _OVERFLOW:
+        bucket = _next_bucket(table, bucket)
+        value = _search(table, bucket, key)
+    return value
 
 
 @kernel
 def find(table: np.ndarray, key: np.uint64) -> int:
-    """Return the index that `key` had when the table was built, or -1."""
-    bucket = _bucket(table, key)
-    while True:
-        index = bucket_result((compare_bucket(_address(table, bucket), key),))
-        if index != OVERFLOW:
-            return index
-        bucket = (bucket + 1) & (len(table) - 1)
+    """Return the value of `key`, or -1."""
+    return _find_from(table, _first_bucket(table, key), key)
 
 
 @kernel
-def _compare_two(table: np.ndarray, keys: np.ndarray, buckets: np.ndarray, first: int) -> tuple[Any, Any]:
-    one, two = np.uint64(first), np.uint64(first + 1)
-    return (
-        compare_bucket(_address(table, buckets[one]), keys[one]),
-        compare_bucket(_address(table, buckets[two]), keys[two]),
-    )
-
-
-@kernel
-def find_each(table: np.ndarray, keys: np.ndarray, indices: np.ndarray) -> None:
-    """Write `find` of each key to `indices`, which holds their buckets in the meantime.
-
-    Keys are looked up eight at a time, which share most of the instructions.
-    """
-    n_grouped = len(keys) // 8 * 8
+def find_each(table: np.ndarray, keys: np.ndarray, values: np.ndarray) -> None:
+    """Write `find` of each key to `values`, which holds their buckets meanwhile, for prefetching."""
     for index in range(len(keys)):
-        indices[index] = _bucket(table, keys[index])
-    for index in range(min(_PREFETCH_DISTANCE, len(keys))):
-        prefetch(opaque(_address(table, indices[index])))
-    for start in range(0, n_grouped, 8):
-        ahead = min(start + _PREFETCH_DISTANCE, len(keys) - 8)
-        for index in range(8):
-            prefetch(_address(table, indices[np.uint64(ahead + index)]))
-        four = _compare_two(table, keys, indices, start) + _compare_two(table, keys, indices, start + 2)
-        eight = four + _compare_two(table, keys, indices, start + 4) + _compare_two(table, keys, indices, start + 6)
-        if write_results(eight, np.int64(indices.ctypes.data) + 4 * start):
-            for index in range(start, opaque(start + 8)):
-                if indices[index] == OVERFLOW:
-                    indices[index] = find(table, keys[index])
-    for index in range(n_grouped, len(keys)):
-        indices[index] = find(table, keys[index])
+        values[index] = _first_bucket(table, keys[index])
+    address = np.int64(table.ctypes.data)
+    for index in range(-_PREFETCH_DISTANCE, len(keys)):
+        if index + _PREFETCH_DISTANCE < len(keys):
+            prefetch(address + 4 * values[np.uint64(index + _PREFETCH_DISTANCE)])
+        if index >= 0:
+            values[np.uint64(index)] = _find_from(table, opaque(values[np.uint64(index)]), keys[np.uint64(index)])
 
 
 def find_all(table: np.ndarray, keys: np.ndarray) -> np.ndarray:
@@ -102,26 +98,27 @@ def find_all(table: np.ndarray, keys: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _fill_table(keys: np.ndarray, table: np.ndarray) -> None:
+def _fill_table(keys: np.ndarray, values: np.ndarray, table: np.ndarray) -> None:
     for index, key in enumerate(keys):
-        bucket, slot = _bucket(table, key), 0
-        while table[bucket, slot] != _FREE and (table[bucket, slot] ^ key) > _INDEX_BITS:
+        bucket, slot, high_half = _first_bucket(table, key), 0, np.int32(key >> _HALF)
+        while table[bucket + _SLOTS + slot] != _ABSENT and table[bucket + slot] != high_half:
             slot += 1
-            if slot == SLOTS - 1:
-                table[bucket, slot] = _OVERFLOWED
-                bucket, slot = (bucket + 1) & (len(table) - 1), 0
-        table[bucket, slot] = key & ~_INDEX_BITS | np.uint64(index)
+            if slot == _SLOTS - 1:
+                table[bucket + _SLOTS + slot] = _OVERFLOW
+                bucket, slot = _next_bucket(table, bucket), 0
+        table[bucket + slot], table[bucket + _SLOTS + slot] = high_half, values[index]
 
 
-def key_table(keys: np.ndarray) -> np.ndarray:
-    """Build a table of shape (n_buckets, `SLOTS`) for `find`, with at most three keys in a bucket on average.
+def key_table(keys: np.ndarray, values: np.ndarray | None = None) -> np.ndarray:
+    """Build a table for `find`, with three keys in a bucket on average.
 
-    Of equal keys, the last one's index is kept.
+    The `values` may not be negative, and are by default the keys' indices. Of equal keys, the last one counts.
     """
-    require(len(keys) < _OVERFLOWED, "it has too many words or n-grams")
-    table = table_empty((1 << (len(keys) // 3).bit_length(), SLOTS), np.uint64)
-    table.fill(_FREE)
-    _fill_table(keys, table)
+    require(len(keys) < _MAX_KEYS, "it has too many words or n-grams")
+    table = table_empty((_BUCKET_SIZE * (len(keys) // 3 + 1),), np.int32)
+    table.fill(_ABSENT)
+    values = np.arange(len(keys)) if values is None else values
+    _fill_table(np.ascontiguousarray(keys), np.ascontiguousarray(values, np.int32), table)
     return table
 
 

@@ -188,16 +188,14 @@ def last_words(texts: Sequence[str], alphabet: Alphabet) -> list[str]:
 
 @kernel
 def find_entities(
-    codes: np.ndarray, lengths: np.ndarray, spans: np.ndarray, offsets: np.ndarray, positions: np.ndarray
+    codes: np.ndarray, text_starts: np.ndarray, starts: np.ndarray, offsets: np.ndarray, positions: np.ndarray
 ) -> None:
     """Write how many tokens come before each of a text's `EDGES`. As tokens, they stay outside the entity."""
-    origin = 0
     for text in range(len(offsets) - 1):
         token = offsets[text]
         positions[text][:4] = 0
-        for position, code in enumerate(codes[origin : origin + lengths[text]]):
+        for position, code in enumerate(codes[text_starts[text] : text_starts[text + 1]], text_starts[text]):
             if 1 <= code <= 4:
-                while token < offsets[text + 1] and spans[token, 0] < position + code % 2:
+                while token < offsets[text + 1] and starts[token] < position + code % 2:
                     token += 1
                 positions[text, code - 1] = token - offsets[text]
-        origin += lengths[text]

@@ -17,6 +17,8 @@ _BOUNDARY = ord(" ")
 _FIRST_SYLLABIC, _LAST_SYLLABIC = 0x0900, 0x17FF  # From Devanagari to Khmer.
 _SUBLINEAR_TF = (1 + np.log(np.arange(32).clip(1))).astype(np.float32)
 
+Tally = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+
 
 @kernel
 def char_ngram_keys(word: np.ndarray, keys: np.ndarray) -> int:
@@ -76,25 +78,58 @@ def extend_ngrams(shorter: np.ndarray, keys: np.ndarray, offsets: np.ndarray, lo
 
 
 @kernel
-def count_terms(
-    ids: np.ndarray, bigrams: np.ndarray, n_words: int, counts: np.ndarray, terms: np.ndarray, frequencies: np.ndarray
-) -> int:
-    """Write one text's distinct known terms to `terms`, and their sublinear TF to `frequencies`. Return their number.
+def _sublinear_tf(count: int) -> np.float32:
+    return _SUBLINEAR_TF[np.uint32(count)] if count < len(_SUBLINEAR_TF) else np.float32(1 + np.log(count))
 
-    The ids below `n_words` are terms. A bigram's term is `n_words` plus its entry in `bigrams`, which is -1 for an
-    unknown one. `counts` has a zero for each term and one more, and is left so. `terms` needs two items for each token.
+
+@kernel
+def _count(term: int, place: int, first: int, size: int, tally: Tally) -> int:
+    """Count a term that was last listed at `place`. It is new if that is before `first`. Return the list's new size."""
+    places, terms, counts, _ = tally
+    is_new = place < first
+    index = np.uint64(select(is_new, size, place))
+    places[np.uint64(term)], terms[index] = index, term
+    counts[index] = select(is_new, np.int32(0), counts[index]) + 1
+    return size + is_new
+
+
+@kernel
+def count_terms(
+    ids: np.ndarray,
+    offsets: np.ndarray,
+    matches: np.ndarray,
+    match_offsets: np.ndarray,
+    n_words: int,
+    first_key: int,
+    tally: Tally,
+    term_offsets: np.ndarray,
+) -> None:
+    """List each text's distinct terms with their counts and sublinear TF, in `tally` from `term_offsets[text]` on.
+
+    The ids below `n_words` are terms, and so is `first_key` plus each of `matches` that is not -1. That array has each
+    token's bigram, and then the texts' character n-grams from `match_offsets[text]` on. Those, and any other ids below
+    `first_key`, are listed once for each occurrence.
     """
-    n_terms, unknown = np.uint64(0), len(counts) - 1
-    counts[unknown] = 1
-    for token in range(len(ids)):
-        word, bigram = np.int64(ids[token]), np.int64(bigrams[token])
-        for term, is_known in (word, np.uint64(word) < np.uint64(n_words)), (n_words + bigram, bigram >= 0):
-            slot = np.uint64(select(is_known, term, unknown))
-            terms[n_terms] = slot
-            n_terms += np.uint64(counts[slot] == 0)
-            counts[slot] += 1
-    for index in range(n_terms):
-        count = opaque(counts[np.uint32(terms[index])])
-        frequencies[index] = _SUBLINEAR_TF[np.uint32(count)] if count < len(_SUBLINEAR_TF) else 1 + np.log(count)
-        counts[np.uint32(terms[index])] = 0
-    return np.int64(n_terms)  # type: ignore[return-value]
+    places, terms, counts, frequencies = tally
+    unknown, size = len(places) - 1, 0
+    places[unknown] = len(terms) - 1  # So it is never new.
+    for text in range(len(offsets) - 1):
+        first = term_offsets[text] = size
+        for token in range(np.uint64(offsets[text]), np.uint64(offsets[text + 1])):
+            word = select(np.uint32(ids[token]) < first_key, np.int64(ids[token]), unknown)
+            is_repeated = np.uint64(word - n_words) < np.uint64(first_key - n_words)
+            size = _count(word, select(is_repeated, -1, places[np.uint64(word)]), first, size, tally)
+            bigram = select(matches[token] >= 0, first_key + matches[token], unknown)
+            size = _count(bigram, places[np.uint64(bigram)], first, size, tally)
+        for index in range(np.uint64(match_offsets[text]), np.uint64(match_offsets[text + 1])):
+            terms[np.uint64(size)], counts[np.uint64(size)] = first_key + matches[index], 1
+            size += opaque(matches[index]) >= 0
+    term_offsets[len(offsets) - 1] = size
+    for index in range(size):
+        places[np.uint32(terms[index])], frequencies[index] = -1, _sublinear_tf(opaque(counts[index]))
+
+
+def empty_tally(n_terms: int, capacity: int) -> Tally:
+    """Return buffers for `count_terms`: where each term was last listed, and the list's terms, counts and TF."""
+    terms, counts = np.empty(capacity + 2, np.int32), np.empty(capacity + 2, np.int32)
+    return np.full(n_terms + 1, -1, np.int32), terms, counts, np.empty(capacity, np.float32)

@@ -7,7 +7,8 @@ import numpy as np
 
 from convlet.kernels.jit import Step, bind, kernel, opaque, prefetch_row
 from convlet.kernels.product_quantisation import CENTROIDS, decoded
-from convlet.kernels.simd import WIDE, first_element, horizontal_sums, load, multiply_add, zeros
+from convlet.kernels.simd import WIDE, first_element, horizontal_sums, multiply_add, zeros
+from convlet.kernels.simd_memory import load
 from convlet.support.arrays import Arrays, as_table, checked, require, unpack_strings
 from convlet.text.alphabet import is_unspaced
 from convlet.text.splitting import SPLITTERS, Splitting
@@ -24,7 +25,7 @@ class Mixtures(NamedTuple):
     @staticmethod
     def allocate(n_words: int, n_letters: int) -> "Mixtures":
         """Allocate for so many words and letters. Until it is filled, each word has no pieces and so is zero."""
-        capacity = 4 * (n_letters + n_words)
+        capacity = 4 * (n_letters + n_words) + 1
         return Mixtures(np.empty(capacity, np.int32), np.empty(capacity, np.float32), np.zeros(n_words + 1, np.int64))
 
 
@@ -34,16 +35,20 @@ def _weigh(
     scales: np.ndarray,
     strengths: np.ndarray,
     norm: float,
+    own_weights: np.ndarray,
     pieces: np.ndarray,
     weights: np.ndarray,
     offsets: np.ndarray,
     n_words: int,
 ) -> None:
-    """Fill the `weights` of a `Mixtures` for the first `n_words` words."""
+    """Fill the `weights` of a `Mixtures` for the first `n_words` words, as multiples of any `own_weights`."""
     for piece in pieces[: offsets[n_words]]:
         prefetch_row(vectors, piece)
     for index in range(n_words):
         first, last = offsets[index], offsets[index + 1]
+        if last - first <= min(1, len(own_weights)):
+            weights[first] = 1
+            continue
         squares = zeros(WIDE)
         for column in range(0, vectors.shape[1], WIDE):
             total = zeros(WIDE)
@@ -54,6 +59,7 @@ def _weigh(
         relative_norm = np.sqrt(first_element(horizontal_sums((squares,))) + np.float32(1e-12)) / norm
         for entry in range(first, last):
             weights[entry] = strengths[pieces[entry]] * np.sqrt(min(relative_norm, 1.0)) / relative_norm
+            weights[entry] /= own_weights[pieces[entry]] if len(own_weights) else np.float32(1)
 
 
 class PieceTable:
@@ -66,6 +72,8 @@ class PieceTable:
 
     Attributes:
         arrays: as in the model file, which may have product-quantised codes in place of the vectors and their scales.
+        weighted_scales: the scales that the weights of `steps` are for. A whole word's includes the weight that it has
+            by itself, so that most words need no arithmetic but only its row of a table.
     """
 
     def __init__(self, arrays: Arrays, prefix: str = "") -> None:
@@ -82,7 +90,13 @@ class PieceTable:
         else:
             self.vectors = as_table(checked(arrays, f"{prefix}vectors", np.int8, count, None))
             self.scales = checked(arrays, f"{prefix}scales", np.float32, count)
-        self._splitter = SPLITTERS[self.splitting](self.names)
+        self._splitter, self._own_weights = SPLITTERS[self.splitting](self.names), np.empty(0, np.float32)
+        self.weighted_scales = self.scales
+        if self.splitting == Splitting.WHOLE_WORDS:
+            alone = Mixtures(np.arange(count, dtype=np.int32), np.empty(count, np.float32), np.arange(count + 1))
+            self._weighing(alone)(count)
+            self._own_weights = alone.weights.clip(1e-6)
+            self.weighted_scales = self.scales * self._own_weights
 
     @cached_property
     def whole_words(self) -> frozenset[str]:
@@ -103,7 +117,7 @@ class PieceTable:
 
     def steps(self, letters: np.ndarray, letter_offsets: np.ndarray, out: Mixtures) -> list[Step]:
         """Return steps that split the first so many folded tokens, given as flat letters, into weighted pieces."""
-        return [
-            self._splitter.step(letters, letter_offsets, out.pieces, out.offsets),
-            bind(_weigh, self.vectors, self.scales, self.strengths, self._norm, *out),
-        ]
+        return [self._splitter.step(letters, letter_offsets, out.pieces, out.offsets), self._weighing(out)]
+
+    def _weighing(self, out: Mixtures) -> Step:
+        return bind(_weigh, self.vectors, self.scales, self.strengths, self._norm, self._own_weights, *out)

@@ -9,6 +9,7 @@ from convlet.kernels.jit import Step, bind, kernel
 from convlet.kernels.rows import add_scaled
 from convlet.support.arrays import Arrays, offsets_of
 from convlet.text.piece_table import Mixtures, PieceTable
+from convlet.text.splitting import Splitting
 from convlet.text.strings import code_points, lengths_of
 
 MixtureArrays = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -54,7 +55,7 @@ class Pieces:
 
     def __init__(self, tables: Sequence[PieceTable]) -> None:
         self.tables, self.vectors = tables, tables[0].vectors
-        self.scales = np.concatenate([table.scales for table in tables])
+        self.scales = np.concatenate([table.weighted_scales for table in tables])
         self._piece_offsets = offsets_of(np.array([len(table.names) for table in tables]))
         self.columns = offsets_of(np.array([table.vectors.shape[1] for table in tables]))
         self.dimensions = int(self.columns[-1])
@@ -72,6 +73,12 @@ class Pieces:
     def to_arrays(self) -> Arrays:
         numbered = enumerate(self.tables)
         return {prefix_of(index) + name: array for index, table in numbered for name, array in table.arrays.items()}
+
+    @property
+    def listed_words(self) -> list[str]:
+        """The pieces' names, if a word that is one of them is just that row of `vectors`. Otherwise none."""
+        table, *others = self.tables
+        return table.names if table.splitting == Splitting.WHOLE_WORDS and not others else []
 
     def allocate(self, n_words: int, n_letters: int) -> Mixtures:
         """Allocate the output of `steps` for so many words and letters."""

@@ -11,7 +11,7 @@ from convlet.text.matching import MATCH_FEATURES, TEXTS_PER_PAIR, WordFeatures, 
 from convlet.text.mentions import EDGES, find_entities
 from convlet.text.piece_table import Mixtures
 from convlet.text.sequences import Sequences, known_ngrams
-from convlet.text.tokeniser import Tokens
+from convlet.text.tokeniser import Tokens, capacity_for
 from convlet.text.trees import fill_depths
 from convlet.text.vocabulary import Vocabulary
 
@@ -53,16 +53,20 @@ class Batch(NamedTuple):
 
 
 class Reader:
-    """One thread's buffers for so many texts and characters.
+    """One thread's buffers for so many texts and characters. If `extended`, ids are those of the `extended_table`.
 
     Attributes:
         tokens: each text's own tokens, once `read` has run.
         batch: the same in the network's layout.
     """
 
-    def __init__(self, vocabulary: Vocabulary, layout: Layout, texts: int, characters: int) -> None:
+    def __init__(
+        self, vocabulary: Vocabulary, layout: Layout, texts: int, characters: int, extended: bool = False
+    ) -> None:
         self._vocabulary, self._layout, pieces = vocabulary, layout, vocabulary.pieces
-        self.tokens = tokens = Tokens(vocabulary.alphabet, vocabulary.table, texts, characters)
+        table = vocabulary.extended_table if extended else vocabulary.table
+        self.tokens = tokens = Tokens(vocabulary.alphabet, table, texts, characters)
+        characters += texts  # A text can take the room of the space after another.
         mixtures = pieces.allocate(characters, len(tokens.letters)) if pieces else Mixtures.allocate(characters, 0)
         self._splitting = pieces.steps(tokens.letters, tokens.letter_offsets, mixtures) if pieces else []
         self._is_plain, rows = layout == Layout(), texts // layout.inputs_per_row
@@ -77,19 +81,21 @@ class Reader:
     @staticmethod
     def of(vocabulary: Vocabulary, layout: Layout, texts: Sequence[str]) -> "Reader":
         """Return a reader that has read just these texts, with a `batch` that is cut to them."""
-        reader = Reader(vocabulary, layout, len(texts), sum(map(len, texts)))
-        reader.read(texts)
+        reader = Reader(vocabulary, layout, len(texts), capacity_for(texts))
+        count = reader.tokens.load(texts)
+        assert count == len(texts), "The texts were not checked."
+        reader.read(count)
         batch, used = reader.batch, slice(reader.batch.offsets[-1])
         reader.batch = batch._replace(ids=batch.ids[used], keys=batch.keys[used], depths=batch.depths[used])
         return reader
 
-    def read(self, texts: Sequence[str], lengths: np.ndarray | None = None) -> int:
-        """Fill the buffers, and return how many of the texts are empty."""
-        unseen, empty = self.tokens.read(texts, lengths)
+    def read(self, count: int) -> int:
+        """Fill the buffers for the first so many texts that `tokens` has loaded. Return how many of them are empty."""
+        unseen, empty = self.tokens.scan(count)
         for step in self._splitting if unseen else ():
             step(unseen)
         if not self._is_plain:
-            self._arrange(len(texts))
+            self._arrange(count)
         return empty
 
     def _arrange(self, count: int) -> None:
@@ -97,9 +103,9 @@ class Reader:
         features, size = self.batch.row_features, offsets[-1]
         texts = Sequences(tokens.ids[:size], tokens.keys[:size], np.zeros(size, np.int32), offsets)
         if layout.trees:
-            fill_depths(tokens.codes, tokens.lengths, tokens.spans, offsets, texts.depths)
+            fill_depths(tokens.codes, tokens.text_starts, tokens.starts, tokens.ends, offsets, texts.depths)
         if layout.entities:
-            find_entities(tokens.codes, tokens.lengths, tokens.spans, offsets, features)
+            find_entities(tokens.codes, tokens.text_starts, tokens.starts, offsets, features)
         if self._vocabulary.hypernyms and count:
             entity_ends = features[:count, 1:4:2].astype(np.int64)  # An English noun phrase ends in its noun.
             nouns = np.append(np.uint64(0), texts.keys)[offsets[:-1, None] + entity_ends] * (entity_ends > 0)

@@ -3,14 +3,14 @@
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 
 from convlet.support import spool
 from convlet.support.arrays import offsets_of
-from convlet.text.strings import Joined, lengths_of
+from convlet.text.strings import lengths_of
 
 _STRING_BYTES = 60  # Python adds about this much to each string.
 _PAGE_BYTES = 2**17
@@ -45,7 +45,8 @@ class StoredTexts(Sequence[str]):
     def _read(self, page: int) -> list[str]:
         joined = str(self._data[slice(*self._byte_offsets[page : page + 2])].data, "utf-8", "surrogatepass")
         spool.release(self._data)
-        return list(Joined(joined, offsets_of(self._lengths[slice(*self._text_offsets[page : page + 2])])))
+        offsets = offsets_of(self._lengths[slice(*self._text_offsets[page : page + 2])])
+        return [joined[start:end] for start, end in pairwise(offsets.tolist())]
 
     def __len__(self) -> int:
         return self._text_offsets[-1]

@@ -1,7 +1,6 @@
 """Users' texts are checked here, and turned into arrays of code points."""
 
 from collections.abc import Iterator, Mapping, Sequence, Set
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,26 +10,27 @@ from convlet.errors import DataError
 MAX_TEXT_LENGTH = 10_000_000
 
 
-class Joined(Sequence[str]):
-    """Texts that lie end to end in one string, as the tokeniser needs them. Text i ends at `offsets[i + 1]`."""
+class EncodedTexts(Sequence[str]):
+    """Texts in valid UTF-8, which the tokeniser reads as they are. Text i is `data[starts[i]:ends[i]]`."""
 
-    def __init__(self, string: str, offsets: np.ndarray) -> None:
-        self._string, self.offsets = string, offsets
+    def __init__(self, data: Any, starts: np.ndarray, ends: np.ndarray) -> None:
+        self._bytes = memoryview(data).toreadonly()  # numba would compile again for a writable array.
+        self.data = np.frombuffer(self._bytes, np.uint8)
+        self.starts, self.ends = (np.require(bounds, np.int64, ["C", "W"]) for bounds in (starts, ends))
 
     def __len__(self) -> int:
-        return len(self.offsets) - 1
+        return len(self.starts)
 
     def __getitem__(self, index: Any) -> Any:
-        indices = range(len(self))[index]
-        if isinstance(indices, range):
-            return Joined(self._string, self.offsets[indices.start : indices.stop + 1])
-        return self._string[self.offsets[indices] : self.offsets[indices + 1]]
+        if not isinstance(index, slice):
+            return str(self._bytes[self.starts[index] : self.ends[index]], "utf-8")
+        part = object.__new__(EncodedTexts)
+        part._bytes, part.data, part.starts, part.ends = self._bytes, self.data, self.starts[index], self.ends[index]
+        return part
 
     def __iter__(self) -> Iterator[str]:
-        return iter([self._string[start:end] for start, end in pairwise(self.offsets.tolist())])
-
-    def __str__(self) -> str:
-        return self._string[self.offsets[0] : self.offsets[-1]]
+        bounds = zip(self.starts.tolist(), self.ends.tolist(), strict=True)
+        return iter([str(self._bytes[start:end], "utf-8") for start, end in bounds])
 
 
 def as_list(column: Any, name: str) -> list[Any]:
@@ -46,6 +46,8 @@ def as_list(column: Any, name: str) -> list[Any]:
         column = np.asarray(column)
     if isinstance(column, Mapping | Set) or not hasattr(column, "__iter__"):
         raise DataError(f"The {name} must be a list, an array or a column, not {type(column).__name__}.")
+    if hasattr(column, "to_pylist"):  # Iterating would give Arrow's own scalars.
+        return column.to_pylist()
     return column.tolist() if len(shape) == 1 and hasattr(column, "tolist") else list(column)
 
 
@@ -76,8 +78,6 @@ def check_texts(texts: Sequence[Any], pairs: bool = False) -> None:
 
 
 def lengths_of(texts: Sequence[str]) -> np.ndarray:
-    if type(texts) is Joined:
-        return texts.offsets[1:] - texts.offsets[:-1]
     return np.fromiter(map(len, texts), np.int64, len(texts))
 
 

@@ -89,17 +89,20 @@ def read_trees(texts: Iterable[str], labels: Collection[str], strict: bool) -> l
 
 @kernel
 def fill_depths(
-    codes: np.ndarray, lengths: np.ndarray, spans: np.ndarray, offsets: np.ndarray, depths: np.ndarray
+    codes: np.ndarray,
+    text_starts: np.ndarray,
+    starts: np.ndarray,
+    ends: np.ndarray,
+    offsets: np.ndarray,
+    depths: np.ndarray,
 ) -> None:
     """Write to `depths`, shape (n_tokens,), how many brackets hold both each token and the one before."""
-    text_start = 0
     for text in range(len(offsets) - 1):
-        depth = position = 0
+        depth, position = 0, text_starts[text]
         for token in range(offsets[text], offsets[text + 1]):
             lowest = depth
-            for code in codes[text_start + position : text_start + spans[token, 0]]:
+            for code in codes[position : starts[token]]:
                 depth += (code == _OPEN_CODE) - (code == _CLOSE_CODE)
                 lowest = min(lowest, depth)
             depths[token] = min(max(lowest, 0), MAX_DEPTH)
-            position = spans[token, 1]
-        text_start += lengths[text]
+            position = ends[token]

@@ -55,6 +55,19 @@ class Vocabulary:
         """The hash table from a key to its id."""
         return key_table(np.concatenate([keys_of(self.words), self.ngram_keys]))
 
+    @property
+    def listed_words(self) -> list[str]:
+        return self.pieces.listed_words if self.pieces else []
+
+    @cached_property
+    def extended_table(self) -> np.ndarray:
+        """`table`, with the id `size + i` for any other word that is item i of `listed_words`.
+
+        Prediction thus treats those as it does known words, with everything about them worked out beforehand.
+        """
+        keys = np.concatenate([keys_of(self.listed_words), keys_of(self.words), self.ngram_keys])
+        return key_table(keys, np.roll(np.arange(len(keys)), -self.size))
+
     @cached_property
     def pretrained(self) -> Quantised:
         """The words' vectors before any fine-tuning, shape (words, dimensions). Without pieces they are zeros."""

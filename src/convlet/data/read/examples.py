@@ -113,7 +113,7 @@ class DataFile:
 
     def _texts(self, lines: list[int], column: Iterable[Any]) -> Sequence[str]:
         if isinstance(column, Cells) and len(column.data) <= MAX_TEXT_LENGTH:
-            return column.joined()
+            return column.texts()
         texts = list(column)
         for row, cell in enumerate(texts):
             if isinstance(cell, list | dict):

@@ -91,13 +91,11 @@ class Graph(nn.Module):
             arrays["conv.weight"] = quantise(arrays["conv.weight"]).dequantised()
         self.inputs = ["ids", "lengths"]
         if pieces := model.vocabulary.pieces:
-            strengths = np.concatenate([table.strengths for table in pieces.tables])
-            arrays |= {"pieces": pieces.vectors, "piece_scales": pieces.scales * strengths}
+            scales = np.concatenate([table.scales * table.strengths for table in pieces.tables])
+            arrays |= {"pieces": pieces.vectors, "piece_scales": scales}
             self.inputs += ["pieces"]
         if ngrams := model.ngrams:
-            rows, classes, weights = ngrams.nonzero()
-            arrays["terms"] = np.zeros((len(ngrams.scales), len(model.task.classes)), np.int8)
-            arrays["terms"][rows, classes] = weights
+            arrays["terms"] = ngrams.dense_values()
             arrays |= {"term_scales": ngrams.scales, "squared_norms": ngrams.squared_norms, "biases": ngrams.biases}
             self.inputs += ["terms", "counts"]
         self.inputs += ["entities"] * layout.entities

@@ -101,7 +101,7 @@ class EagerOps(FlatOps):
         if not isinstance(rows, _Words):
             return layer.apply(rows)
         if (name, first) not in tables:
-            words = len(rows.entries.vectors) - rows.entries.first_word
+            words = rows.entries.first_piece
             common = np.arange(min(words, 1 + MAX_TABLE_BYTES // layer.biases.nbytes), dtype=np.int32)
             tables[name, first] = layer.apply(rows._replace(ids=common).vectors())
         out = tables[name, first].take(rows.ids, axis=0, mode="clip")

@@ -3,10 +3,7 @@
 import numpy as np
 
 from convlet.kernels.jit import float_kernel
-from convlet.ops.fused.table_rows import compute_row
-
-Mixtures = tuple[np.ndarray, np.ndarray, np.ndarray]
-Entries = tuple[int, np.ndarray, np.ndarray]
+from convlet.ops.fused.table_rows import Entries, Mixtures, find_row
 
 
 @float_kernel
@@ -23,15 +20,12 @@ def attribute_conv_max(
     out: np.ndarray,
 ) -> None:
     """Credit each token with its responses in the winning windows. `ends` and `factors` are (texts, filters)."""
-    (rows, weights, gains), first_word = table, entries[0]
+    rows, weights, gains = table
     for text in range(len(factors)):
         text_ends, text_factors = ends[text], factors[text]
         for position, word in enumerate(ids[offsets[text] : offsets[text + 1]]):
-            row, total = spare[0], np.float32(0)
-            if 0 <= word < len(rows) - first_word:
-                row = rows[first_word + word]
-            else:
-                compute_row(word, mixtures, entries, rows, weights, gains, spare)
+            entry, total = find_row(word, mixtures, entries, rows, weights, gains, spare, 0), np.float32(0)
+            row = rows[entry] if entry >= 0 else spare[0]
             for lag in range(len(lag_starts) - 1):
                 responses, end = row[lag_starts[lag] : lag_starts[lag + 1]], np.float32(position + lag)
                 for index in range(len(responses)):
@@ -53,13 +47,14 @@ def attribute_average(
     ids: np.ndarray, offsets: np.ndarray, mixtures: Mixtures, entries: Entries, factors: np.ndarray, out: np.ndarray
 ) -> None:
     """Credit each token with its part in the mean vector. `factors` has the shape (texts, dimensions)."""
-    (pieces, piece_weights, piece_offsets), (first_word, vectors, scales) = mixtures, entries
+    (pieces, piece_weights, piece_offsets), (first_piece, vectors, scales) = mixtures, entries
     for text in range(len(factors)):
         for token in range(offsets[text], offsets[text + 1]):
             word, total = ids[token], np.float32(0)
             if word >= 0:
-                total = scales[first_word + word] * _dot(vectors[first_word + word], factors[text])
+                total = scales[word] * _dot(vectors[word], factors[text])
             else:
                 for index in range(piece_offsets[~word], piece_offsets[~word + 1]):
-                    total += piece_weights[index] * scales[pieces[index]] * _dot(vectors[pieces[index]], factors[text])
+                    piece = first_piece + pieces[index]
+                    total += piece_weights[index] * scales[piece] * _dot(vectors[piece], factors[text])
             out[token] += total / (offsets[text + 1] - offsets[text])

@@ -8,7 +8,7 @@ from convlet.kernels.jit import Step, bind, kernel
 from convlet.kernels.simd import WIDE
 from convlet.ops.entities import PIECES
 from convlet.ops.fused.plan import Columns, Destination, Entries, Part
-from convlet.ops.fused.table_rows import PREFETCH_DISTANCE, compute_row, prefetch_rows
+from convlet.ops.fused.table_rows import find_row
 from convlet.ops.fused.tables import ResponseTable, TableOps
 from convlet.ops.interface import Filters, Pool
 from convlet.support.arrays import aligned_empty, round_up
@@ -32,7 +32,7 @@ def _conv_pieces(
     piece_weights: np.ndarray,
     piece_offsets: np.ndarray,
     entity_positions: np.ndarray,
-    first_word: int,
+    first_piece: int,
     vectors: np.ndarray,
     scales: np.ndarray,
     table: np.ndarray,
@@ -49,7 +49,7 @@ def _conv_pieces(
 ) -> None:
     """Do as `conv_max` for filters of one width, in each of three pieces. The last row of `sums` holds the maxima."""
     lags, filters, max_distance = len(sums) - 2, sums.shape[1], distances.shape[1] // 2
-    best, prefetched, tokens = sums[-1], 0, offsets[texts]
+    best = sums[-1]
     for text in range(texts):
         length, positions, result = offsets[text + 1] - offsets[text], entity_positions[text], out[text, column:]
         ends = int(min(positions[1], positions[3])), int(max(positions[1], positions[3])), length
@@ -59,15 +59,9 @@ def _conv_pieces(
         for position in range(length + lags // 2):
             if position < length:
                 token = offsets[text] + position
-                prefetched = prefetch_rows(
-                    table, ids, pieces, piece_offsets, first_word, prefetched, min(token + PREFETCH_DISTANCE, tokens)
-                )
-                word, row = ids[token], spare[0]
-                if 0 <= word < len(table) - first_word:
-                    row = table[first_word + word]
-                else:
-                    mixtures, entries = (pieces, piece_weights, piece_offsets), (first_word, vectors, scales)
-                    compute_row(word, mixtures, entries, table, weights, gains, spare)
+                mixtures, entries = (pieces, piece_weights, piece_offsets), (first_piece, vectors, scales)
+                entry = find_row(ids[token], mixtures, entries, table, weights, gains, spare, 0)
+                row = table[entry] if entry >= 0 else spare[0]
                 from_head = distances[0, _distance(position, positions[0], positions[1], max_distance)]
                 from_tail = distances[1, _distance(position, positions[2], positions[3], max_distance)]
                 for lag in range(lags):

@@ -13,9 +13,9 @@ from convlet.text.reader import Batch
 
 
 class Entries(NamedTuple):
-    """A table with a row for each word piece and then, from `first_word` on, for each word. Each row has a scale."""
+    """A table with a row for each word and then, from `first_piece` on, for each word piece. Each row has a scale."""
 
-    first_word: int
+    first_piece: int
     vectors: np.ndarray
     scales: np.ndarray
 

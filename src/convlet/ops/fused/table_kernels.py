@@ -4,36 +4,40 @@ from typing import Any
 
 import numpy as np
 
-from convlet.kernels.integer_simd import (
-    float_halves,
-    load_int8_as_int16,
-    maximum,
-)
-from convlet.kernels.jit import kernel, opaque
-from convlet.kernels.simd import (
-    HALF,
-    NARROW,
-    WIDE,
-    if_greater,
-    load,
-    multiply_add,
-    store,
-    width_of,
-    zeros,
-)
-from convlet.ops.fused.table_rows import PREFETCH_DISTANCE, compute_row, prefetch_rows
+from convlet.kernels.integer_simd import as_floats, maximum
+from convlet.kernels.jit import kernel, opaque, prefetch
+from convlet.kernels.simd import if_greater, multiply_add, width_of, zeros
+from convlet.kernels.simd_memory import load, load_int8_as_int16, load_unmasked, store
+from convlet.ops.fused.table_rows import PREFETCH_DISTANCE, Entries, Mixtures, find_row
 
-BLOCK = 2 * WIDE  # Filters.
+BLOCK = 64  # Filters whose sums stay in registers along a text. Their responses at one lag are one cache line.
 STRETCH = 256  # Tokens at a time, which bounds the rows that are computed for them.
 
 
 @kernel
-def _window(addresses: np.ndarray, last: int, columns: np.ndarray, like: Any) -> Any:
-    """Return some filters' responses to the window that ends at a token. `columns` has where each lag is in a row."""
-    total = load_int8_as_int16(addresses[np.uint64(opaque(last))] + columns[0], like)
-    for lag in range(1, len(columns)):
-        total = total + load_int8_as_int16(addresses[np.uint64(opaque(last - lag))] + columns[lag], like)
+def _responses(addresses: np.ndarray, last: int, columns: np.ndarray, lag: int) -> Any:
+    """Also prefetch the same columns for a later token. Spread among the arithmetic so, fetching costs least."""
+    prefetch(addresses[np.uint64(2 * last + 1)] + columns[lag])
+    return load_int8_as_int16(addresses[np.uint64(2 * (last - lag))] + columns[lag], BLOCK)
+
+
+@kernel
+def _window(addresses: np.ndarray, last: int, columns: np.ndarray, width: int) -> Any:
+    """Return a block's responses to the window that ends at a token. `columns` has where each lag is in a row."""
+    total = _responses(addresses, last, columns, np.int64(0))
+    if width > 1:  # Written out, since LLVM will not unroll more than once.
+        total = total + _responses(addresses, last, columns, np.int64(1))
+    for lag in range(2, width):
+        total = total + _responses(addresses, last, columns, lag)
     return total
+
+
+@kernel
+def _largest(addresses: np.ndarray, first: int, end: int, columns: np.ndarray, width: int) -> Any:
+    best = _window(addresses, first, columns, width)
+    for last in range(first + 1, end):
+        best = maximum(best, _window(addresses, opaque(last), columns, width))
+    return best
 
 
 @kernel
@@ -44,19 +48,21 @@ def _pool(
     affine: np.ndarray,
     first: int,
     is_continued: bool,
-    like: Any,
     result: np.ndarray,
 ) -> None:
     """Max-pool one stretch for the filters from `first` on. If `is_continued`, `result` has its best so far."""
-    best = _window(addresses, windows[0], columns, like)
-    for last in range(windows[0] + 1, windows[1]):
-        best = maximum(best, _window(addresses, last, columns, like))
-    for half, sums in enumerate(float_halves(best)):
-        start = half * width_of(like)
-        if start < len(result):
-            value = sums * load(affine, (0, first + start), like) + load(affine, (1, first + start), like)
-            floor = load(result, (start,), like) if is_continued else load(affine, (2, first + start), like)
-            store(result, (start,), if_greater(value, floor, value, floor))
+    # With a constant width, the compiler drops the loop over the lags.
+    if len(columns) == 1:
+        best = _largest(addresses, windows[0], windows[1], columns, np.int64(1))
+    elif len(columns) == 2:
+        best = _largest(addresses, windows[0], windows[1], columns, np.int64(2))
+    elif len(columns) == 3:
+        best = _largest(addresses, windows[0], windows[1], columns, np.int64(3))
+    else:
+        best = _largest(addresses, windows[0], windows[1], columns, opaque(len(columns)))
+    value = as_floats(best) * load_unmasked(affine, (0, first), BLOCK) + load_unmasked(affine, (1, first), BLOCK)
+    floor = load(result, (0,), BLOCK) if is_continued else load_unmasked(affine, (2, first), BLOCK)
+    store(result, (0,), if_greater(value, floor, value, floor))
 
 
 @kernel
@@ -72,23 +78,19 @@ def _pool_with_positions(
     ends: np.ndarray,
 ) -> None:
     """Do as `_pool` for the stretch from `position` on, and keep each filter's largest response and where it ends."""
-    low = high = zeros(WIDE) - np.inf
-    low_end = high_end = zeros(WIDE)
+    best, best_end = zeros(BLOCK) - np.inf, zeros(BLOCK)
     for last in range(windows[0], windows[1] + (windows[0] == windows[1])):
-        (next_low, next_high), end = float_halves(_window(addresses, last, columns, low)), position + last - windows[0]
-        low, low_end = if_greater(next_low, low, next_low, low), if_greater(next_low, low, end, low_end)
-        high, high_end = if_greater(next_high, high, next_high, high), if_greater(next_high, high, end, high_end)
-    for start, sums, best_end in (0, low, low_end), (WIDE, high, high_end):
-        if start < len(result):
-            peak = sums * load(affine, (0, first + start), WIDE) + load(affine, (1, first + start), WIDE)
-            if position:
-                earlier = load(peaks, (start,), WIDE)
-                best_end = if_greater(peak, earlier, best_end, load(ends, (start,), WIDE))
-                peak = if_greater(peak, earlier, peak, earlier)
-            floor = load(affine, (2, first + start), WIDE)
-            store(result, (start,), if_greater(peak, floor, peak, floor))
-            store(peaks, (start,), peak)
-            store(ends, (start,), best_end)
+        sums, end = as_floats(_window(addresses, opaque(last), columns, len(columns))), position + last - windows[0]
+        best, best_end = if_greater(sums, best, sums, best), if_greater(sums, best, end, best_end)
+    peak = best * load_unmasked(affine, (0, first), BLOCK) + load_unmasked(affine, (1, first), BLOCK)
+    if position:
+        earlier = load(peaks, (0,), BLOCK)
+        best_end = if_greater(peak, earlier, best_end, load(ends, (0,), BLOCK))
+        peak = if_greater(peak, earlier, peak, earlier)
+    floor = load_unmasked(affine, (2, first), BLOCK)
+    store(result, (0,), if_greater(peak, floor, peak, floor))
+    store(peaks, (0,), peak)
+    store(ends, (0,), best_end)
 
 
 @kernel
@@ -98,7 +100,7 @@ def conv_max(
     pieces: np.ndarray,
     piece_weights: np.ndarray,
     piece_offsets: np.ndarray,
-    first_word: int,
+    first_piece: int,
     vectors: np.ndarray,
     scales: np.ndarray,
     table: np.ndarray,
@@ -115,60 +117,71 @@ def conv_max(
 ) -> None:
     """Write each filter's largest response to `out[:, column:]`.
 
-    `blocks` are `Filters.blocks` of `BLOCK`, whose sums stay in registers along a text. `affine` holds each filter's
-    step, bias and floor. `addresses` has the row of each token of a stretch. That is in the table or else in `spare`,
-    whose first row is the zeros round a text. `winners` is as in `Destination`.
+    `blocks` are `Filters.blocks` of `BLOCK`. `affine` holds each filter's step, bias and floor, and then padding.
+    `addresses` has the row of each token of a stretch, each followed by a row to prefetch. A row is in the table or
+    else in `spare`, whose first is the zeros round a text. `winners` is as in `Destination`.
     """
-    gap, zero_row, prefetched = blocks.shape[1] - 4, np.int64(spare.ctypes.data), 0
-    mixtures, entries = (pieces, piece_weights, piece_offsets), (first_word, vectors, scales)
+    gap, zero_row, last_token = blocks.shape[1] - 4, np.int64(spare.ctypes.data), offsets[texts] - 1
+    mixtures, entries = (pieces, piece_weights, piece_offsets), (first_piece, vectors, scales)
+    first_row, row_size = np.int64(table.ctypes.data), table.shape[1]
     for text in range(texts):
-        words = ids[offsets[text] : offsets[text + 1]]
-        for start in range(0, max(1, len(words)), STRETCH):
-            end, used = min(start + STRETCH, len(words)), 1
-            horizon = min(offsets[text] + end + PREFETCH_DISTANCE, offsets[texts])
-            prefetched = prefetch_rows(table, ids, pieces, piece_offsets, first_word, prefetched, horizon)
+        origin, length = offsets[text], offsets[text + 1] - offsets[text]
+        for start in range(0, max(1, length), STRETCH):
+            end = min(start + STRETCH, length)
             for lag in range(gap + 1):
-                addresses[opaque(lag)] = addresses[gap + end - start + lag] = zero_row
-            for token in range(max(0, start - gap), end):
-                word, index = words[np.uint64(token)], np.uint64(gap + token - start)
-                if 0 <= word < len(table) - first_word:
-                    addresses[index] = np.int64(table[np.uint64(first_word + word)].ctypes.data)
-                else:
-                    compute_row(word, mixtures, entries, table, weights, gains, spare[used : used + 1])
-                    addresses[index], used = np.int64(spare[used].ctypes.data), used + 1
+                addresses[np.uint64(2 * opaque(lag))] = addresses[np.uint64(2 * (gap + end - start + lag))] = zero_row
+            for token in range(origin + max(0, start - gap), origin + end):
+                row, slot = np.int64(ids[np.uint64(token)]), gap + token - origin - start
+                address = first_row + row * row_size
+                if np.uint64(row) >= np.uint64(len(table)):
+                    row = find_row(ids[token], mixtures, entries, table, weights, gains, spare, slot + 1)
+                    address = first_row + row * row_size if row >= 0 else zero_row + (slot + 1) * row_size
+                ahead = ids[np.uint64(min(token + PREFETCH_DISTANCE, last_token))]
+                addresses[np.uint64(2 * slot)] = address
+                addresses[np.uint64(2 * slot + 1)] = first_row + ahead * row_size
             for block in blocks:
                 first, size, columns = block[0], block[1], block[3 : 3 + block[2]]
                 result = out[text, column + first : column + first + size]
-                windows = gap, gap + end - start + (len(columns) - 1 if end == len(words) else 0)
-                if winners is not None:
+                windows = gap, gap + end - start + (len(columns) - 1 if end == length else 0)
+                if winners is None:
+                    _pool(addresses, windows, columns, affine, first, start > 0, result)
+                else:
                     peaks, ends = winners[0, text, first : first + size], winners[1, text, first : first + size]
                     _pool_with_positions(addresses, windows, columns, affine, first, start, result, peaks, ends)
-                elif size > WIDE:
-                    _pool(addresses, windows, columns, affine, first, start > 0, zeros(WIDE), result)
-                else:
-                    _pool(addresses, windows, columns, affine, first, start > 0, zeros(HALF), result)
+
+
+@kernel
+def _scale(scales: np.ndarray | None, entry: int) -> np.float32:
+    return np.float32(1) if scales is None else scales[np.uint32(entry)]
 
 
 @kernel
 def _add_mean(
     ids: np.ndarray,
-    mixtures: tuple[np.ndarray, np.ndarray, np.ndarray],
-    entries: tuple[int, np.ndarray, np.ndarray],
+    tokens: tuple[int, int, int],
+    mixtures: Mixtures,
+    entries: Entries,
     accumulates: bool,
     start: int,
     total: Any,
     result: np.ndarray,
 ) -> None:
-    (pieces, piece_weights, piece_offsets), (first_word, vectors, scales) = mixtures, entries
-    for word in ids:
-        if opaque(word) >= 0:
-            entry = np.uint64(first_word + word)
-            total = multiply_add(load(vectors, (entry, start), total), scales[entry], total)
+    """`tokens` are the text's first, the one after its last, and the batch's last."""
+    (pieces, piece_weights, piece_offsets), (first_piece, vectors, scales) = mixtures, entries
+    first, end, last = tokens
+    for token in range(first, end):
+        ahead = ids[np.uint64(min(token + PREFETCH_DISTANCE, last))] * vectors.strides[0] + start * vectors.itemsize
+        for line in range(0, width_of(total) * (4 if isinstance(vectors[0, 0], np.float32) else 1), 64):
+            prefetch(np.int64(vectors.ctypes.data) + ahead + line)
+        word = opaque(ids[np.uint64(token)])
+        if word >= 0:
+            total = multiply_add(load_unmasked(vectors, (word, start), total), _scale(scales, word), total)
             continue
         for index in range(piece_offsets[~word], piece_offsets[~word + 1]):
-            piece = opaque(pieces[index])
-            total = multiply_add(load(vectors, (piece, start), total), piece_weights[index] * scales[piece], total)
-    total = total * np.float32(1 / max(1, len(ids)))
+            piece = opaque(first_piece + pieces[index])
+            factor = piece_weights[index] * _scale(scales, piece)
+            total = multiply_add(load_unmasked(vectors, (piece, start), total), factor, total)
+    total = total * (np.float32(1) / np.float32(max(1, end - first)))
     store(result, (start,), total + load(result, (start,), total) if accumulates else total)
 
 
@@ -179,23 +192,28 @@ def average(
     pieces: np.ndarray,
     piece_weights: np.ndarray,
     piece_offsets: np.ndarray,
-    first_word: int,
+    first_piece: int,
     vectors: np.ndarray,
-    scales: np.ndarray,
+    scales: np.ndarray | None,
     width: int,
     accumulates: bool,
     out: np.ndarray,
     column: int,
     texts: int,
 ) -> None:
-    """Write each text's mean of the first `width` columns to `out[:, column:]`, or add it to what is there."""
-    mixtures, entries = (pieces, piece_weights, piece_offsets), (first_word, vectors, scales)
+    """Write each text's mean of the first `width` columns to `out[:, column:]`, or add it to what is there.
+
+    `vectors` must come from `table_empty`, since loads go past the end of a row.
+    """
+    mixtures, entries = (pieces, piece_weights, piece_offsets), (first_piece, vectors, scales)
     for text in range(texts):
-        result, words = out[text, column : column + width], ids[offsets[text] : offsets[text + 1]]
-        for start in range(0, width, WIDE):
-            if width - start > HALF:
-                _add_mean(words, mixtures, entries, accumulates, start, zeros(WIDE), result)
-            elif width - start > NARROW:
-                _add_mean(words, mixtures, entries, accumulates, start, zeros(HALF), result)
+        result, tokens = out[text, column : column + width], (offsets[text], offsets[text + 1], offsets[texts] - 1)
+        for start in range(0, width, 64):
+            if width - start > 32:
+                _add_mean(ids, tokens, mixtures, entries, accumulates, start, zeros(64), result)
+            elif width - start > 16:
+                _add_mean(ids, tokens, mixtures, entries, accumulates, start, zeros(32), result)
+            elif width - start > 8:
+                _add_mean(ids, tokens, mixtures, entries, accumulates, start, zeros(16), result)
             else:
-                _add_mean(words, mixtures, entries, accumulates, start, zeros(NARROW), result)
+                _add_mean(ids, tokens, mixtures, entries, accumulates, start, zeros(8), result)

@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from convlet.kernels.int8_matmul import pack_int8
+from convlet.kernels.int16_layer import Int16Layer
 from convlet.kernels.jit import Step, bind
 from convlet.kernels.matmul import Layer, linear
 from convlet.kernels.quantisation import Quantised, quantise
-from convlet.kernels.simd import WIDE
 from convlet.ops.dense import activated
 from convlet.ops.fused import table_kernels, table_rows
 from convlet.ops.fused.plan import Columns, Destination, Entries, Part, plan, starts_of
@@ -53,17 +53,17 @@ class ResponseTable(NamedTuple):
         return *self.entries, self.rows, self.weights, self.gains
 
     def spare_rows(self, count: int) -> np.ndarray:
-        """Return a buffer for `compute_row` to fill, whose first row is zeros."""
+        """Return a buffer for `find_row` to fill, whose first row is zeros."""
         (spare := aligned_empty((count, len(self.gains)), np.int8))[0] = 0
         return spare
 
 
 def entries_of(words: Quantised, pieces: Pieces | None, piece_weight: float = 1) -> Entries:
     if pieces is None:
-        return Entries(0, *words)
+        return Entries(len(words.scales), as_table(words.values), words.scales)
     require(pieces.dimensions == words.values.shape[1], "its word pieces and its words differ in size")
-    scales = np.concatenate([pieces.scales * piece_weight, words.scales])
-    return Entries(len(pieces.scales), as_table(pieces.vectors, words.values), scales)
+    scales = np.concatenate([words.scales, pieces.scales * piece_weight])
+    return Entries(len(words.scales), as_table(words.values, pieces.vectors), scales)
 
 
 def average(words: Entries) -> Columns:
@@ -111,7 +111,7 @@ class TableOps:
         self, words: Entries, weights: np.ndarray, name: str, filters: Filters, min_step: Any = 0
     ) -> ResponseTable:
         blocks = filters.blocks(table_kernels.BLOCK)  # Each is read in whole SIMD vectors, so a row is padded.
-        width = round_up(int((blocks[:, 3:].max(axis=1) + round_up(blocks[:, 1], WIDE)).max()), 64)
+        width = round_up(int((blocks[:, 3:].max(axis=1) + table_kernels.BLOCK).max()), 64)
         values, gains = quantise(np.pad(weights, ((0, width - len(weights)), (0, 0))))
         packed = pack_int8(values)
         filter_of_column = np.concatenate([*map(np.arange, np.diff(filters.lag_starts))])
@@ -130,8 +130,8 @@ class TableOps:
         self.tables[name] = ResponseTable(words, rows, packed, gains, steps)
         return self.tables[name]
 
-    def _projected(self, words: Entries, weights: np.ndarray) -> Entries:
-        """Return the entries after a linear layer without biases."""
+    def _projected(self, words: Entries, weights: np.ndarray) -> tuple[int, np.ndarray, None]:
+        """Return the entries after a linear layer without biases, as floats that need no scales."""
         layer = Layer.of(weights)
         # No row then lies across one cache line more than it has to.
         width = round_up(len(weights), 16) if len(weights) > 8 else 1 << (len(weights) - 1).bit_length()
@@ -139,9 +139,10 @@ class TableOps:
 
         def fill(chunk: slice) -> None:
             linear(words.vectors[chunk].astype(np.float32), *layer, out[chunk], 0, len(out[chunk]))
+            out[chunk] *= words.scales[chunk, None]
 
         self._in_chunks(fill, len(out))
-        return words._replace(vectors=out)
+        return words.first_piece, out, None
 
     def lookup(self, *names: str) -> Entries:
         channels = [self.weights.embeddings[name] for name in names]
@@ -154,9 +155,9 @@ class TableOps:
         biases, blocks = self.weights.dense[f"{name}.bias"], filters.blocks(table_kernels.BLOCK)
 
         def planner(floor: float, to: Destination) -> list[Step]:
-            affine = np.array([table.steps, biases, np.full_like(table.steps, floor)])
+            affine = np.pad([table.steps, biases, np.full_like(table.steps, floor)], ((0, 0), (0, table_kernels.BLOCK)))
             tokens = table_kernels.STRETCH + 2 * max(filters.widths)
-            buffers = table.spare_rows(tokens), np.empty(tokens, np.int64), to.winners, to.out, to.column
+            buffers = table.spare_rows(tokens), np.zeros(2 * tokens, np.int64), to.winners, to.out, to.column
             return [bind(table_kernels.conv_max, *to.tokens, *table.arguments, blocks, affine, *buffers)]
 
         return (Part(filters.count, partial(planner, -np.inf), rectified=partial(planner, 0)),)
@@ -187,11 +188,17 @@ class TableOps:
                 is_other[start : start + part.width] = False
             else:
                 others.append(part)
-        layer = Layer.of(weights[:, is_other], biases)
+        layer: Layer | Int16Layer
+        if name in (step_sizes := self.weights.step_sizes or {}):
+            weight_steps = checked(step_sizes, name, np.float32, len(biases))
+            require((weight_steps > 0).all(), "a layer's step size is not positive")
+            layer = Int16Layer.of(weights[:, is_other], biases, weight_steps)
+        else:
+            layer = Layer.of(weights[:, is_other], biases)
 
         def planner(to: Destination) -> list[Step]:
             inputs, steps = plan(tuple(others), to.batch, to.winners)
-            steps.append(bind(linear, inputs, *layer, to.out, to.column))
+            steps.append(layer.step(inputs, to.out, to.column))
             for entries in means:
                 steps.append(bind(table_kernels.average, *to.tokens, *entries, len(biases), True, to.out, to.column))
             return steps

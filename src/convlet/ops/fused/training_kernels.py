@@ -3,7 +3,8 @@
 import numpy as np
 
 from convlet.kernels.jit import kernel, opaque, select
-from convlet.kernels.simd import WIDE, if_greater, load, multiply_add, store, zeros
+from convlet.kernels.simd import WIDE, if_greater, multiply_add, zeros
+from convlet.kernels.simd_memory import load, store
 
 # A matrix in compressed sparse row form: column indices, values and row offsets. An index may repeat within a row.
 SparseMatrix = tuple[np.ndarray, np.ndarray, np.ndarray]

@@ -6,9 +6,9 @@ import numpy as np
 
 from convlet.kernels.jit import Step, bind, kernel, opaque, select
 from convlet.support.arrays import require
+from convlet.text.boundaries import MAX_LETTERS
 from convlet.text.keys import EMPTY_KEY, extend_key, find, find_each, key_of, key_table, keys_of
 from convlet.text.splitting.word_pieces import mark
-from convlet.text.tokeniser import MAX_LETTERS
 
 BYTE_PIECES = 256  # The first pieces stand for the UTF-8 bytes of letters that have no piece.
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from convlet.kernels.jit import Step, bind, kernel, opaque
+from convlet.text.boundaries import MAX_LETTERS
 from convlet.text.keys import find, key_of, key_table, keys_of
-from convlet.text.tokeniser import MAX_LETTERS
 
 WORD_START = "▁"
 _WORD_START_CODE = ord(WORD_START)

@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from convlet.kernels.jit import kernel
-from convlet.kernels.simd import NARROW, if_greater, load, multiply_add, store
+from convlet.kernels.simd import NARROW, if_greater, multiply_add
+from convlet.kernels.simd_memory import load, store
 
 _SATURATED = 6.29  # The fraction below reaches 1 here.
 

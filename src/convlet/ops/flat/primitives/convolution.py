@@ -7,7 +7,8 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from convlet.kernels.jit import kernel
-from convlet.kernels.simd import NARROW, WIDE, load, multiply_add, store, zeros
+from convlet.kernels.simd import NARROW, WIDE, multiply_add, zeros
+from convlet.kernels.simd_memory import load, store
 from convlet.ops.flat.primitives import Result
 
 

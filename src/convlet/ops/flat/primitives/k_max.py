@@ -3,7 +3,8 @@
 import numpy as np
 
 from convlet.kernels.jit import kernel
-from convlet.kernels.simd import WIDE, if_greater, load, store, zeros
+from convlet.kernels.simd import WIDE, if_greater, zeros
+from convlet.kernels.simd_memory import load, store
 from convlet.ops.flat.primitives import Result
 
 _LOWEST = np.int32(-(2**31))

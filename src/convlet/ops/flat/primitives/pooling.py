@@ -3,7 +3,8 @@
 import numpy as np
 
 from convlet.kernels.jit import kernel
-from convlet.kernels.simd import WIDE, if_greater, load, multiply_add, store, zeros
+from convlet.kernels.simd import WIDE, if_greater, multiply_add, zeros
+from convlet.kernels.simd_memory import load, store
 from convlet.ops.flat.primitives import Result
 
 

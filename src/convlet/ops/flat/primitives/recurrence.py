@@ -11,7 +11,8 @@ import numpy as np
 from convlet.kernels.jit import kernel
 from convlet.kernels.matmul import Layer, linear
 from convlet.kernels.rows import add_scaled
-from convlet.kernels.simd import NARROW, load, store
+from convlet.kernels.simd import NARROW
+from convlet.kernels.simd_memory import load, store
 from convlet.ops.flat.primitives import Result
 from convlet.ops.flat.primitives.cells import (
     gru_backward,
