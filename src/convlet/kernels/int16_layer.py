@@ -63,6 +63,11 @@ def linear_int16(
                     store(out[row, first_column : first_column + n_outputs], (column,), outputs)
 
 
+def _buffers_for(inputs: np.ndarray) -> tuple[np.ndarray, ...]:
+    rounded = aligned_empty((len(inputs), round_up(inputs.shape[1], _STEP)), np.int16)
+    return rounded, rounded.view(np.int32), np.empty(len(inputs), np.float32)
+
+
 class Int16Layer(NamedTuple):
     panels: np.ndarray
     affine: np.ndarray
@@ -73,8 +78,12 @@ class Int16Layer(NamedTuple):
         rounded = np.rint(weights / steps[:, None]).clip(-NORM, NORM).astype(np.int16)
         return Int16Layer(pack_int8(rounded), np.pad([steps, biases], ((0, 0), (0, WIDE))))
 
+    def apply(self, inputs: np.ndarray) -> np.ndarray:
+        """Return the outputs, of shape (rows, outputs), for inputs of shape (rows, inputs)."""
+        out = aligned_empty((len(inputs), self.affine.shape[1] - WIDE), np.float32)
+        linear_int16(np.ascontiguousarray(inputs), *self, *_buffers_for(inputs), out, 0, len(out))
+        return out
+
     def step(self, inputs: np.ndarray, out: np.ndarray, column: int) -> Step:
         """Return a step that writes the outputs for so many rows of `inputs` to `out[:, column:]`."""
-        (rounded := aligned_empty((len(inputs), round_up(inputs.shape[1], _STEP)), np.int16)).fill(0)
-        buffers = rounded, rounded.view(np.int32), np.empty(len(inputs), np.float32)
-        return bind(linear_int16, inputs, *self, *buffers, out, column)
+        return bind(linear_int16, inputs, *self, *_buffers_for(inputs), out, column)

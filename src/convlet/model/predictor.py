@@ -11,6 +11,7 @@ from convlet.model.prediction import Extras, Prediction, WeightedSpans
 from convlet.model.runner import Runner, Workspace
 from convlet.model.typicality import Familiarity, FamiliarityMeter, logit_margins
 from convlet.networks import Network, Pair
+from convlet.networks.auto_relations import AutoRelations
 from convlet.ngrams.scorer import NgramScorer
 from convlet.ops.flat.eager import Constants
 from convlet.ops.fused.piecewise_tables import PiecewiseTableOps
@@ -26,8 +27,13 @@ if TYPE_CHECKING:
     from convlet.model.model import Model
 
 
+def _is_fused(network: Network, weights: Weights) -> bool:
+    """A model for relations that was saved without step sizes keeps the answers that it gave in float32."""
+    return network.is_fused and not (isinstance(network, AutoRelations) and weights.step_sizes == {})
+
+
 def _sentence_vector(network: Network, ops: TableOps) -> Columns:
-    if network.is_fused:
+    if _is_fused(network, ops.weights):
         return network.encode(ops)  # type: ignore[arg-type]
     constants = Constants(ops)
     if isinstance(network, Pair):
@@ -37,13 +43,12 @@ def _sentence_vector(network: Network, ops: TableOps) -> Columns:
 
 
 def step_sizes(network: Network, weights: Weights, pieces: Pieces | None, threads: int) -> dict[str, np.ndarray]:
-    """Choose the quantisation steps of a network's fused convolutions and, if it has many outputs, of that layer."""
+    """Choose the quantisation steps of a network's fused convolutions and of its large dense layers."""
     ops = PiecewiseTableOps(network.parameters(), Weights(weights.embeddings, weights.dense), pieces, threads)
     _sentence_vector(network, ops)
     steps = {name: table.steps for name, table in ops.tables.items()}
-    if network.outputs >= int16_layer.MIN_OUTPUTS:
-        steps["output"] = int16_layer.steps_for(weights.dense["output.weight"])
-    return steps
+    layers = ["output"] * (network.outputs >= int16_layer.MIN_OUTPUTS) + ["vectors"] * isinstance(network, Pair)
+    return steps | {name: int16_layer.steps_for(weights.dense[f"{name}.weight"]) for name in layers}
 
 
 class Predictor:
@@ -61,8 +66,9 @@ class Predictor:
         sentence = _sentence_vector(network, ops)
         logits = network.classify(ops, sentence)  # type: ignore[arg-type]
         ngrams = NgramScorer(model.ngrams, vocabulary.size, vocabulary.listed_words) if model.ngrams else None
-        self._embedder = Runner(vocabulary, network.layout, sentence, network.is_fused)
-        self._scorer = Runner(vocabulary, network.layout, logits, network.is_fused, ngrams, self._empty_logits)
+        is_fused = _is_fused(network.encoder if isinstance(network, Pair) else network, model.weights)
+        self._embedder = Runner(vocabulary, network.layout, sentence, is_fused)
+        self._scorer = Runner(vocabulary, network.layout, logits, is_fused, ngrams, self._empty_logits)
         self.attributor = Attributor.of(network, ops, self._scorer)
 
     def _parse(self, rows: Any) -> ParsedRows:

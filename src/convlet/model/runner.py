@@ -50,8 +50,10 @@ class Runner:
         self._per_row = self.layout.inputs_per_row
         self._max_characters = _MAX_CHARACTERS if self.is_fused else _EAGER_CHARACTERS
         fitting = 1 + _CHUNK_VALUES // sum(part.width for part in self.vector)
-        self._chunk_texts = round_up(min(_CHUNK_TEXTS if self.is_fused else _EAGER_TEXTS, fitting), self._per_row)
-        self.extends_ids = not (self.layout.pairs or self.layout.ngram_sizes or (self.ngrams and self.ngrams.is_sparse))
+        self._chunk_texts = round_up(
+            min(_CHUNK_TEXTS // self._per_row if self.is_fused else _EAGER_TEXTS, fitting), self._per_row
+        )
+        self.extends_ids = not (self.layout.ngram_sizes or (self.ngrams and self.ngrams.is_sparse))
         self._idle: list[Workspace] = []  # Popping and appending are atomic, so threads need no lock.
 
     def keeping_winners(self, n_filters: int) -> "Runner":

@@ -32,6 +32,10 @@ class AutoRelations(RelationEncoder):
     def size(self) -> int:
         return self.filters.count * len(PIECES) + len(_AVERAGED_REGIONS) * self.recipe.dimensions
 
+    @property
+    def is_fused(self) -> bool:
+        return True
+
     def encoder_parameters(self) -> dict[str, Parameter]:
         return {"words": self.word_vectors(), **self.convolution_parameters()}
 

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from convlet.kernels.int16_layer import Int16Layer
+from convlet.kernels.matmul import Layer
 from convlet.kernels.quantisation import Quantised, quantise
 from convlet.ops.interface import Parameter
-from convlet.support.arrays import Arrays, checked
+from convlet.support.arrays import Arrays, checked, require
 
 _SCALES, _STEPS = ".scales", ".steps"
 
@@ -19,8 +21,8 @@ class Weights:
     Attributes:
         embeddings: the tables that have a row for each word, in int8.
         dense: all other parameters, in float32.
-        step_sizes: for each fused convolution, the quantisation step of each filter's responses. An output layer
-            that has them, one for each class, runs in int16. It is None until `with_step_sizes` has chosen them.
+        step_sizes: for each fused convolution, the quantisation step of each filter's responses. A dense layer
+            that has them, one for each output, runs in int16. It is None until `with_step_sizes` has chosen them.
     """
 
     embeddings: Mapping[str, Quantised]
@@ -31,6 +33,16 @@ class Weights:
     def from_floats(parameters: Mapping[str, Parameter], floats: Arrays) -> "Weights":
         embeddings = {name: quantise(floats[name]) for name, parameter in parameters.items() if parameter.per_word}
         return Weights(embeddings, {name: floats[name].copy() for name in parameters if name not in embeddings})
+
+    def layer(self, name: str, inputs: np.ndarray | slice, is_biased: bool = True) -> Layer | Int16Layer:
+        """Return a dense layer for some of its inputs, in int16 if it has step sizes."""
+        weights = self.dense[f"{name}.weight"][:, inputs]
+        biases = self.dense[f"{name}.bias"] if is_biased else np.zeros(len(weights), np.float32)
+        if name not in (step_sizes := self.step_sizes or {}):
+            return Layer.of(weights, biases)
+        steps = checked(step_sizes, name, np.float32, len(weights))
+        require((steps > 0).all(), "a layer's step size is not positive")
+        return Int16Layer.of(weights, biases, steps)
 
     def to_floats(self) -> dict[str, np.ndarray]:
         return {name: table.dequantised() for name, table in self.embeddings.items()} | dict(self.dense)

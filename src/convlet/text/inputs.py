@@ -1,6 +1,7 @@
 """The forms in which rows may be given: texts, lists of tokens, bracketed trees, pairs of those, and mentions."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -24,10 +25,11 @@ def _pair_texts(rows: Any) -> list[Any]:
     if isinstance(rows, str | bytes):
         raise DataError(f"The pairs are one string. {_PAIR_FORM}")
     rows = as_list(rows, "pairs")
-    for position, row in enumerate(rows):
-        if not isinstance(row, tuple | list | np.ndarray) or len(row) != 2:
-            raise DataError(f"The item at position {position} is not two texts. {_PAIR_FORM}")
-    return [text for row in rows for text in row]
+    if not (set(map(type, rows)) <= {tuple, list} and set(map(len, rows)) == {2}):
+        for position, row in enumerate(rows):
+            if not isinstance(row, tuple | list | np.ndarray) or len(row) != 2:
+                raise DataError(f"The item at position {position} is not two texts. {_PAIR_FORM}")
+    return list(chain.from_iterable(rows))
 
 
 def _spaced(text: Any) -> Any:

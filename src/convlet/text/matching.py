@@ -1,133 +1,158 @@
-"""Match features say what the two texts of a pair have in common. Texts 2i and 2i + 1 are a pair."""
+"""Match features say what the two texts of a pair have in common. Texts 2i and 2i + 1 are a pair.
 
-from typing import NamedTuple
+None of them is learnt, so they are the same in training and in prediction.
+"""
+
+from typing import Any
 
 import numpy as np
 
-from convlet.kernels.jit import float_kernel, kernel
-from convlet.kernels.rows import add_scaled
-from convlet.support.arrays import offsets_of, select_ragged
-from convlet.text.keys import factorise
-from convlet.text.sequences import Sequences, ngram_keys
+from convlet.kernels.jit import kernel, opaque
+from convlet.text.keys import pair_key
+from convlet.text.ngram_terms import START_KEY
+from convlet.text.piece_table import Mixtures
+from convlet.text.sequences import Sequences
+from convlet.text.tokeniser import Tokens
+from convlet.text.vocabulary import Vocabulary
+from convlet.text.word_similarity import Buffers, Sources, buffers_for, compare_words
 
 TEXTS_PER_PAIR = 4
 MATCH_FEATURES = 36
-_NGRAM_SIZES = 1, 2, 3, 4
-_MAX_COMPARISONS = 200  # A word is compared with this many of the other text's, which keeps the cost linear.
+_NGRAM_SIZES = 4  # From single words up.
+_COMMON_WORDS = 2000  # Ranks past this say little, and an unseen word has none.
+_IDF = (np.log(np.arange(_COMMON_WORDS + 1) + 2) / np.log(_COMMON_WORDS)).astype(np.float32)  # Estimated from ranks.
 
+# The columns of a text's totals. The first count its unmatched n-grams of each size. A distance is an unmatched word's
+# cosine distance from the nearest word of the other text, and in the next column from the nearest unmatched one.
+_DISTANCE, _IDF_UNMATCHED, _IDF_DISTANCE, _LENGTH = 4, 6, 7, 9
+_IDF_ALL, _UNMATCHED_NUMBERS, _MATCHED_NUMBERS = 10, 11, 12
+_DIFFERENCED = [0, 1, 6, 7, 9, 10]  # The absolute differences of these features of the two texts are features too.
 
-class WordFeatures(NamedTuple):
-    """What is known of each distinct word. None of it is learnt, so it is the same in training and in prediction.
+_ZERO, _NINE = ord("0"), ord("9")
 
-    Attributes:
-        vectors: shape (n_words, dimensions).
-        idf: shape (n_words,), estimated from the word's rank by frequency.
-        is_number: shape (n_words,).
-    """
-
-    vectors: np.ndarray
-    idf: np.ndarray
-    is_number: np.ndarray
+Table = tuple[np.ndarray, np.ndarray, np.ndarray]
+SequenceArrays = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
 @kernel
-def _find_unmatched(ids: np.ndarray, offsets: np.ndarray, counts: np.ndarray, unmatched: np.ndarray) -> None:
-    """Mark the tokens that the other text lacks. Each of its tokens matches at most one. `counts` is left zero."""
-    for text in range(len(offsets) - 1):
-        others = ids[offsets[text ^ 1] : offsets[(text ^ 1) + 1]]
-        for other in others:
-            counts[other] += 1
-        for token in range(offsets[text], offsets[text + 1]):
-            unmatched[token] = counts[ids[token]] == 0
-            counts[ids[token]] = max(0, counts[ids[token]] - 1)
-        for other in others:
-            counts[other] = 0
+def _find_unmatched(keys: np.ndarray, first_length: int, table: Table, unmatched: np.ndarray) -> int:
+    """Mark the keys that the other text lacks, where each matches at most one. Return how many the first text has.
+
+    `table` is an open-addressing one: each slot's key, its count in each text, which is left zero, and each key's slot.
+    """
+    slot_keys, counts, slots = table
+    mask = 255
+    while mask < min(16 * len(keys), len(slot_keys) - 1):
+        mask += mask + 1
+    for token in range(len(keys)):
+        slot, side = np.uint64(keys[token] >> np.uint64(32) & np.uint64(mask)), np.uint64(token >= first_length)
+        while (counts[slot, 0] + counts[slot, 1] > 0) & (slot_keys[slot] != keys[token]):
+            slot = slot + np.uint64(1) & np.uint64(mask)
+        slot_keys[slot], slots[token] = keys[token], opaque(slot)
+        counts[slot, side] += 1
+    count = 0
+    for token in range(len(keys) - 1, -1, -1):  # Backwards, since it is a word's last occurrences that are left over.
+        slot, side = np.uint64(opaque(slots[np.uint64(token)])), np.uint64(token >= first_length)
+        unmatched[np.uint64(token)] = is_extra = counts[slot, side] > counts[slot, side ^ np.uint64(1)]
+        counts[slot, side] -= is_extra
+        count += is_extra & (token < first_length)
+    for slot in slots[: len(keys)]:
+        counts[np.uint32(slot), 0] = counts[np.uint32(slot), 1] = 0
+    return count
 
 
-def _unmatched(keys: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    unmatched = np.empty(len(keys), bool)
-    _find_unmatched(factorise(keys)[1], offsets, np.zeros(len(keys), np.int32), unmatched)
-    return unmatched
+@kernel
+def _count_unmatched(
+    keys: np.ndarray, first_length: int, table: Table, ngrams: np.ndarray, unmatched: np.ndarray, totals: np.ndarray
+) -> None:
+    """Write the counts of one pair's unmatched n-grams to `totals`, and mark its unmatched words."""
+    for token in range(len(keys)):
+        ngrams[token] = keys[token]
+    for size in range(_NGRAM_SIZES):
+        for token in range(len(keys) - 1 if size else -1, -1, -1):
+            is_first = (token == 0) | (token == first_length)
+            shorter = START_KEY if is_first else ngrams[np.uint64(token - 1)]
+            ngrams[np.uint64(token)] = pair_key(shorter, keys[np.uint64(token)])
+        count = _find_unmatched(ngrams[: len(keys)], first_length, table, unmatched[min(size, 1)])
+        totals[0, size], totals[1, size] = count, count + len(keys) - 2 * first_length
 
 
-@float_kernel
-def _cosine(first: np.ndarray, second: np.ndarray) -> float:
-    product = first_square = second_square = np.float32(0)
-    for axis in range(len(first)):
-        product += first[axis] * second[axis]
-        first_square += first[axis] * first[axis]
-        second_square += second[axis] * second[axis]
-    return product / np.sqrt(first_square * second_square + np.float32(1e-12))
+@kernel
+def _add_totals(
+    word: int, n_words: int, is_unmatched: bool, is_number: bool, distances: Any, totals: np.ndarray
+) -> None:
+    idf = _IDF[np.uint32(min(word, _COMMON_WORDS) if 0 <= word < n_words else _COMMON_WORDS)]
+    totals[_IDF_ALL] += idf
+    if is_unmatched:
+        totals[_IDF_UNMATCHED] += idf
+        for column in range(2):
+            totals[_DISTANCE + column] += distances[column]
+            totals[_IDF_DISTANCE + column] += idf * distances[column]
+    if is_number:
+        totals[_UNMATCHED_NUMBERS if is_unmatched else _MATCHED_NUMBERS] += 1
 
 
-@float_kernel
-def _compare_vectors(
-    words: np.ndarray,
-    offsets: np.ndarray,
+@kernel
+def _match(
+    texts: SequenceArrays,
+    letters: np.ndarray,
+    letter_offsets: np.ndarray,
+    numbers: np.ndarray,
+    sources: Sources,
+    table: Table,
+    ngrams: np.ndarray,
     unmatched: np.ndarray,
-    vectors: np.ndarray,
-    sums: np.ndarray,
     distances: np.ndarray,
+    buffers: Buffers,
+    out: SequenceArrays,
+    totals: np.ndarray,
     cosines: np.ndarray,
 ) -> None:
-    """Compare the word vectors of each pair.
-
-    `distances`, shape (2, n_tokens), gets each unmatched token's cosine distance from the nearest token of the other
-    text, and from the nearest unmatched one. `cosines`, shape (n_pairs, 2), gets the similarity of the two texts'
-    summed vectors: of all words, and of the unmatched. `sums` is a buffer of shape (2, 2, dimensions).
-    """
-    for text in range(len(offsets) - 1):
-        first, side = offsets[text ^ 1], text % 2
-        sums[side][:] = 0
-        for token in range(offsets[text], offsets[text + 1]):
-            vector = vectors[words[token]]
-            add_scaled(sums[side, 0], vector, np.float32(1))
-            if unmatched[token]:
-                add_scaled(sums[side, 1], vector, np.float32(1))
-                nearest = nearest_unmatched = 0.0
-                for other in range(first, min(first + _MAX_COMPARISONS, offsets[(text ^ 1) + 1])):
-                    cosine = _cosine(vector, vectors[words[other]])
-                    nearest, nearest_unmatched = max(nearest, cosine), max(nearest_unmatched, cosine * unmatched[other])
-                distances[0, token], distances[1, token] = 1 - nearest, 1 - nearest_unmatched
-        if side:
-            for subset in range(2):
-                cosines[text // 2, subset] = _cosine(sums[0, subset], sums[1, subset])
+    (ids, keys, depths, offsets), size, n_words = texts, np.uint64(0), len(sources[0][0])
+    for pair in range(len(cosines)):
+        start, middle, end = offsets[2 * pair], offsets[2 * pair + 1], offsets[2 * pair + 2]
+        _count_unmatched(keys[start:end], middle - start, table, ngrams, unmatched, totals[pair])
+        compare_words(ids[start:end], middle - start, unmatched[0], sources, buffers, distances, cosines[pair])
+        for text in range(TEXTS_PER_PAIR):
+            side, is_whole = text % 2, text < 2
+            first, last = np.uint64(offsets[2 * pair + side]), np.uint64(offsets[2 * pair + side + 1])
+            totals[pair, side, _LENGTH] = last - first
+            for token in range(first, last):
+                word, index = ids[token], token - np.uint64(start)
+                out[0][size], out[1][size], out[2][size] = word, keys[token], depths[token]
+                size += np.uint64(is_whole | unmatched[0, index])
+                if is_whole:
+                    is_number = numbers[word] if word >= 0 else _ZERO <= letters[letter_offsets[~word]] <= _NINE
+                    _add_totals(word, n_words, unmatched[0, index], is_number, distances[:, index], totals[pair, side])
+            out[3][TEXTS_PER_PAIR * pair + text + 1] = size
 
 
-def match(texts: Sequences, words: np.ndarray, word_features: WordFeatures) -> tuple[Sequences, np.ndarray]:
-    """Return four texts for each pair, and the features of shape (n_pairs, `MATCH_FEATURES`).
+class Matcher:
+    """One thread's buffers for matching the pairs in `tokens`, whose unseen words are in `mixtures`."""
 
-    The four are the pair's own two, and the words of each that the other lacks. `words`, shape (n_tokens,), gives each
-    token's row in `word_features`.
-    """
-    offsets, lengths = texts.offsets, np.diff(texts.offsets)
-    text_indices = np.arange(len(lengths)).repeat(lengths)
-    n_pairs = len(lengths) // 2
-    unmatched, *unmatched_ngrams = (_unmatched(keys, offsets) for keys in ngram_keys(texts.keys, offsets, _NGRAM_SIZES))
-    distances = np.zeros((2, len(words)), np.float32)
-    cosines = np.empty((n_pairs, 2), np.float32)
-    sums = np.empty((2, 2, word_features.vectors.shape[1]), np.float32)
-    _compare_vectors(words, offsets, unmatched, word_features.vectors, sums, distances, cosines)
+    def __init__(self, vocabulary: Vocabulary, tokens: Tokens, mixtures: Mixtures) -> None:
+        words, size = vocabulary.pretrained, tokens.capacity
+        pieces = (vocabulary.pieces.vectors, vocabulary.pieces.scales) if vocabulary.pieces else words[:]
+        n_slots = 256 << (size // 128).bit_length()
+        table = np.empty(n_slots, np.uint64), np.zeros((n_slots, 2), np.int32), np.empty(size, np.int32)
+        by_token = np.empty(size, np.uint64), np.empty((2, size), bool), np.empty((2, size), np.float32)
+        known = tokens.letters, tokens.letter_offsets, vocabulary.is_number, (words[:], pieces, mixtures[:])
+        self._arguments = *known, table, *by_token, buffers_for(words.values.shape[1])
 
-    def sum_by_text(values: np.ndarray) -> np.ndarray:
-        return np.bincount(text_indices, values, len(lengths))
+    def match(self, texts: Sequences, out: Sequences) -> np.ndarray:
+        """Write four texts for each pair to `out`: its own two, and the words of each that the other lacks.
 
-    idf = word_features.idf[words]
-    n_unmatched = sum_by_text(unmatched)
-    fractions = [sum_by_text(values) / lengths.clip(1) for values in (unmatched, *unmatched_ngrams, *distances)]
-    fractions += [sum_by_text(idf * values) / sum_by_text(idf).clip(1e-6) for values in (unmatched, *distances)]
-    is_number = word_features.is_number[words]
-    totals = [lengths, n_unmatched]
-    totals += map(sum_by_text, (idf * distances[0], is_number & unmatched, is_number & ~unmatched))
-    by_text = np.stack([*(3 * fraction - 1 for fraction in fractions), *map(np.log1p, totals)], axis=1)
-    by_text[:, len(fractions)] -= 2.5  # Every feature is thus of about unit size.
-    first, second = by_text[0::2], by_text[1::2]
-    differenced = [0, 1, 6, 7, 9, 10]  # The absolute differences of these columns are features too.
-    differences = 2 * abs(first - second)[:, differenced]
-    features = np.hstack([first, second, differences, 3 * cosines - 1.5], dtype=np.float32)
-
-    token_indices = np.concatenate([np.arange(len(words)), np.flatnonzero(unmatched)])
-    sizes = np.concatenate([lengths, n_unmatched.astype(np.int64)])
-    order = np.arange(len(sizes)).reshape(2, n_pairs, 2).transpose(1, 0, 2).ravel()
-    tokens, offsets = select_ragged(token_indices, offsets_of(sizes), order)
-    return Sequences(texts.ids[tokens], texts.keys[tokens], texts.depths[tokens], offsets), features
+        Return the features, shape (n_pairs, `MATCH_FEATURES`). Each is of about unit size.
+        """
+        n_pairs = len(texts.offsets) // 2
+        totals, cosines = np.zeros((n_pairs, 2, _MATCHED_NUMBERS + 1), np.float32), np.empty((n_pairs, 2), np.float32)
+        _match(texts[:], *self._arguments, out[:], totals, cosines)
+        fractions = (
+            totals[..., :_IDF_UNMATCHED] / np.maximum(totals[..., _LENGTH, None], 1),
+            totals[..., _IDF_UNMATCHED:_LENGTH] / np.maximum(totals[..., _IDF_ALL, None], 1e-6),
+        )
+        logs = np.log1p(totals[..., [_LENGTH, 0, _IDF_DISTANCE, _UNMATCHED_NUMBERS, _MATCHED_NUMBERS]])
+        logs[..., 0] -= 2.5
+        by_text = np.concatenate([*(3 * fraction - 1 for fraction in fractions), logs], axis=2)
+        first, second = by_text[:, 0], by_text[:, 1]
+        return np.hstack([first, second, 2 * abs(first - second)[:, _DIFFERENCED], 3 * cosines - 1.5])

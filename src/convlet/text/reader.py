@@ -6,16 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from convlet.text.hypernyms import PER_NOUN
-from convlet.text.keys import factorise
-from convlet.text.matching import MATCH_FEATURES, TEXTS_PER_PAIR, WordFeatures, match
+from convlet.text.matching import MATCH_FEATURES, TEXTS_PER_PAIR, Matcher
 from convlet.text.mentions import EDGES, find_entities
 from convlet.text.piece_table import Mixtures
 from convlet.text.sequences import Sequences, known_ngrams
 from convlet.text.tokeniser import Tokens, capacity_for
 from convlet.text.trees import fill_depths
 from convlet.text.vocabulary import Vocabulary
-
-_COMMON_WORDS = 2000  # Ranks past this say little, and an unseen word has none.
 
 
 class Layout(NamedTuple):
@@ -69,6 +66,7 @@ class Reader:
         characters += texts  # A text can take the room of the space after another.
         mixtures = pieces.allocate(characters, len(tokens.letters)) if pieces else Mixtures.allocate(characters, 0)
         self._splitting = pieces.steps(tokens.letters, tokens.letter_offsets, mixtures) if pieces else []
+        self._matcher = Matcher(vocabulary, tokens, mixtures) if layout.pairs else None
         self._is_plain, rows = layout == Layout(), texts // layout.inputs_per_row
         ids, keys, offsets = tokens.ids, tokens.keys, tokens.offsets
         if not self._is_plain:
@@ -110,20 +108,12 @@ class Reader:
             entity_ends = features[:count, 1:4:2].astype(np.int64)  # An English noun phrase ends in its noun.
             nouns = np.append(np.uint64(0), texts.keys)[offsets[:-1, None] + entity_ends] * (entity_ends > 0)
             features[:count, len(EDGES) :] = self._vocabulary.hypernyms.of(nouns).reshape(count, -1)
-        if layout.pairs:
-            firsts, words = factorise(texts.keys)
-            texts, features[: count // 2] = match(texts, words, self._word_features(texts.ids[firsts]))
+        if self._matcher:
+            paired = Sequences(*self.batch[: len(texts)])
+            features[: count // 2] = self._matcher.match(texts, paired)
+            size = paired.offsets[count // 2 * TEXTS_PER_PAIR]
+            texts = Sequences(*(part[:size] for part in paired[:3]), paired.offsets[: count // 2 * TEXTS_PER_PAIR + 1])
         if layout.ngram_sizes:
             texts = known_ngrams(texts, layout.ngram_sizes, self._vocabulary.table)
         for buffer, values in zip(self.batch[: len(texts)], texts, strict=True):
             buffer[: len(values)] = values  # type: ignore[index]
-
-    def _word_features(self, ids: np.ndarray) -> WordFeatures:
-        vocabulary, is_unseen = self._vocabulary, ids < 0
-        vectors, is_number = vocabulary.pretrained.dequantised(ids.clip(0)), vocabulary.is_number[ids.clip(0)]
-        if vocabulary.pieces:
-            vectors[is_unseen] = vocabulary.pieces.vectors_from(self.batch.mixtures, ~ids[is_unseen])
-        initials = self.tokens.letters[self.tokens.letter_offsets[~ids[is_unseen]]]
-        is_number[is_unseen] = (initials >= ord("0")) & (initials <= ord("9"))
-        ranks = np.where(is_unseen, _COMMON_WORDS, ids.clip(max=_COMMON_WORDS))
-        return WordFeatures(vectors, np.log(ranks + 2) / np.log(_COMMON_WORDS), is_number)

@@ -59,6 +59,8 @@ def _where(position: int, pairs: bool) -> str:
 
 def check_texts(texts: Sequence[Any], pairs: bool = False) -> None:
     """Raise for the first item that is not a usable text. With `pairs`, they come two by two."""
+    if set(map(type, texts)) == {str} and max(map(len, texts)) <= MAX_TEXT_LENGTH:  # Far quicker than the loop.
+        return
     for position, text in enumerate(texts):
         if not isinstance(text, str):
             if isinstance(text, bytes):

@@ -75,7 +75,8 @@ class Vocabulary:
 
     @cached_property
     def is_number(self) -> np.ndarray:
-        return np.array(["0" <= word[0] <= "9" for word in self.words])
+        """A mask of the `words` and then the `listed_words` that start with a digit."""
+        return np.array(["0" <= word[:1] <= "9" for word in (*self.words, *self.listed_words)])
 
     @cached_property
     def is_alphanumeric(self) -> np.ndarray:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from convlet.errors import DataError
+from convlet.kernels.int16_layer import Int16Layer
 from convlet.kernels.jit import Step
 from convlet.kernels.matmul import Layer
 from convlet.ops.flat.base import FlatOps, Ragged
@@ -32,10 +33,10 @@ class Constants:
     """What a model computes once, when it is first needed, and all its batches share."""
 
     def __init__(self, source: TableOps) -> None:
-        self.weights = source.weights.dense
+        self.weights = source.weights
         self.entries = cache(source.lookup)
         self.entries(*source.weights.embeddings)  # Checks them at load.
-        self.layers: dict[tuple[str, int], Layer] = {}
+        self.layers: dict[tuple[str, int], Layer | Int16Layer] = {}
         self.tables: dict[tuple[str, int], np.ndarray] = {}
 
     def columns(
@@ -73,7 +74,16 @@ class _Words(NamedTuple):
     def vectors(self) -> np.ndarray:
         out, each_alone = np.empty(self.shape, np.float32), np.arange(len(self.ids) + 1)
         table_kernels.average(
-            self.ids, each_alone, *self.mixtures, *self.entries, self.shape[1], False, out, 0, len(out)
+            self.ids,
+            each_alone[:-1],
+            each_alone[1:],
+            *self.mixtures,
+            *self.entries,
+            self.shape[1],
+            False,
+            out,
+            0,
+            len(out),
         )
         return out
 
@@ -83,17 +93,16 @@ class EagerOps(FlatOps):
 
     def __init__(self, constants: Constants, batch: Batch, texts: int) -> None:
         offsets, rows = batch.offsets[: texts + 1], texts * len(batch.row_features) // (len(batch.offsets) - 1)
-        super().__init__(np, constants.weights, offsets, batch.depths[: offsets[-1]], batch.row_features[:rows])
+        super().__init__(np, constants.weights.dense, offsets, batch.depths[: offsets[-1]], batch.row_features[:rows])
         self._constants, self._batch = constants, batch
 
     def _run(self, primitive: Callable[..., Result], *arrays: Any, **options: Any) -> np.ndarray:
         return primitive(*(each.vectors() if isinstance(each, _Words) else each for each in arrays), **options)[0]
 
-    def _layer(self, name: str, first: int, size: int, biased: bool) -> Layer:
+    def _layer(self, name: str, first: int, size: int, biased: bool) -> Any:
         layers = self._constants.layers
         if (name, first) not in layers:
-            weights = self._weights[f"{name}.weight"][:, first : first + size]
-            layers[name, first] = Layer.of(weights, self._weights[f"{name}.bias"] if biased else None)
+            layers[name, first] = self._constants.weights.layer(name, slice(first, first + size), biased)
         return layers[name, first]
 
     def _product(self, rows: np.ndarray | _Words, name: str, first: int = 0, biased: bool = True) -> np.ndarray:
@@ -102,7 +111,9 @@ class EagerOps(FlatOps):
             return layer.apply(rows)
         if (name, first) not in tables:
             words = rows.entries.first_piece
-            common = np.arange(min(words, 1 + MAX_TABLE_BYTES // layer.biases.nbytes), dtype=np.int32)
+            common = np.arange(
+                min(words, 1 + MAX_TABLE_BYTES // (4 * len(self._weights[f"{name}.weight"]))), dtype=np.int32
+            )
             tables[name, first] = layer.apply(rows._replace(ids=common).vectors())
         out = tables[name, first].take(rows.ids, axis=0, mode="clip")
         if len(rest := np.flatnonzero((rows.ids < 0) | (rows.ids >= len(tables[name, first])))):

@@ -38,6 +38,11 @@ class Destination(NamedTuple):
         """The first arguments of every kernel."""
         return self.batch.ids, self.batch.offsets, *self.batch.mixtures
 
+    @property
+    def token_ranges(self) -> tuple[np.ndarray, ...]:
+        """The same, with each text's start and end in place of the offsets."""
+        return self.batch.ids, self.batch.offsets[:-1], self.batch.offsets[1:], *self.batch.mixtures
+
 
 Planner = Callable[[Destination], list[Step]]  # Each step is called with the number of rows.
 

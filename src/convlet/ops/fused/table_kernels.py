@@ -166,7 +166,7 @@ def _add_mean(
     total: Any,
     result: np.ndarray,
 ) -> None:
-    """`tokens` are the text's first, the one after its last, and the batch's last."""
+    """`tokens` are the text's first, the one after its last, and the last that may be read."""
     (pieces, piece_weights, piece_offsets), (first_piece, vectors, scales) = mixtures, entries
     first, end, last = tokens
     for token in range(first, end):
@@ -188,7 +188,8 @@ def _add_mean(
 @kernel
 def average(
     ids: np.ndarray,
-    offsets: np.ndarray,
+    starts: np.ndarray,
+    ends: np.ndarray,
     pieces: np.ndarray,
     piece_weights: np.ndarray,
     piece_offsets: np.ndarray,
@@ -201,13 +202,14 @@ def average(
     column: int,
     texts: int,
 ) -> None:
-    """Write each text's mean of the first `width` columns to `out[:, column:]`, or add it to what is there.
+    """Write each text's mean, over its tokens from `starts` to `ends`, of the first `width` columns.
 
-    `vectors` must come from `table_empty`, since loads go past the end of a row.
+    It goes to `out[:, column:]`, or is added to what is there. `vectors` must come from `table_empty`, since loads go
+    past the end of a row.
     """
     mixtures, entries = (pieces, piece_weights, piece_offsets), (first_piece, vectors, scales)
     for text in range(texts):
-        result, tokens = out[text, column : column + width], (offsets[text], offsets[text + 1], offsets[texts] - 1)
+        result, tokens = out[text, column : column + width], (starts[text], ends[text], len(ids) - 1)
         for start in range(0, width, 64):
             if width - start > 32:
                 _add_mean(ids, tokens, mixtures, entries, accumulates, start, zeros(64), result)

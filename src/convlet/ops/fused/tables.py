@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from convlet.kernels.int8_matmul import pack_int8
-from convlet.kernels.int16_layer import Int16Layer
 from convlet.kernels.jit import Step, bind
 from convlet.kernels.matmul import Layer, linear
 from convlet.kernels.quantisation import Quantised, quantise
@@ -70,7 +69,7 @@ def average(words: Entries) -> Columns:
     width = words.vectors.shape[1]
 
     def planner(to: Destination) -> list[Step]:
-        return [bind(table_kernels.average, *to.tokens, *words, width, False, to.out, to.column)]
+        return [bind(table_kernels.average, *to.token_ranges, *words, width, False, to.out, to.column)]
 
     return (Part(width, planner, mean_of=words),)
 
@@ -188,19 +187,15 @@ class TableOps:
                 is_other[start : start + part.width] = False
             else:
                 others.append(part)
-        layer: Layer | Int16Layer
-        if name in (step_sizes := self.weights.step_sizes or {}):
-            weight_steps = checked(step_sizes, name, np.float32, len(biases))
-            require((weight_steps > 0).all(), "a layer's step size is not positive")
-            layer = Int16Layer.of(weights[:, is_other], biases, weight_steps)
-        else:
-            layer = Layer.of(weights[:, is_other], biases)
+        layer = self.weights.layer(name, is_other)
 
         def planner(to: Destination) -> list[Step]:
             inputs, steps = plan(tuple(others), to.batch, to.winners)
             steps.append(layer.step(inputs, to.out, to.column))
             for entries in means:
-                steps.append(bind(table_kernels.average, *to.tokens, *entries, len(biases), True, to.out, to.column))
+                steps.append(
+                    bind(table_kernels.average, *to.token_ranges, *entries, len(biases), True, to.out, to.column)
+                )
             return steps
 
         return (Part(len(biases), planner),)
