@@ -27,6 +27,7 @@ _COMMANDS = (
     "compress",
     "export",
     "serve",
+    "compile",
     "vectors",
 )
 _REFUSED, _BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED, _TERMINATED = 1, 2, 130, 141, 143

@@ -12,8 +12,10 @@ from convlet.cli.common import DataPath, Output, ReadingOptions
 from convlet.cli.jobs import TrainingOptions
 from convlet.cli.outputs import check_output
 from convlet.cli.progress import progress_bar
+from convlet.deploy.warm_up import warm_up_files
 from convlet.distillation import distil
 from convlet.errors import SettingError
+from convlet.kernels.jit import has_cache, has_compiled
 from convlet.model import Model
 from convlet.support.cache import cache_folder
 from convlet.support.messages import say
@@ -75,3 +77,5 @@ def train(
         if not group.rank:
             job.save(model, output, started)
             checkpoint.discard()
+            if has_compiled() and has_cache():  # The next commands then need no pause and message of their own.
+                warm_up_files(model)

@@ -17,6 +17,8 @@ from llvmlite import ir
 from numba.core.caching import FunctionCache, IndexDataCacheFile, NullCache
 from numba.extending import intrinsic
 
+from convlet.kernels import compiler
+from convlet.kernels.compiler import Kernel
 from convlet.kernels.simd import INT32, call
 
 Step = Callable[[int], Any]  # A kernel with every argument bound but the last, which is a count.
@@ -37,6 +39,11 @@ def _source_files(function: Any, files: set[str]) -> set[str]:
             elif isinstance(value, numba.core.extending._Intrinsic):
                 files.add(value.__wrapped__.__code__.co_filename)
     return files
+
+
+def has_compiled() -> bool:
+    """Return whether this process has had to compile a kernel."""
+    return _announce_compiling.cache_info().currsize > 0
 
 
 @cache
@@ -75,7 +82,7 @@ class _FaultTolerantCache(FunctionCache):
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
         # numba watches only the kernel's own file, and would keep the old code of a callee from another.
-        sources = sorted(_source_files(self._py_func, {__file__}))
+        sources = sorted(_source_files(self._py_func, {__file__, compiler.__file__}))
         return super()._index_key(signature, codegen), tuple(map(_digest, sources))
 
     def load_overload(self, signature: Any, context: Any) -> Any:
@@ -101,10 +108,8 @@ class _NoCache(NullCache):
 
 
 def _compile[Function: Callable[..., Any]](function: Function, **settings: Any) -> Function:
-    # A callee that is not inlined exists in two differently optimised copies. A process that has just compiled would
-    # call one and a process that read the cache the other, and their results would differ in the last bit.
-    options = {"nogil": True, "_nrt": False, "forceinline": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
-    dispatcher = numba.njit(**options | settings)(function)
+    options = {"nopython": True, "nogil": True, "_nrt": False, "no_cfunc_wrapper": True, "error_model": "numpy"}
+    dispatcher: Any = Kernel(function, options | settings)
     try:
         dispatcher._cache = _FaultTolerantCache(function)
     except RuntimeError:  # No folder is writable.
@@ -127,9 +132,26 @@ def kernel_with_gil[Function: Callable[..., Any]](function: Function) -> Functio
     return _compile(function, nogil=False)
 
 
+class Constant(int):
+    """An argument of `bind` that is compiled into the kernel, as the width of a SIMD vector has to be."""
+
+
+def blocks_for(columns: int) -> tuple[Constant | None, Constant]:
+    """Return how many columns of some rows to sum at a time, in registers: before the last block, and in it.
+
+    LLVM is slow with a width that is not a power of two. None says that there is only the last block.
+    """
+    last = max(8, 1 << ((columns - 1) % 64).bit_length())
+    return Constant(64) if columns > 64 else None, Constant(last)
+
+
+def _type_of(argument: Any) -> Any:
+    return numba.types.literal(int(argument)) if type(argument) is Constant else numba.typeof(argument)
+
+
 def bind(function: Any, *arguments: Any) -> Step:
     """Fix all of a kernel's arguments but its last, which is a count. Calls then skip numba's dispatch on types."""
-    return partial(function.compile((*map(numba.typeof, arguments), numba.int64)), *arguments)
+    return partial(function.compile((*map(_type_of, arguments), numba.int64)), *arguments)
 
 
 @intrinsic
@@ -169,6 +191,11 @@ def select(typing: Any, test: Any, then: Any, otherwise: Any) -> Any:
         return chosen
 
     return result(numba.boolean, result, result), generate
+
+
+def has_cache() -> bool:
+    """Return whether there is a folder in which compiled kernels can be kept."""
+    return not isinstance(prefetch_row._cache, _NoCache)  # type: ignore[attr-defined]
 
 
 @kernel

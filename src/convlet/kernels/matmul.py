@@ -33,7 +33,7 @@ class Layer(NamedTuple):
 
     panels: np.ndarray
     biases: np.ndarray
-    is_grouped: bool
+    group: int | None
 
     @staticmethod
     def of(weights: np.ndarray, biases: np.ndarray | None = None) -> "Layer":
@@ -48,7 +48,7 @@ class Layer(NamedTuple):
         panels = aligned_empty((count, steps, panel_outputs, group), np.float32)
         panels[:] = padded.swapaxes(1, 2)
         biases = np.zeros(outputs, np.float32) if biases is None else biases
-        return Layer(panels.reshape(count, steps, WIDE), biases, is_grouped)
+        return Layer(panels.reshape(count, steps, WIDE), biases, group if is_grouped else None)
 
     def apply(self, inputs: np.ndarray) -> np.ndarray:
         """Return the outputs, of shape (rows, outputs), for inputs of shape (rows, inputs)."""
@@ -110,16 +110,19 @@ def _four_from(first: int, end: int) -> tuple[int, ...]:
 
 
 @kernel
-def _multiply(
+def linear(
     inputs: np.ndarray,
     panels: np.ndarray,
     biases: np.ndarray,
+    group: int | None,
     out: np.ndarray,
     column: int,
     rows: int,
-    group: int | None,
 ) -> None:
-    """Four rows share each read of a panel. A row that is left over alone takes four panels at a time."""
+    """Write a `Layer`'s outputs to `out[:rows, column:]`. Any further columns of `inputs` only have to be finite.
+
+    Four rows share each read of a panel. A row that is left over alone takes four panels at a time.
+    """
     if rows % 4 == 1:
         rows -= 1
         for panel in range(0, len(panels), 4):
@@ -129,20 +132,3 @@ def _multiply(
         for panel in range(len(panels)):
             for first in range(block, min(block + block_rows, rows), 4):
                 _tile(inputs, panels, biases, out, column, _four_from(first, rows), (panel, panel, panel, panel), group)
-
-
-@kernel
-def linear(
-    inputs: np.ndarray,
-    panels: np.ndarray,
-    biases: np.ndarray,
-    is_grouped: bool,
-    out: np.ndarray,
-    column: int,
-    rows: int,
-) -> None:
-    """Write a `Layer`'s outputs to `out[:rows, column:]`. Any further columns of `inputs` only have to be finite."""
-    if is_grouped:
-        _multiply(inputs, panels, biases, out, column, rows, _GROUP)
-    else:
-        _multiply(inputs, panels, biases, out, column, rows, None)

@@ -2,23 +2,10 @@
 
 import numpy as np
 
-from convlet.kernels.jit import kernel
 from convlet.kernels.quantisation import Quantised
 from convlet.support.arrays import table_empty
 
 CENTROIDS = 256
-
-
-@kernel
-def _decode(codes: np.ndarray, codebook: np.ndarray, norm: float, values: np.ndarray, scales: np.ndarray) -> None:
-    width = codebook.shape[2]
-    for row in range(len(codes)):
-        squared_norm = 0
-        for part in range(len(codebook)):
-            for axis, value in enumerate(codebook[part, codes[row, part]]):
-                values[row, part * width + axis] = value
-                squared_norm += np.int64(value) * value
-        scales[row] = norm / np.sqrt(max(squared_norm, 1))
 
 
 def decoded(codes: np.ndarray, codebook: np.ndarray, norm: float) -> Quantised:
@@ -27,5 +14,7 @@ def decoded(codes: np.ndarray, codebook: np.ndarray, norm: float) -> Quantised:
     `codes` is uint8 of shape (rows, parts), and `codebook` int8 of shape (parts, `CENTROIDS`, dimensions / parts).
     """
     values = table_empty((len(codes), len(codebook) * codebook.shape[2]), np.int8)
-    _decode(codes, codebook, norm, values, scales := np.empty(len(codes), np.float32))
-    return Quantised(values, scales)
+    centroids, rows = codebook.reshape(-1, codebook.shape[2]), codes + CENTROIDS * np.arange(len(codebook))
+    centroids.take(rows.ravel(), axis=0, out=values.reshape(-1, codebook.shape[2]), mode="clip")
+    squared_norms = (centroids.astype(np.int32) ** 2).sum(axis=1).take(rows).sum(axis=1)
+    return Quantised(values, (norm / np.sqrt(squared_norms.clip(1))).astype(np.float32))

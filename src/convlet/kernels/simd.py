@@ -14,7 +14,7 @@ from typing import Any
 from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils, codegen
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 _FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 HAS_AVX2 = "+avx2" in _FEATURES
@@ -160,16 +160,15 @@ def if_greater(typing: Any, first: Any, second: Any, then: Any, otherwise: Any) 
 def _overload_operator(operation: Any, emit: Callable[..., Any]) -> None:
     """Let a binary operator take two SIMD vectors, or one and a scalar."""
 
-    @intrinsic
-    def apply(typing: Any, first: Any, second: Any) -> Any:
-        return elementwise((first, second), emit)
+    @type_callable(operation)
+    def typer(context: Any) -> Any:
+        return lambda first, second: next((each for each in (first, second) if isinstance(each, SimdVector)), None)
 
-    @overload(operation, jit_options={"_nrt": False, "forceinline": True})
-    def choose(first: Any, second: Any) -> Any:
-        def implementation(first: Any, second: Any) -> Any:
-            return apply(first, second)
-
-        return implementation if isinstance(first, SimdVector) or isinstance(second, SimdVector) else None
+    @lower_builtin(operation, SimdVector, SimdVector)
+    @lower_builtin(operation, SimdVector, types.Number)
+    @lower_builtin(operation, types.Number, SimdVector)
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return elementwise(signature.args, emit)[1](context, builder, signature, arguments)
 
 
 def _add(builder: Any, first: Any, second: Any) -> Any:

@@ -57,7 +57,7 @@ class Attributor:
         offsets, (peaks, ends) = batch.offsets[: len(gradients) + 1], workspace.winners()
         by_filter, by_mean = np.hsplit(gradients @ self._output_weights, [self._filters.count])
         tokens, weights = (batch.ids, offsets, batch.mixtures[:], table.entries[:]), np.zeros(offsets[-1])
-        factors, rows = by_filter * self.slopes(peaks) * table.steps, (table.rows, table.weights, table.gains)
+        factors, rows = by_filter * self.slopes(peaks) * table.steps, table.arguments[-3:]
         attribute_conv_max(*tokens, rows, self._filters.lag_starts, ends, factors, table.spare_rows(1), weights)
         if by_mean.size:
             attribute_average(*tokens, by_mean.copy(), weights)

@@ -44,7 +44,8 @@ def find_terms(
             while offsets[text] <= token:
                 match_offsets[text], text = count, text + 1
             count += char_ngram_keys(letters[letter_offsets[~word] : letter_offsets[~word + 1]], keys[count:])
-    match_offsets[text : texts + 1] = count
+    for rest in range(text, texts + 1):
+        match_offsets[opaque(rest)] = count
     find_each(table, keys[:count], matches)
     count_terms(ids, offsets[: texts + 1], matches, match_offsets, n_words, first_key, tally, term_offsets)
 
@@ -57,8 +58,8 @@ def _summed(tally: Tally, first: int, end: int, rows: Rows, start: int, total: A
     for index in range(np.uint64(first), np.uint64(end)):
         ahead = np.int64(weights.ctypes.data) + terms[index + np.uint64(PREFETCH_DISTANCE)] * weights.shape[1]
         prefetch(ahead + start)
-        if width_of(total) > 8:
-            prefetch(ahead + column + width_of(total) - 1)
+        for line in range(width_of(total) - 1, 7, -64):
+            prefetch(ahead + column + line)
         term, frequency = np.uint32(terms[index]), frequencies[opaque(index)]
         squared_norm += frequency * frequency * factors[term, 1]
         total = multiply_add(load_unmasked(weights, (term, column), total), frequency * factors[term, 0], total)
@@ -67,28 +68,33 @@ def _summed(tally: Tally, first: int, end: int, rows: Rows, start: int, total: A
 
 @kernel
 def _add_block(
-    tally: Tally, first: int, end: int, rows: Rows, biases: np.ndarray, start: int, zero: Any, logits: np.ndarray
-) -> None:
-    total, inverse_norm = _summed(tally, first, end, rows, start, zero)
+    tally: Tally, listed: tuple[int, int], rows: Rows, biases: np.ndarray, start: int, zero: Any, logits: np.ndarray
+) -> np.float32:
+    total, inverse_norm = _summed(tally, listed[0], listed[1], rows, start, zero)
     store(logits, (start,), load(logits, (start,), zero) + (total * inverse_norm + load(biases, (start,), zero)))
+    return inverse_norm
 
 
 @kernel
 def add_dense(
-    tally: Tally, term_offsets: np.ndarray, rows: Rows, biases: np.ndarray, logits: np.ndarray, texts: int
+    block: int | None,
+    last_block: int,
+    tally: Tally,
+    term_offsets: np.ndarray,
+    inverse_norms: np.ndarray,
+    rows: Rows,
+    biases: np.ndarray,
+    logits: np.ndarray,
+    texts: int,
 ) -> None:
-    """The rows must come from `table_empty`, since loads go past the end of one."""
+    """The blocks are those of `blocks_for`. Loads go past a row's end, as `table_empty` allows."""
+    last_start = (len(biases) - 1) // 64 * 64
     for text in range(texts):
-        first, end = term_offsets[text], term_offsets[text + 1]
-        for start in range(0, len(biases), 64):
-            if len(biases) - start > 32:
-                _add_block(tally, first, end, rows, biases, start, zeros(64), logits[text])
-            elif len(biases) - start > 16:
-                _add_block(tally, first, end, rows, biases, start, zeros(32), logits[text])
-            elif len(biases) - start > 8:
-                _add_block(tally, first, end, rows, biases, start, zeros(16), logits[text])
-            else:
-                _add_block(tally, first, end, rows, biases, start, zeros(8), logits[text])
+        listed, result = (term_offsets[text], term_offsets[text + 1]), logits[text]
+        if block is not None:
+            for start in range(0, last_start, 64):
+                _add_block(tally, listed, rows, biases, start, zeros(block), result)
+        inverse_norms[text] = _add_block(tally, listed, rows, biases, last_start, zeros(last_block), result)
 
 
 @kernel
@@ -96,6 +102,7 @@ def add_sparse(
     sparse: Sparse,
     tally: Tally,
     term_offsets: np.ndarray,
+    inverse_norms: np.ndarray,
     rows: Rows,
     biases: np.ndarray,
     logits: np.ndarray,
@@ -103,22 +110,12 @@ def add_sparse(
 ) -> None:
     (weights, classes, offsets), (_, terms, _, frequencies) = sparse, tally
     for text in range(texts):
-        inverse_norm = _summed(tally, term_offsets[text], term_offsets[text + 1], rows, 0, zeros(8))[1]
+        inverse_norms[text] = _summed(tally, term_offsets[text], term_offsets[text + 1], rows, 0, zeros(8))[1]
         add_scaled(logits[text], biases, np.float32(1))
         for index in range(term_offsets[text], term_offsets[text + 1]):
-            factor = frequencies[index] * inverse_norm * rows[1][terms[index], 0]
+            factor = frequencies[index] * inverse_norms[text] * rows[1][terms[index], 0]
             for entry in range(np.uint64(offsets[terms[index]]), np.uint64(offsets[terms[index] + 1])):
                 logits[text, np.uint32(classes[entry])] += factor * np.float32(weights[entry])
-
-
-@kernel
-def sum_rows(rows: Rows, terms: np.ndarray, offsets: np.ndarray, sums: np.ndarray, squared_norms: np.ndarray) -> None:
-    """Add up the dense rows of each item of a ragged array of terms, in which -1 is none."""
-    for item in range(len(sums)):
-        for term in terms[offsets[item] : offsets[item + 1]]:
-            if term >= 0:
-                add_scaled(sums[item], rows[0][term, FACTOR_BYTES:], rows[1][term, 0])
-                squared_norms[item] += rows[1][term, 1]
 
 
 @float_kernel
@@ -141,6 +138,7 @@ def attribute(
     lookups: tuple[np.ndarray, ...],
     tally: Tally,
     term_offsets: np.ndarray,
+    inverse_norms: np.ndarray,
     first_key: int,
     rows: Rows,
     sparse: Sparse,
@@ -151,8 +149,7 @@ def attribute(
     (ids, offsets, letters, letter_offsets), (keys, matches, match_offsets) = tokens, lookups
     places, terms, counts, frequencies = tally
     for text, gradient in enumerate(gradients):
-        first, entry = offsets[text], match_offsets[text]
-        inverse_norm = _summed(tally, term_offsets[text], term_offsets[text + 1], rows, 0, zeros(8))[1]
+        first, entry, inverse_norm = offsets[text], match_offsets[text], inverse_norms[text]
         for index in range(term_offsets[text], term_offsets[text + 1]):
             places[terms[index]] = index
         for token in range(first, offsets[text + 1]):

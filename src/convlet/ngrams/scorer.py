@@ -2,21 +2,33 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from convlet.kernels.jit import Step, bind
+from convlet.kernels.jit import Step, bind, blocks_for
 from convlet.kernels.quantisation import quantise
 from convlet.ngrams import kernels
 from convlet.ngrams.kernels import FACTOR_BYTES, Rows
 from convlet.ngrams.weights import NgramWeights
-from convlet.support.arrays import require, round_up, table_empty
-from convlet.text.keys import find_all, key_table
-from convlet.text.ngram_terms import CHAR_NGRAMS_PER_LETTER, char_ngrams_of, empty_tally
+from convlet.support.arrays import offsets_of, require, round_up, table_empty
+from convlet.text.keys import key_table
+from convlet.text.ngram_terms import CHAR_NGRAMS_PER_LETTER, empty_tally
+from convlet.text.strings import code_points, lengths_of
 from convlet.text.tokeniser import Tokens
 
 MAX_DENSE_BYTES = 2**27
-_WORDS_AT_ONCE = 2048
+_WORDS_AT_ONCE = 4096
+
+
+class _Words(NamedTuple):
+    """The arrays of `Tokens` that the n-gram term reads."""
+
+    ids: np.ndarray
+    offsets: np.ndarray
+    letters: np.ndarray
+    letter_offsets: np.ndarray
+    keys: np.ndarray
 
 
 def _write_rows(rows: Rows, values: np.ndarray, scales: np.ndarray, squared_norms: np.ndarray) -> None:
@@ -60,11 +72,15 @@ class NgramScorer:
         return self.rows[0][first : first + count], self.rows[1][first : first + count]
 
     def _fold(self, words: Sequence[str], first: int) -> None:
-        keys, offsets = char_ngrams_of(words)
-        sums = np.zeros((len(words), self.rows[0].shape[1] - FACTOR_BYTES), np.float32)
-        key_rows, squared_norms = self._rows(self.first_key, len(self.rows[0])), np.zeros(len(words), np.float32)
-        kernels.sum_rows(key_rows, find_all(self.table, keys), offsets, sums, squared_norms)
-        _write_rows(self._rows(first, len(words)), *quantise(sums), squared_norms)
+        """Score each word as a text of one unseen word, and keep that sum as its row."""
+        count, letters = len(words), code_points(words)
+        ids, offsets = ~np.arange(count, dtype=np.int32), np.arange(count + 1)
+        tokens = _Words(ids, offsets, letters, offsets_of(lengths_of(words)), np.zeros(count, np.uint64))
+        workspace = NgramWorkspace(self, tokens, sums := np.zeros((count, len(self.biases)), np.float32), False)
+        for step in workspace.steps:
+            step(count)
+        (values, scales), norms = quantise(sums), 1 / workspace.inverse_norms
+        _write_rows(self._rows(first, count), values, scales * norms, norms**2)
 
 
 class NgramWorkspace:
@@ -74,20 +90,24 @@ class NgramWorkspace:
         steps: they add the term to `logits`, for the texts in `tokens`.
     """
 
-    def __init__(self, scorer: NgramScorer, tokens: Tokens, logits: np.ndarray) -> None:
-        capacity = 2 * tokens.capacity + CHAR_NGRAMS_PER_LETTER * len(tokens.letters) + kernels.PREFETCH_DISTANCE
+    def __init__(
+        self, scorer: NgramScorer, tokens: Tokens | _Words, logits: np.ndarray, is_biased: bool = True
+    ) -> None:
+        capacity = 2 * len(tokens.ids) + CHAR_NGRAMS_PER_LETTER * len(tokens.letters) + kernels.PREFETCH_DISTANCE
         match_offsets, term_offsets = np.empty((2, len(tokens.offsets)), np.int64)
         lookups = np.empty(capacity, np.uint64), np.empty(capacity, np.int32), match_offsets
         terms = empty_tally(len(scorer.rows[0]), capacity), term_offsets
         texts = tokens.ids, tokens.offsets, tokens.letters, tokens.letter_offsets
-        adding = (kernels.add_sparse, scorer.sparse) if scorer.is_sparse else (kernels.add_dense,)
+        self.inverse_norms = np.empty(len(logits), np.float32)
+        blocks = blocks_for(len(scorer.biases))
+        adding = (kernels.add_sparse, scorer.sparse) if scorer.is_sparse else (kernels.add_dense, *blocks)
         numbering = scorer.table, scorer.n_words, scorer.first_key
         self.steps: list[Step] = [
             bind(kernels.find_terms, *texts, tokens.keys, *numbering, *lookups, *terms),
-            bind(*adding, *terms, scorer.rows, scorer.biases, logits),
+            bind(*adding, *terms, self.inverse_norms, scorer.rows, scorer.biases * is_biased, logits),
         ]
         weights = scorer.first_key, scorer.rows, scorer.sparse
-        self._attribute = partial(kernels.attribute, texts, lookups, *terms, *weights)
+        self._attribute = partial(kernels.attribute, texts, lookups, *terms, self.inverse_norms, *weights)
 
     def attribute(self, gradients: np.ndarray, out: np.ndarray) -> None:
         """After `steps`, add to `out` each token's part in its text's logits times that row of `gradients`."""

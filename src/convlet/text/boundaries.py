@@ -40,10 +40,10 @@ def _with_marks(bases: np.uint64, marks: np.uint64, carry: np.uint64) -> np.uint
 def _split_long(entries: np.ndarray, starts: np.ndarray, ends: np.ndarray, spare: np.ndarray, count: int) -> int:
     """Cut the tokens that are over `MAX_TOKEN`. The marks just after a cut have no letter, and belong to no token."""
     for token in range(count):
-        spare[token] = np.int64(starts[token]) << 32 | ends[token]
+        spare[token] = opaque(np.int64(starts[token])) << 32 | ends[token]
     total = 0
-    for bounds in spare[:count]:
-        start, end = np.int64(bounds) >> 32, np.int64(bounds) & 0xFFFFFFFF
+    for token in range(count):
+        start, end = opaque(np.int64(spare[token])) >> 32, np.int64(spare[token]) & 0xFFFFFFFF
         while start < end:
             starts[total], ends[total] = start, min(start + MAX_TOKEN, end)
             start, total = start + MAX_TOKEN, total + 1

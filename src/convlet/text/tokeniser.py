@@ -65,7 +65,8 @@ def _refold(
     for origin in range(0, len(codes), BLOCK):
         special = where_any_set(load_integers(entries, (origin,), BLOCK), EXPANDS | COMPOSES)
         count = append_positions(special, origin, positions, count) if special else count
-    for position in positions[:count]:
+    for index in range(count):
+        position = positions[index]
         while token < len(keys) and ends[token] <= position:
             token += 1
         if token < len(keys) and starts[token] <= position:
@@ -97,9 +98,10 @@ def _scan(
     for position in range(size):
         entries[position] = entry = characters[codes[position]]
         flags |= entry
-    entries[size : size + BLOCK] = SPACE
+    for position in range(size, size + BLOCK):
+        entries[np.uint64(position)] = SPACE
     count = find_tokens(entries, size, starts, ends, keys)
-    starts[count : count + 3] = 0
+    starts[count] = starts[count + 1] = starts[count + 2] = 0
     _fill_keys(entries, starts, ends, steps, keys[:count])
     if flags & (EXPANDS | COMPOSES):
         _refold(alphabet, codes[:size], entries, letters, starts, ends, keys[:count], ids)

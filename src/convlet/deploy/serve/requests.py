@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from convlet.deploy.serve.schema import EXAMPLES, MAX_TEXTS, MAX_TOP, Request
+from convlet.deploy.serve.schema import MAX_TEXTS, MAX_TOP, Request
+from convlet.deploy.warm_up import EXAMPLES, warm_up
 from convlet.errors import ConvletWarning, DataError
 from convlet.explaining import explanations_of
 from convlet.model import Model, Prediction
@@ -42,8 +43,7 @@ class Responder:
         # Most of an ordinary reply's bytes are known beforehand.
         self._starts = [b'{"label":%s,"confidence":' % json.dumps(label).encode() for label in self._default.labels]
         self._ends = [b"%r}" % (step / 10_000) for step in range(10_001)]
-        for explain in False, True:  # So that no request waits for the compiler.
-            self({"texts": EXAMPLES[model.inputs.kind], "explain": explain})
+        warm_up(model)
 
     def _checked_rows(self, request: Any) -> list[Any]:
         if type(request) is not dict or type(texts := request.get("texts")) is not list:

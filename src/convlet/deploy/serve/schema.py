@@ -5,12 +5,9 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.json_schema import models_json_schema
 
+from convlet.deploy.warm_up import EXAMPLES
+
 MAX_TEXTS, MAX_TOP = 10_000, 100
-EXAMPLES: dict[str, list[Any]] = {
-    "text": ["Where is my parcel?"],
-    "pair": [["A man sings", "Someone is singing"]],
-    "relation": ["The <e1>fire</e1> was caused by <e2>fuel</e2>."],
-}
 _FAULTS = {400: "The body is not JSON", 401: "The token is wrong", 413: "Too large", 422: "The texts cannot be used"}
 
 

@@ -17,9 +17,8 @@ from convlet.kernels.matmul import Layer
 from convlet.ops.flat.base import FlatOps, Ragged
 from convlet.ops.flat.primitives import Result
 from convlet.ops.flat.primitives.recurrence import scan
-from convlet.ops.fused import table_kernels
 from convlet.ops.fused.plan import Columns, Destination, Entries, Part, plan
-from convlet.ops.fused.tables import TableOps
+from convlet.ops.fused.tables import TableOps, averaging
 from convlet.ops.interface import SCAN_WEIGHTS, Either
 from convlet.text.keys import factorise
 from convlet.text.piece_table import Mixtures
@@ -73,18 +72,7 @@ class _Words(NamedTuple):
 
     def vectors(self) -> np.ndarray:
         out, each_alone = np.empty(self.shape, np.float32), np.arange(len(self.ids) + 1)
-        table_kernels.average(
-            self.ids,
-            each_alone[:-1],
-            each_alone[1:],
-            *self.mixtures,
-            *self.entries,
-            self.shape[1],
-            False,
-            out,
-            0,
-            len(out),
-        )
+        averaging((self.ids, each_alone[:-1], each_alone[1:], *self.mixtures), self.entries, out, 0)(len(out))
         return out
 
 

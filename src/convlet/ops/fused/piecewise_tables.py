@@ -10,9 +10,9 @@ from convlet.kernels.jit import Step, bind, kernel, prefetch_row
 from convlet.kernels.simd_memory import load, load_int8_as_int16, load_integers, store, store_unmasked
 from convlet.ops.entities import PIECES, regions_of
 from convlet.ops.fused.plan import Columns, Destination, Entries, Part
-from convlet.ops.fused.table_kernels import BLOCK, average
+from convlet.ops.fused.table_kernels import BLOCK
 from convlet.ops.fused.table_rows import PREFETCH_DISTANCE, find_row
-from convlet.ops.fused.tables import ResponseTable, TableOps
+from convlet.ops.fused.tables import ResponseTable, TableOps, averaging
 from convlet.ops.interface import Filters, Pool
 from convlet.support.arrays import aligned_empty, round_up
 
@@ -112,7 +112,7 @@ def _plan_averages(words: Entries, names: tuple[str, ...], to: Destination) -> l
     return [
         find_regions,
         *(
-            bind(average, batch.ids, *bounds, *batch.mixtures, *words, width, False, to.out, to.column + index * width)
+            averaging((batch.ids, *bounds, *batch.mixtures), words, to.out, to.column + index * width)
             for index, bounds in enumerate(zip(starts, ends, strict=True))
         ),
     ]

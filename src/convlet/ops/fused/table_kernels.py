@@ -197,6 +197,8 @@ def average(
     vectors: np.ndarray,
     scales: np.ndarray | None,
     width: int,
+    block: int | None,
+    last_block: int,
     accumulates: bool,
     out: np.ndarray,
     column: int,
@@ -205,17 +207,13 @@ def average(
     """Write each text's mean, over its tokens from `starts` to `ends`, of the first `width` columns.
 
     It goes to `out[:, column:]`, or is added to what is there. `vectors` must come from `table_empty`, since loads go
-    past the end of a row.
+    past the end of a row. The blocks are those of `blocks_for`.
     """
     mixtures, entries = (pieces, piece_weights, piece_offsets), (first_piece, vectors, scales)
+    last_start = (width - 1) // 64 * 64
     for text in range(texts):
         result, tokens = out[text, column : column + width], (starts[text], ends[text], len(ids) - 1)
-        for start in range(0, width, 64):
-            if width - start > 32:
-                _add_mean(ids, tokens, mixtures, entries, accumulates, start, zeros(64), result)
-            elif width - start > 16:
-                _add_mean(ids, tokens, mixtures, entries, accumulates, start, zeros(32), result)
-            elif width - start > 8:
-                _add_mean(ids, tokens, mixtures, entries, accumulates, start, zeros(16), result)
-            else:
-                _add_mean(ids, tokens, mixtures, entries, accumulates, start, zeros(8), result)
+        if block is not None:
+            for start in range(0, last_start, 64):
+                _add_mean(ids, tokens, mixtures, entries, accumulates, start, zeros(block), result)
+        _add_mean(ids, tokens, mixtures, entries, accumulates, last_start, zeros(last_block), result)

@@ -61,7 +61,7 @@ def _compute_row(
     mixtures: Mixtures,
     entries: Entries,
     table: np.ndarray,
-    panels: np.ndarray,
+    panels: np.ndarray | None,
     gains: np.ndarray,
     row: np.ndarray,
 ) -> None:
@@ -72,7 +72,7 @@ def _compute_row(
         total = zeros(WIDE)
         for index in range(first, last):
             entry, weight = (word, np.float32(1)) if word >= 0 else (first_piece + pieces[index], piece_weights[index])
-            if opaque(entry) < len(table):
+            if panels is None or opaque(entry) < len(table):
                 responses = load_unmasked(table, (entry, column), WIDE)
             else:
                 panel = panels[column // WIDE : column // WIDE + 1]
@@ -88,7 +88,7 @@ def find_row(
     mixtures: Mixtures,
     entries: Entries,
     table: np.ndarray,
-    panels: np.ndarray,
+    panels: np.ndarray | None,
     gains: np.ndarray,
     spare: np.ndarray,
     slot: int,

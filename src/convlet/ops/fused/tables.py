@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from convlet.kernels.int8_matmul import pack_int8
-from convlet.kernels.jit import Step, bind
+from convlet.kernels.jit import Step, bind, blocks_for
 from convlet.kernels.matmul import Layer, linear
 from convlet.kernels.quantisation import Quantised, quantise
 from convlet.ops.dense import activated
@@ -49,7 +49,9 @@ class ResponseTable(NamedTuple):
 
     @property
     def arguments(self) -> tuple[Any, ...]:
-        return *self.entries, self.rows, self.weights, self.gains
+        """Without weights, which a whole table has no need of, a kernel takes less time to compile."""
+        is_whole = len(self.rows) == len(self.entries.vectors)
+        return *self.entries, self.rows, None if is_whole else self.weights, self.gains
 
     def spare_rows(self, count: int) -> np.ndarray:
         """Return a buffer for `find_row` to fill, whose first row is zeros."""
@@ -65,13 +67,17 @@ def entries_of(words: Quantised, pieces: Pieces | None, piece_weight: float = 1)
     return Entries(len(words.scales), as_table(words.values, pieces.vectors), scales)
 
 
+def averaging(ranges: tuple[np.ndarray, ...], entries: Any, out: np.ndarray, column: int, add_to: int = 0) -> Step:
+    """Return a step that writes means of entries over `Destination.token_ranges`, or adds them to so many columns."""
+    width = add_to or entries[1].shape[1]
+    return bind(table_kernels.average, *ranges, *entries, width, *blocks_for(width), add_to > 0, out, column)
+
+
 def average(words: Entries) -> Columns:
-    width = words.vectors.shape[1]
-
     def planner(to: Destination) -> list[Step]:
-        return [bind(table_kernels.average, *to.token_ranges, *words, width, False, to.out, to.column)]
+        return [averaging(to.token_ranges, words, to.out, to.column)]
 
-    return (Part(width, planner, mean_of=words),)
+    return (Part(words.vectors.shape[1], planner, mean_of=words),)
 
 
 class TableOps:
@@ -192,11 +198,7 @@ class TableOps:
         def planner(to: Destination) -> list[Step]:
             inputs, steps = plan(tuple(others), to.batch, to.winners)
             steps.append(layer.step(inputs, to.out, to.column))
-            for entries in means:
-                steps.append(
-                    bind(table_kernels.average, *to.token_ranges, *entries, len(biases), True, to.out, to.column)
-                )
-            return steps
+            return steps + [averaging(to.token_ranges, entries, to.out, to.column, len(biases)) for entries in means]
 
         return (Part(len(biases), planner),)
 

@@ -82,7 +82,7 @@ def _backward(
 ) -> None:
     """Go back through time. Add to `grad_inputs`, by word, and write `grad_from_states`, by token."""
     ids, starts, lengths, direction, shifted = traversal
-    panels, biases, is_grouped = transposed_layer
+    panels, biases, group = transposed_layer
     active = 0
     for time in range(lengths[0] - 1, -1, -1):
         while active < len(lengths) and lengths[active] > time:
@@ -105,7 +105,7 @@ def _backward(
                     store(grad_from_states, (token, gate, unit), load(grad_terms, (0, gate, unit), NARROW))
             if shifted:
                 add_scaled(grad_state[0], gradient[token], np.float32(1))
-        linear(flat_grad_gates, panels, biases, is_grouped, grad_hidden, 0, active)
+        linear(flat_grad_gates, panels, biases, group, grad_hidden, 0, active)
         for text in range(active):
             add_scaled(grad_states[text, 0], grad_hidden[text], np.float32(1))
 
