@@ -1,7 +1,7 @@
 """The default: a narrow TextCNN beside the mean word vector, trained adversarially and joined with an n-gram term."""
 
 from convlet.networks.kim import KimNonStatic
-from convlet.networks.recipe import Recipe, adaptive_recipe
+from convlet.networks.recipe import ONE_PASS_ROWS, Recipe, adaptive_recipe
 from convlet.ops.interface import Ops, Sequence, Vector
 
 
@@ -19,7 +19,7 @@ class Auto(KimNonStatic):
             activation="relu",
             word_rate=0.7,
             weight_decay=0.5,
-            adversarial=0.2,
+            adversarial=0.2 if rows < ONE_PASS_ROWS else 0,  # It doubles the time, and one epoch cannot overfit.
             ngrams=True,
             label_names=True,
         )

@@ -5,6 +5,8 @@ from typing import Any, Never
 
 from convlet.networks.settings import SETTINGS, RelationSettings, Settings
 
+ONE_PASS_ROWS = 3_000_000  # From so many rows on, one epoch is the default.
+
 
 @dataclass(init=False, kw_only=True)
 class Recipe(RelationSettings[Never], Settings[Never]):
@@ -27,11 +29,12 @@ class Recipe(RelationSettings[Never], Settings[Never]):
 
 def adaptive_recipe(rows: int, **settings: Any) -> Recipe:
     """Return the way of training that suits most networks on so many rows, with `settings` over it."""
+    epochs = min(max(round(100 / rows**0.25), 2), 40)
     recipe = Recipe(
         decay=True,
         # From 16 rows and 40 epochs on tiny sets, through 80 and 10 at 10,000 rows, to 512 and 3 at a million.
         batch_size=min(max(round(0.8 * rows**0.5), 16), 512),
-        epochs=min(max(round(100 / rows**0.25), 2), 40),
+        epochs=1 if rows >= ONE_PASS_ROWS else epochs,
         stopping="adaptive",
     )
     return replace(recipe, **settings)

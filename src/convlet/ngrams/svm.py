@@ -4,6 +4,7 @@ It uses dual coordinate descent (Hsieh et al. 2008), as scikit-learn's `LinearSV
 and reads each text once for a whole block of classes.
 """
 
+import math
 from collections.abc import Callable
 from itertools import takewhile
 
@@ -104,12 +105,14 @@ def fit_svm[Block](
     squared_norms, sizes = np.empty(len(costs), np.float32), np.diff(texts.indptr) + 1
     _squared_norms(*matrices, np.zeros(terms.shape[1], np.float32), squared_norms)
     classes = targets.shape[1]
-    starts = range(0, classes, _BLOCK_CLASSES)
+    # Blocks of about one size, so that threads finish together.
+    block_size = min(round_up(math.ceil(classes / math.ceil(classes / _BLOCK_CLASSES)), _SIMD_WIDTH), _BLOCK_CLASSES)
+    starts = range(0, classes, block_size)
     passes = int(np.clip(_MAX_VISITS // (len(starts) * sizes.sum()), _MIN_PASSES, _MAX_PASSES))
 
     def fit_block(job: tuple[int, np.random.Generator]) -> Block:
         start, random = job
-        block = slice(start, start + _BLOCK_CLASSES)
+        block = slice(start, start + block_size)
         positive, margins = (
             targets[:, block].astype(bool).toarray(order="C"),
             initial_margins(block) if initial_margins else np.empty((0, 0), np.float32),

@@ -7,6 +7,7 @@ tokeniser takes those for spaces, so spans still point into the original, and a 
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ import numpy as np
 from convlet.errors import DataError
 from convlet.kernels.jit import kernel
 
+_SAMPLED_TEXTS = 100_000
 MAX_DEPTH = 500
 _OPEN, _CLOSE = "\x1c", "\x1d"
 _OPEN_CODE, _CLOSE_CODE = ord(_OPEN), ord(_CLOSE)
@@ -61,7 +63,7 @@ def looks_nested(text: str) -> bool:
 
 
 def is_treebank(texts: Iterable[str]) -> bool:
-    nested = Counter(map(looks_nested, texts))
+    nested = Counter(map(looks_nested, islice(texts, _SAMPLED_TEXTS)))
     return nested[True] > nested[False]
 
 

@@ -16,6 +16,8 @@ from convlet.training.monitor import Monitor
 from convlet.training.prepare import Prepared
 from convlet.training.validation import Outputs, validate
 
+_MIN_REFITTED_FRACTION = 0.01  # Fewer validation rows than this would add too little to fit the n-gram term again.
+
 
 class Trained(NamedTuple):
     """The result of training.
@@ -77,7 +79,8 @@ def train(
         monitor.on_epoch(float(loss))
         return value, row_losses
 
-    is_refitted = len(validation_rows) > 0 and recipe.stopping == "adaptive" and bool(rows.is_trainable.all())
+    is_worthwhile = len(validation_rows) > _MIN_REFITTED_FRACTION * len(train_rows)
+    is_refitted = is_worthwhile and recipe.stopping == "adaptive" and bool(rows.is_trainable.all())
     if not len(validation_rows):
         schedule.run_all(train_rows)
     elif recipe.stopping == "best":

@@ -4,7 +4,7 @@ import numpy as np
 
 from convlet.kernels.int8_matmul import int8_matmul
 from convlet.kernels.quantisation import quantise
-from convlet.kernels.simd import HAS_AVX2, WIDE
+from convlet.kernels.simd import HAS_AVX2
 from convlet.ops.flat.primitives import Result
 from convlet.ops.fused import training_kernels as kernels
 from convlet.ops.interface import Filters
@@ -42,7 +42,7 @@ def conv_max(
     """
     responses, (words, word_scales), (rows, row_scales) = _responses(vectors, weights)
     out, window_ends = np.empty((2, len(offsets) - 1, filters.count), np.float32)
-    kernels.conv_max(ids, offsets, responses, word_scales, row_scales, filters.blocks(WIDE), out, window_ends)
+    kernels.conv_max(ids, offsets, responses, word_scales, row_scales, filters.blocks(kernels.BLOCK), out, window_ends)
 
     def backward(gradient: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         capacity = len(out) * len(rows) + 1  # The kernel writes one entry ahead.

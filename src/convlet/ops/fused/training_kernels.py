@@ -6,6 +6,9 @@ from convlet.kernels.jit import kernel, opaque, select
 from convlet.kernels.simd import WIDE, if_greater, multiply_add, zeros
 from convlet.kernels.simd_memory import load, store
 
+BLOCK = max(WIDE, 32)  # Filters at a time. Three vectors of them stay in registers.
+_STRIP = 64  # Columns at a time. With fewer, each multiply-add would wait for the last.
+
 # A matrix in compressed sparse row form: column indices, values and row offsets. An index may repeat within a row.
 SparseMatrix = tuple[np.ndarray, np.ndarray, np.ndarray]
 
@@ -24,19 +27,19 @@ def conv_max(
     """Write each filter's largest response to `out`, and the position at which that window ends to `window_ends`.
 
     Both are float32 of shape (texts, filters). A word's response to a row of weights is `table[word, row]` times both
-    their scales. Ties go to the earlier window. `blocks` is `Filters.blocks(WIDE)`.
+    their scales. Ties go to the earlier window. `blocks` is `Filters.blocks(BLOCK)`.
     """
     for block in blocks:
         first, size, width = block[0], block[1], block[2]
         for text in range(len(offsets) - 1):
             words = ids[offsets[text] : offsets[text + 1]]
-            best, end = zeros(WIDE) - (np.inf if len(words) else 0), zeros(WIDE)
+            best, end = zeros(BLOCK) - (np.inf if len(words) else 0), zeros(BLOCK)
             for position in range(len(words) + width - 1):
-                total = zeros(WIDE)
+                total = zeros(BLOCK)
                 for lag in range(max(0, position - len(words) + 1), min(width, position + 1)):
                     word, row = np.uint32(words[np.uint64(opaque(position - lag))]), block[np.uint64(3 + lag)]
-                    responses = load(table, (word, row), WIDE) * word_scales[word]
-                    total = multiply_add(responses, load(row_scales, (row,), WIDE), total)
+                    responses = load(table, (word, row), BLOCK) * word_scales[word]
+                    total = multiply_add(responses, load(row_scales, (row,), BLOCK), total)
                 # The comparison lets a NaN replace the best so far, so that a diverged run is noticed.
                 best, end = if_greater(best, total, best, total), if_greater(total, best, position, end)
             store(out[text, first : first + size], (0,), best)
@@ -93,12 +96,13 @@ def transpose(matrix: SparseMatrix, out: SparseMatrix) -> None:
 def sparse_matmul(sparse: SparseMatrix, dense: np.ndarray, scales: np.ndarray, out: np.ndarray) -> None:
     """Write `sparse @ (dense * scales[:, None])` to `out`, a strip of columns at a time, which stays in the cache."""
     indices, values, offsets = sparse
-    for column in range(0, out.shape[1], WIDE):
+    for start in range(0, out.shape[1], _STRIP):
+        column = max(0, min(start, out.shape[1] - _STRIP))  # The last strip overlaps, since a whole one loads sooner.
         for row in range(len(out)):
-            total = zeros(WIDE)
+            total = zeros(_STRIP)
             for entry in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
                 source = np.uint32(opaque(indices[entry]))
-                total = multiply_add(load(dense, (source, column), WIDE), values[entry] * scales[source], total)
+                total = multiply_add(load(dense, (source, column), _STRIP), values[entry] * scales[source], total)
             store(out, (row, column), total)
 
 
