@@ -13,12 +13,15 @@ from typing import Any
 import numpy as np
 
 from convlet.data.table import Block, is_header, to_text
+from convlet.kernels.integer_simd import trailing_zeros, where_equal
 from convlet.kernels.jit import kernel
+from convlet.kernels.simd_memory import load_integers, store_unmasked
 from convlet.support.arrays import offsets_of
 from convlet.text.strings import EncodedTexts
 
 NO_BYTE = 0xFF  # It never occurs in UTF-8, so as a separator or a quote it matches nothing.
 QUOTE = ord('"')
+_STEP = 32  # Bytes at a time.
 _CR, _LF, _TAB, _SPACE, _APOSTROPHE = b"\r\n\t '"
 
 
@@ -107,6 +110,24 @@ class SpanBlock(Block):
 
 
 @kernel
+def _copy_plain(data: np.ndarray, start: Any, end: Any, separator: int, quote: int, out: np.ndarray, size: Any) -> Any:
+    """Copy bytes to `out[size:]` until a separator, a quote or a line break, and return their number.
+
+    This may also stop near the end of `data`, and may write `_STEP` bytes more.
+    """
+    count = np.uint64(0)
+    while start + count + np.uint64(_STEP) <= np.uint64(len(data)) and start + count < end:
+        block = load_integers(data, (start + count,), _STEP)
+        store_unmasked(out, (size + count,), block)
+        stops = where_equal(block, separator) | where_equal(block, quote) | where_equal(block, _LF)
+        stops |= where_equal(block, _CR)
+        count += np.uint64(trailing_zeros(stops | np.uint64(1 << _STEP)))
+        if stops:
+            break
+    return min(count, end - start)
+
+
+@kernel
 def _parse_rows(
     data: np.ndarray,
     separator: int,
@@ -132,6 +153,10 @@ def _parse_rows(
         if data[i] == quote:
             i += one
             while i < end and (data[i] != quote or data[i + one] == quote):
+                count = _copy_plain(data, i, end, quote, quote, out, size)
+                if count:
+                    i, size = i + count, size + count
+                    continue
                 out[size] = data[i]
                 line += data[i] == _LF or (data[i] == _CR and (i + one == end or data[i + one] != _LF))
                 i += one + np.uint64(data[i] == quote)
@@ -140,6 +165,8 @@ def _parse_rows(
                 break
             i += one
         else:
+            count = _copy_plain(data, i, end, separator, separator, out, size)
+            i, size = i + count, size + count
             while data[i] != separator and data[i] != _LF and data[i] != _CR:
                 out[size] = data[i]
                 i, size = i + one, size + one
@@ -189,7 +216,7 @@ def _format_rows(
             start, end = np.uint64(starts[column, row]), np.uint64(ends[column, row])
             out[size] = _APOSTROPHE
             size += np.uint64(escaped[column, row])
-            for i in range(end - start):
+            for i in range(_copy_plain(data, start, end, separator, QUOTE, out, size), end - start):
                 byte = out[size + i] = data[start + i]
                 needs_quotes |= (byte == separator) | (byte == QUOTE) | (byte == _LF) | (byte == _CR)
             size += end - start
@@ -213,6 +240,6 @@ def format_rows(data: bytes, starts: np.ndarray, ends: np.ndarray, escaped: np.n
 
     `starts`, `ends` and `escaped` have the shape (n_columns, n_rows).
     """
-    out = np.empty(2 * int((ends - starts).sum()) + 4 * starts.size, np.uint8)
+    out = np.empty(2 * int((ends - starts).sum()) + 4 * starts.size + _STEP, np.uint8)
     size = _format_rows(np.frombuffer(data, np.uint8), starts, ends, escaped, np.uint8(ord(separator)), out)
     return out[:size].data

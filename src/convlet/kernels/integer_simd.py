@@ -7,7 +7,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from convlet.kernels.simd import INT32, WIDE, SimdVector, broadcast, elementwise, shuffle
+from convlet.kernels.simd import HAS_AVX2, INT32, WIDE, SimdVector, broadcast, elementwise, shuffle
 
 TRANSPOSE_SIZE = 8
 
@@ -89,16 +89,25 @@ def int32_zeros(typing: Any) -> Any:
 def add_pair_products(typing: Any, sums: Any, address: Any, pair: Any) -> Any:
     """Return `sums + matrix @ pair`, for the int16 matrix of shape (WIDE, 2) at `address`.
 
-    `pair` has two int16 in its low 32 bits. LLVM turns this exact pattern into pmaddwd, or vpdpwssd with VNNI.
+    `pair` has two int16 in its low 32 bits. LLVM turns the first pattern below into pmaddwd, or vpdpwssd with VNNI, and
+    the second into NEON's smlal.
     """
-    int16_type, int32_type = ir.VectorType(ir.IntType(16), 2 * WIDE), ir.VectorType(INT32, 2 * WIDE)
+    int16_type = ir.VectorType(ir.IntType(16), 2 * WIDE)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         matrix = builder.load(builder.inttoptr(arguments[1], int16_type.as_pointer()), align=2)
         pairs = builder.bitcast(broadcast(builder, builder.trunc(arguments[2], INT32), WIDE), int16_type)
-        products = builder.mul(builder.sext(matrix, int32_type), builder.sext(pairs, int32_type))
-        even, odd = (shuffle(builder, range(start, 2 * WIDE, 2), products) for start in range(2))
-        return builder.add(arguments[0], builder.add(even, odd))
+        halves = [range(start, 2 * WIDE, 2) for start in range(2)]
+
+        def products(first: Any, second: Any) -> Any:
+            wider = ir.VectorType(INT32, first.type.count)
+            return builder.mul(builder.sext(first, wider), builder.sext(second, wider))
+
+        if HAS_AVX2:
+            both = products(matrix, pairs)
+            return builder.add(arguments[0], builder.add(*(shuffle(builder, half, both) for half in halves)))
+        even, odd = (products(shuffle(builder, half, matrix), shuffle(builder, half, pairs)) for half in halves)
+        return builder.add(builder.add(arguments[0], even), odd)
 
     return sums(sums, address, types.int64), generate
 

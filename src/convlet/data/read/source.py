@@ -1,12 +1,13 @@
 """A data file as bytes or as text: decompressed, decoded, and readable more than once."""
 
+import codecs
 import io
 import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
@@ -98,14 +99,26 @@ class DataSource:
         raise DataError(f"{self.name} does not look like text. If it is, name its encoding with --encoding.")
 
     def _blocks(self, errors: str, limit_line_length: bool = False) -> Iterator[str]:
+        """A text stream would look at every character for line breaks, which takes longer than decoding it."""
         with self.open() as stream:
-            text, is_first = io.TextIOWrapper(stream, self.encoding, errors, newline=""), True
-            while block := text.read(BLOCK_CHARACTERS) + (rest := text.readline(MAX_ROW_LENGTH)):
-                if len(rest) == MAX_ROW_LENGTH and limit_line_length:
-                    line = self._find_line(lambda line: len(line) >= MAX_ROW_LENGTH)
-                    raise DataError(f"{self.name}, line {line}: it is over {MAX_ROW_LENGTH:,} characters. Split it.")
-                yield block.removeprefix("\ufeff") if is_first else block
-                is_first = False
+            parts = codecs.iterdecode(iter(partial(stream.read, BLOCK_CHARACTERS), b""), self.encoding, errors)
+            pending, length = [], 0  # The start of a line.
+            for part in chain([next(parts, "").removeprefix("\ufeff")], parts):
+                # A CR at the end may be half of a CRLF.
+                if end := part.rfind("\n") + 1 or part.rfind("\r", 0, -1) + 1:
+                    yield "".join([*pending, part[:end]])
+                    pending, length = [], 0
+                pending.append(part[end:])
+                if (length := length + len(part) - end) >= MAX_ROW_LENGTH:
+                    if limit_line_length:
+                        line = self._find_line(lambda line: len(line) >= MAX_ROW_LENGTH)
+                        raise DataError(
+                            f"{self.name}, line {line}: it is over {MAX_ROW_LENGTH:,} characters. Split it."
+                        )
+                    yield "".join(pending)
+                    pending, length = [], 0
+            if length:
+                yield "".join(pending)
 
     def _find_line(self, test: Callable[[str], bool]) -> int:
         lines = enumerate(chain.from_iterable(map(_split_lines, self._blocks("replace"))), 1)
