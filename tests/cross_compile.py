@@ -20,10 +20,8 @@ sources = {}
 
 
 def keep_ir(library):
-    """Nothing is run, so this machine gets a function that does nothing."""
-    module = library._final_module
     if library.name in HOT and library.name not in sources:
-        sources[library.name] = str(module)
+        sources[library.name] = str(library._final_module)
     optimise(library)
 
 
@@ -36,7 +34,7 @@ def assembly(source, triple, cpu):
     machine = binding.Target.from_triple(triple).create_target_machine(cpu, opt=3)
     module = binding.parse_assembly(source)
     module.triple, module.data_layout = triple, str(machine.target_data)
-    kernel, *others = (function for function in module.functions if not function.is_declaration)
+    _, *others = (function for function in module.functions if not function.is_declaration)
     for function in others:  # The callees, and the wrapper for Python.
         function.linkage = "internal"
     passes = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(3))

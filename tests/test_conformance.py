@@ -1,13 +1,17 @@
 """What every network promises."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
-from conftest import reviews, tickets
+from conftest import reviews, skipping_folds, tickets
 
 from convlet import DataError, TextClassifier, load
 from convlet.networks import NETWORKS
 from convlet.ops.flat import eager
+from convlet.text.keys import keys_of, pair_key
+from convlet.text.ngram_terms import START_KEY
 
 pytestmark = pytest.mark.usefixtures("without_folds")
 
@@ -109,3 +113,19 @@ def test_it_trains_on_empty_texts_and_several_labels(name):
     texts, labels = ["good film", "", "bad film", "good", "", "table"], [["p", "f"], [], ["f"], ["p"], ["p"], []]
     model = TextClassifier(name, random_state=0, epochs=150, batch_size=1).fit(texts, labels)
     assert model.predict(["good film", "good", "table"]) == [["f", "p"], ["p"], []]
+
+
+@pytest.mark.parametrize("n_classes", [13, 77, 130])
+def test_many_classes_match_the_torch_form_and_plain_ngram_sums(n_classes):
+    texts = reviews(3 * n_classes)[0]
+    with skipping_folds():
+        estimator = TextClassifier(epochs=3, random_state=0).fit(texts, [row % n_classes for row in range(len(texts))])
+    model, module, texts = estimator.model_, estimator.to_torch(), [*texts[:5], "a splendid zxqv filmm"]
+    network = replace(model, ngrams=None).logits(texts)
+    assert "output" in model.weights.step_sizes
+    np.testing.assert_allclose(network, module(*module.encode(texts)).detach(), atol=0.02, rtol=0.02)
+    ngrams, word = model.ngrams, model.vocabulary.words.index("honestly")
+    rows = [word, *ngrams.n_words + np.flatnonzero(ngrams.keys == pair_key(START_KEY, keys_of(["honestly"])[0]))]
+    term = ngrams.scales[rows] @ ngrams.dense_values()[rows] / np.sqrt(ngrams.squared_norms[rows].sum()) + ngrams.biases
+    difference = model.logits(["honestly"]) - replace(model, ngrams=None).logits(["honestly"])
+    np.testing.assert_allclose(difference[0], term, atol=1e-4)

@@ -31,6 +31,7 @@ TEXTS += ["my parcel is late , " * 150 + "refund zxqv " + "the bill " * 99]  # I
 
 def traced_model(name, monkeypatch):
     monkeypatch.setattr("convlet.ngrams.linear._MAX_DENSE_CLASSES", 1)
+    monkeypatch.setattr("convlet.ngrams.scorer.MAX_DENSE_BYTES", 0 if name == "sparse" else 10**9)
     settings = {"sparse": {}, "tanh": {"activation": "tanh", "maps": 37}}
     return (
         TextClassifier(random_state=0, **settings[name]).fit(*tickets("train")) if name in settings else trained(name)

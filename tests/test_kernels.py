@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from convlet.kernels import matmul
 from convlet.kernels.int8_matmul import int8_matmul
+from convlet.kernels.int16_layer import Int16Layer, steps_for
 from convlet.kernels.matmul import Layer, linear
 from convlet.kernels.quantisation import quantise
 
@@ -58,3 +59,20 @@ def test_the_product_reads_and_writes_only_its_own_rows_and_columns(is_grouped):
     out = np.full((8, 80), 9, np.float32)
     linear(np.pad(x, ((0, 3), (0, 30)), constant_values=1000), *layer, out, 3, len(x))
     np.testing.assert_allclose(out, np.pad(expected, ((0, 3), (3, 70)), constant_values=9), atol=1e-4)
+
+
+@given(st.integers(1, 9), st.integers(1, 200), st.integers(1, 70), st.sampled_from([0, 1e-6, 1, 1e6]))
+def test_the_int16_layer_is_near_the_exact_product_and_alike_in_any_batch(rows, inputs, outputs, scale):
+    rng = np.random.default_rng(rows)
+    x, weights = (rng.normal(size=(count, inputs)).astype(np.float32) for count in (rows, outputs))
+    x *= scale
+    layer = Int16Layer.of(weights, np.zeros(outputs, np.float32), steps_for(weights))
+    bounds = 1e-4 * np.outer(np.linalg.norm(x, axis=1), np.linalg.norm(weights, axis=1))
+    assert (abs(layer.apply(x) - x.astype(float) @ weights.T) <= bounds).all()
+    assert layer.apply(x)[-1].tolist() == layer.apply(x[-1:])[0].tolist()
+
+
+def test_the_int16_layer_does_not_overflow_where_its_rows_are_parallel():
+    weights = np.array([[1] * 5000, [-1] * 5000, [9] + [0] * 4999], np.float32)
+    layer = Int16Layer.of(weights, np.ones(3, np.float32), steps_for(weights))
+    np.testing.assert_allclose(layer.apply(weights), weights @ weights.T + 1, rtol=3e-3)

@@ -73,9 +73,11 @@ def test_the_svm_reaches_scikit_learns_optimum(monkeypatch):
     np.testing.assert_allclose(biases, peer.intercept_, atol=1e-3)
 
 
-@pytest.fixture(params=["dense", "sparse"])
+@pytest.fixture(params=["dense", "sparse", "spread out"])
 def linear(request, monkeypatch):
     if request.param == "sparse":
+        monkeypatch.setattr("convlet.ngrams.scorer.MAX_DENSE_BYTES", 0)
+    if request.param != "dense":
         monkeypatch.setattr("convlet.ngrams.linear._MAX_DENSE_CLASSES", 2)
         monkeypatch.setattr("convlet.ngrams.linear._SPARSE_WEIGHTS", 6000)
     return fit_linear_term(FEATURES, TARGETS, np.ones(len(TEXTS)), 1, np.random.default_rng(0))
@@ -107,3 +109,13 @@ def test_an_index_outside_its_table_is_refused(linear, name, value):
     arrays[f"ngrams/{name}"][5] = value
     with pytest.raises(ModelFileError):
         NgramWeights.from_arrays(arrays, 4)
+
+
+def test_a_listed_words_row_is_the_sum_of_its_character_ngrams(linear):
+    listed, texts = ["invoicing", "refunded", "zq"], ["invoicing refunded invoicing", "zq", "my refunded pasword"]
+    scorer = NgramScorer(linear.quantised(1.0), len(CORPUS.words), listed)
+    tokens = Tokens(ALPHABET, key_table(keys_of([*CORPUS.words, *listed * (not scorer.is_sparse)])), 3, 99)
+    tokens.scan(tokens.load(texts))
+    for step in NgramWorkspace(scorer, tokens, margins := np.zeros((3, 4), np.float32)).steps:
+        step(3)
+    np.testing.assert_allclose(margins, kernel_margins(linear, texts, CORPUS.words), atol=0.005)

@@ -173,3 +173,10 @@ def test_scores_on_the_command_line(convlet, separator, decimal):
     assert "from 1.25 to 4.5" in convlet("info", "m")[1]
     assert "3 classes" in convlet("train", "a.csv", "-o", "m", "--label", "4", "--task", "classify")[2]
     assert "line 2: the score" in convlet("train", "a.csv", "-o", "m", "--label", "5", "--task", "regress")[2]
+
+
+def test_a_word_far_into_a_long_text_is_compared_with_the_others_start():
+    features = Reader.of(WORDS, Layout(pairs=True), ["a " * 300 + "puppy", "dog " + "a " * 300]).batch.row_features[0]
+    a, puppy, dog = (vector / np.linalg.norm(vector) for vector in PIECES.vectors_of(["a", "puppy", "dog"]))
+    distances = (features[[4, 14 + 4]] + 1) / 3 * 301
+    np.testing.assert_allclose(distances, [1 - puppy @ dog, 1 - max(0, dog @ a)], atol=0.02)

@@ -20,6 +20,10 @@ import pytest
 from conftest import CONVLET, ROOT, SMALL, reviews, table, tickets
 
 from convlet import load
+from convlet.cli.compile import _CLASS_COUNTS
+from convlet.kernels.int16_layer import MIN_OUTPUTS
+from convlet.kernels.jit import blocks_for
+from convlet.ops.fused.tables import _MAX_FOLDED_OUTPUTS
 from convlet.support.threads import map_in_threads, stream_in_threads
 
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
@@ -82,6 +86,28 @@ def test_training_repeats_in_a_new_process_that_compiles_its_own_kernels(tmp_pat
         data = ROOT / "examples/tickets-train.csv"
         python(code, data, tmp_path / seed, PYTHONHASHSEED=seed, NUMBA_CACHE_DIR=str(tmp_path / "cache"))
     assert (tmp_path / "1").read_bytes() == (tmp_path / "2").read_bytes()
+    assert not compiles(tmp_path / "cache", "evaluate", tmp_path / "1", data)
+
+
+def compiles(cache, *arguments):
+    command, env = (*CONVLET, *map(str, arguments)), os.environ | {"NUMBA_CACHE_DIR": str(cache)}
+    return "Compiling" in subprocess.run(command, env=env, capture_output=True, text=True, check=True).stderr
+
+
+def test_after_compile_a_model_is_used_without_compiling(ticket_model, tmp_path):
+    data, cache = ROOT / "examples/tickets-test.csv", tmp_path / "cache"
+    assert compiles(cache, "compile", ticket_model)
+    assert not compiles(cache, "predict", ticket_model, data, "--precision", "0.8", "--explain")
+    assert not compiles(cache, "embed", ticket_model, data, "-o", tmp_path / "vectors.npy")
+
+
+def test_compile_without_a_model_covers_every_number_of_classes():
+    def forms(count):
+        return blocks_for(count), count >= MIN_OUTPUTS, count > _MAX_FOLDED_OUTPUTS
+
+    covered = [forms(count) for count in _CLASS_COUNTS]
+    assert {blocks_for(count) for count in range(2, 2000)} == {blocks for blocks, _, _ in covered}
+    assert {forms(count)[1:] for count in range(2, 2000)} == {form[1:] for form in covered}
 
 
 def test_the_predict_command_imports_nothing_heavy(ticket_model):

@@ -47,3 +47,8 @@ def test_bags_none_trains_the_model_that_has_no_bags(convlet):
     assert convlet(*train, "-o", "bagged", "--set", "bags=one")[0] == 0
     with pytest.raises(SettingError, match="bags='one', and that cannot change"):
         TrainingConfig.checked("auto", "relation", {"bags": "none"}, initial_model=Model.load(Path("bagged")))
+
+
+def test_millions_of_rows_get_one_plain_epoch():
+    small, large = (recipe_for("auto", "text", rows, {}) for rows in (1_000_000, 5_000_000))
+    assert (small.epochs, small.adversarial, large.epochs, large.adversarial) == (3, 0.2, 1, 0)

@@ -3,13 +3,15 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from conftest import quick, tickets, trained
 from hypothesis import given
 from hypothesis import strategies as st
 
 from convlet import DataError, load
-from convlet.text.strings import MAX_TEXT_LENGTH
+from convlet.text.arrow import as_texts
+from convlet.text.strings import MAX_TEXT_LENGTH, EncodedTexts
 
 
 @given(st.lists(st.text("good bad not é好🙂\n", max_size=30), max_size=12))
@@ -77,3 +79,31 @@ def test_bad_texts_are_named(auto, texts, message):
 )
 def test_any_column_is_read_by_position(auto, container):
     assert auto.predict(container(["the film was good", "the film was bad"])).tolist() == ["pos", "neg"]
+
+
+ARROW_COLUMNS = {
+    "pandas": pd.Series,
+    "polars": pl.Series,
+    "string": pa.array,
+    "view": lambda texts: pa.array(texts, pa.string_view()),
+    "slice": lambda texts: pa.array(["before", *texts, "after"], pa.large_string())[1:-1],
+    "chunks": lambda texts: pa.chunked_array([texts[:7], [], texts[7:]], pa.string()),
+}
+
+
+@pytest.mark.parametrize("column", ARROW_COLUMNS.values(), ids=ARROW_COLUMNS)
+def test_a_column_is_read_from_its_buffers_and_gives_a_lists_answers(column, auto):
+    texts = ["not good", "", "très bon 好 🙂", "a\0b", "the film was bad " * 9] * 150 + ["é" * 140_000]
+    assert type(as_texts(column(texts))) is EncodedTexts
+    for count in len(texts), 3:
+        assert auto.predict_proba(column(texts[:count])).tolist() == auto.predict_proba(texts[:count]).tolist()
+    with pytest.raises(DataError, match="position 300 is missing"):
+        auto.predict(column([*texts[:300], None]))
+
+
+def test_a_text_that_is_no_string_is_named_wherever_its_chunk_ends(auto):
+    for position in 0, 511, 512, 1499:
+        texts = ["good " * 30] * 1500
+        texts[position] = 7
+        with pytest.raises(DataError, match=f"position {position} is of type int"):
+            auto.predict(texts)

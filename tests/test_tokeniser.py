@@ -11,6 +11,7 @@ from convlet.text.alphabet import LETTER, MARK, SPACE, Alphabet
 from convlet.text.boundaries import MAX_TOKEN
 from convlet.text.corpus import Corpus
 from convlet.text.keys import find, find_all, key_table, keys_of
+from convlet.text.strings import EncodedTexts
 from convlet.text.tokeniser import scan, tokenise
 
 ALPHABET = Alphabet.from_unicode()
@@ -166,3 +167,26 @@ def test_joining_words_matches_a_plain_longest_match(lexicon, batch):
     assert tokenise(batch, alphabet) == expected
     names = [word for tokens in expected for word, _, _ in tokens]
     assert scan(batch, alphabet).keys[: len(names)].tolist() == keys_of(names).tolist()
+
+
+@given(st.lists(st.lists(st.tuples(st.sampled_from("aß好 .\u0301"), st.integers(1, 70)), max_size=6), max_size=4))
+def test_long_runs_across_blocks_match_the_reference(runs):
+    batch = ["".join(character * count for character, count in text) for text in runs]
+    tokens = tokenise(batch, ALPHABET)
+    assert [[token[1:] for token in text] for text in tokens] == list(map(reference_spans, batch))
+    spellings = [word for text in tokens for word, _, _ in text]
+    assert scan(batch, ALPHABET).keys[: len(spellings)].tolist() == keys_of(spellings).tolist()
+
+
+@given(st.lists(st.text(max_size=40) | st.text("ab ,", max_size=99), max_size=6))
+def test_utf_8_reads_as_its_strings_do(batch):
+    offsets = np.cumsum([0, *(len(text.encode()) for text in batch)])
+    encoded = EncodedTexts("".join(batch).encode(), offsets[:-1], offsets[1:])
+    assert (list(encoded), tokenise(encoded, ALPHABET)) == (batch, tokenise(batch, ALPHABET))
+
+
+@given(st.binary(max_size=50))
+def test_bytes_that_are_not_utf_8_stay_inside_the_buffers(data):
+    tokens = scan(EncodedTexts(data, np.array([0]), np.array([len(data)])), ALPHABET)
+    assert tokens.text_starts[1] <= len(data) + 1
+    assert tokens.codes[: tokens.text_starts[1]].max() < 0x110000

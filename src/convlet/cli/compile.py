@@ -8,7 +8,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from convlet.deploy.warm_up import warm_up_files
+from convlet.deploy.warm_up import warm_up
 from convlet.errors import ConvletWarning, SettingError
 from convlet.kernels.jit import has_cache
 from convlet.model import Model
@@ -40,8 +40,8 @@ def compile(model: Annotated[Path | None, Parameter(show_default=False)] = None,
     if not has_cache():
         raise SettingError("No folder can be written to keep the kernels. Name one in NUMBA_CACHE_DIR.")
     if model:
-        warm_up_files(Model.load(model))
+        warm_up(Model.load(model))
     else:
         for text, n_classes in [(_TEXTS[1], 2), *((_TEXTS[0], count) for count in _CLASS_COUNTS)]:
-            warm_up_files(_trained(text, n_classes))
+            warm_up(_trained(text, n_classes))
     say(f"The kernels for this processor are ready, after {time.monotonic() - started:.1f} s.")

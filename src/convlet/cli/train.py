@@ -12,7 +12,7 @@ from convlet.cli.common import DataPath, Output, ReadingOptions
 from convlet.cli.jobs import TrainingOptions
 from convlet.cli.outputs import check_output
 from convlet.cli.progress import progress_bar
-from convlet.deploy.warm_up import warm_up_files
+from convlet.deploy.warm_up import warm_up_prediction
 from convlet.distillation import distil
 from convlet.errors import SettingError
 from convlet.kernels.jit import has_cache, has_compiled
@@ -78,4 +78,4 @@ def train(
             job.save(model, output, started)
             checkpoint.discard()
             if has_compiled() and has_cache():  # The next commands then need no pause and message of their own.
-                warm_up_files(model)
+                warm_up_prediction(model)

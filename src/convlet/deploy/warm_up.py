@@ -17,18 +17,20 @@ EXAMPLES: dict[str, list[Any]] = {
 _UNSEEN_WORD = "zxqvjkw"
 
 
-def warm_up(model: Model) -> None:
-    """Compile, or load from the cache, the kernels for predicting, abstaining, explaining and embedding."""
+def _example(model: Model) -> list[Any]:
     [row] = EXAMPLES[model.inputs.kind]
-    rows = [f"{row} {_UNSEEN_WORD}" if isinstance(row, str) else [*row[:-1], f"{row[-1]} {_UNSEEN_WORD}"]]
-    model.predict(rows, 1)
-    model.embed(rows, 1)
-    explanations_of(model, model.run(rows, 1, typicality=True, attributions=True), 1).to_json(1)
+    return [f"{row} {_UNSEEN_WORD}" if isinstance(row, str) else [*row[:-1], f"{row[-1]} {_UNSEEN_WORD}"]]
 
 
-def warm_up_files(model: Model) -> None:
-    """Do as `warm_up`, and also for reading and writing CSV."""
-    warm_up(model)
-    cells = parse_rows(b"text\n", ord(","), ord('"'), False, 1)[0].cells
+def warm_up_prediction(model: Model) -> None:
+    """Compile, or load from the cache, the kernels for predicting and abstaining, and for reading and writing CSV."""
+    model.run(_example(model), 1, typicality=True)
+    scan(parse_rows(b"text\n", ord(","), ord('"'), False, 1)[0].cells.texts(), model.vocabulary.alphabet)
     DelimitedWriter(io.BytesIO(), ",", ["text"], raw_cells=False)
-    scan(cells.texts(), model.vocabulary.alphabet)
+
+
+def warm_up(model: Model) -> None:
+    """Do as `warm_up_prediction`, and also for explaining and embedding."""
+    warm_up_prediction(model)
+    model.embed(_example(model), 1)
+    explanations_of(model, model.run(_example(model), 1, attributions=True), 1).to_json(1)
