@@ -17,11 +17,13 @@ from benchmarks.common.commands import CHECKOUT, run_convlet
 from benchmarks.common.data_sets import OTHER_SETS, SENTENCE_SETS, load_split
 from benchmarks.common.options import argument_parser
 from benchmarks.common.tables import print_row, start_table
+from benchmarks.common.task_sets import load_with_dev
 from benchmarks.common.timing import interleaved_medians, median_seconds, predict_one_by_one, timed
 
 TIMED_SETS = "banking77", "mr", "waimai_10k", "thucnews"
 TIMED_SIZES = 300, 1000, 2900, 3100, None
 COMMAND_ROWS = 200_000
+TIMED = {}  # In each worker, the job that it times for an estimator.
 
 
 def use_checkout(checkout):
@@ -133,8 +135,55 @@ def prediction_time(run, options):
                 print_row(name, f"`convlet {command}`, s", f"{before:.2f}", f"{now:.2f}", f"{now / before:.2f}")
 
 
+def fit_and_time(estimator, train, rows):
+    import convlet
+
+    model = getattr(convlet, estimator)(epochs=2, random_state=0).fit(*train).set_params(n_jobs=1)
+    TIMED[estimator] = partial(model.predict, rows)
+
+
+def microseconds(estimator):
+    return 1e6 * median_seconds(TIMED[estimator], 3) / len(TIMED[estimator].args[0])
+
+
+def pairs_and_relations(run, options):
+    """Each version trains its own model."""
+    from benchmarks.common.relation_sets import as_tagged_texts, load_relations  # This imports convlet.
+
+    start_table("`auto` on one thread, µs a row", "Set", "earlier", "now", "times as fast")
+    relations = load_relations("semeval2010", options.data)
+    cases = {name: ("PairClassifier", *load_with_dev(name, options.data)[:2]) for name in ("entailment", "mrpc")}
+    cases["semeval2010"] = "RelationClassifier", relations.train, relations.test
+    for name, (estimator, train, test) in cases.items():
+        rows = as_tagged_texts(test.texts) if name == "semeval2010" else test.texts
+        run(partial(fit_and_time, estimator, train), [rows])
+        before, now = np.median(run(microseconds, [estimator] * 9), axis=0)
+        print_row(name, f"{before:.1f}", f"{now:.1f}", f"{before / now:.1f}")
+
+
+def first_use(_, options):
+    """Time the demo's commands with an empty cache of kernels, in turn and then `predict` alone."""
+    start_table("With nothing compiled, seconds", "Commands", "earlier", "now", "ratio")
+    test = CHECKOUT / "examples/tickets-test.csv"
+
+    def cold_seconds(checkout, model, demo):
+        with TemporaryDirectory() as cache:
+            variables = os.environ | {"PYTHONPATH": str(checkout / "src"), "NUMBA_CACHE_DIR": cache}
+            commands = [("train", test.with_name("tickets-train.csv"), "-o", model), ("evaluate", model, test)] * demo
+            commands.append(("predict", model, test))
+            return sum(timed(partial(run_convlet, *words, env=variables))[1] for words in commands)
+
+    with TemporaryDirectory() as folder:
+        versions = (options.earlier, Path(folder, "earlier")), (CHECKOUT, Path(folder, "now"))
+        for name, demo in ("`train`, `evaluate` and `predict`", True), ("`predict`", False):
+            times = [[cold_seconds(*version, demo) for version in versions] for _ in range(options.seeds)]
+            before, now = np.median(times, axis=0)
+            print_row(name, f"{before:.1f}", f"{now:.1f}", f"{now / before:.2f}")
+
+
 def main():
     parts = {"accuracy": accuracy, "fit_time": fit_time, "prediction_time": prediction_time}
+    parts |= {"pairs_and_relations": pairs_and_relations, "first_use": first_use}
     parser = argument_parser(__doc__, parts, seeds=3)
     parser.add_argument("--earlier", type=Path, required=True, help="the folder of the other checkout")
     options = parser.parse_args()

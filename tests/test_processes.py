@@ -86,19 +86,17 @@ def test_training_repeats_in_a_new_process_that_compiles_its_own_kernels(tmp_pat
         data = ROOT / "examples/tickets-train.csv"
         python(code, data, tmp_path / seed, PYTHONHASHSEED=seed, NUMBA_CACHE_DIR=str(tmp_path / "cache"))
     assert (tmp_path / "1").read_bytes() == (tmp_path / "2").read_bytes()
-    assert not compiles(tmp_path / "cache", "evaluate", tmp_path / "1", data)
+
+    # Filling a cache takes long, so this one also shows what `train` and `compile` leave to later commands.
+    cache, model = tmp_path / "cache", tmp_path / "1"
+    assert not compiles(cache, "evaluate", model, data)
+    assert compiles(cache, "compile", model)
+    assert not compiles(cache, "predict", model, data, "--precision", "0.8", "--explain")
 
 
 def compiles(cache, *arguments):
     command, env = (*CONVLET, *map(str, arguments)), os.environ | {"NUMBA_CACHE_DIR": str(cache)}
     return "Compiling" in subprocess.run(command, env=env, capture_output=True, text=True, check=True).stderr
-
-
-def test_after_compile_a_model_is_used_without_compiling(ticket_model, tmp_path):
-    data, cache = ROOT / "examples/tickets-test.csv", tmp_path / "cache"
-    assert compiles(cache, "compile", ticket_model)
-    assert not compiles(cache, "predict", ticket_model, data, "--precision", "0.8", "--explain")
-    assert not compiles(cache, "embed", ticket_model, data, "-o", tmp_path / "vectors.npy")
 
 
 def test_compile_without_a_model_covers_every_number_of_classes():

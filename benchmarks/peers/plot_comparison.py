@@ -1,17 +1,16 @@
-"""Draw accuracy against speed, from the table that `benchmarks.peers.compare_prediction` printed."""
+"""Draw each library's speed on each set, from the table that `benchmarks.peers.compare_prediction` printed."""
 
 import argparse
-from collections import defaultdict
 from pathlib import Path
 
 from matplotlib import pyplot
 
 MARKERS = {
-    "convlet": ("*", "tab:red", 260),
-    "model2vec": ("s", "tab:blue", 55),
-    "fastertext": ("o", "black", 55),
-    "fasttext-turbo": ("^", "dimgrey", 55),
-    "fasttext-community": ("D", "darkgrey", 45),
+    "convlet": ("*", "tab:red", 170),
+    "model2vec": ("s", "tab:blue", 40),
+    "fastertext": ("o", "black", 40),
+    "fasttext-turbo": ("^", "dimgrey", 40),
+    "fasttext-community": ("D", "darkgrey", 30),
 }
 
 
@@ -20,21 +19,20 @@ def main():
     parser.add_argument("table", help="a file with the Markdown table")
     parser.add_argument("output", help="the PNG file to write")
     options = parser.parse_args()
-    sets = defaultdict(list)
-    for line in Path(options.table).read_text("utf-8").splitlines():
-        cells = [cell.strip() for cell in line.split("|")[1:-1]]
-        if len(cells) == 6 and cells[1] in MARKERS:
-            sets[cells[0]].append((cells[1], int(cells[4].replace(",", "")) / 1000, float(cells[3])))
-    figure, panels = pyplot.subplots(1, len(sets), figsize=(11, 3.1), layout="constrained")
-    for panel, (name, points) in zip(panels, sets.items(), strict=True):
-        for library, speed, accuracy in reversed(points):
-            marker, colour, size = MARKERS[library]
-            panel.scatter(speed, accuracy, size, colour, marker=marker, label=library)
-        panel.margins(0.15)
-        panel.set(title=name, xlabel="thousand texts a second", xlim=(0, None))
-        panel.spines[["top", "right"]].set_visible(False)
-    panels[0].set_ylabel("accuracy, %")
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=len(MARKERS), frameon=False)
+    lines = [line for line in Path(options.table).read_text("utf-8").splitlines() if line.startswith("|")]
+    header, _, *cells = ([cell.strip() for cell in line.split("|")[1:-1]] for line in lines)
+    rows = [dict(zip(header, row, strict=True)) for row in cells]
+    rates = {library: [int(row[library].replace(",", "")) for row in rows] for library in MARKERS}
+    fastest_peer = list(map(max, *(rates[library] for library in MARKERS if library != "convlet")))
+    figure, panel = pyplot.subplots(figsize=(11, 3.6), layout="constrained")
+    for library, (marker, colour, size) in MARKERS.items():
+        shares = [rate / fastest for rate, fastest in zip(rates[library], fastest_peer, strict=True)]
+        panel.scatter([row["Texts"] for row in rows], shares, size, colour, marker=marker, label=library)
+    panel.axhline(1, color="lightgrey", zorder=0)
+    panel.set(ylabel="speed; the fastest peer is 1", ylim=(0, None))
+    panel.spines[["top", "right"]].set_visible(False)
+    pyplot.setp(panel.get_xticklabels(), rotation=30, horizontalalignment="right")
+    figure.legend(loc="outside upper center", ncols=len(MARKERS), frameon=False)
     figure.savefig(options.output, dpi=90)
 
 

@@ -5,10 +5,14 @@ import random
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from itertools import batched
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
+import onnx
 import onnxruntime
 import torch
+from onnxruntime.quantization import QuantType, quantize_dynamic
 from torch import nn
 
 from benchmarks.peers.torch_networks import TextCnn
@@ -22,6 +26,13 @@ def pad_ids(rows, min_length=TextCnn.WIDTHS[-1]):
     for index, row in enumerate(rows):
         ids[index, : len(row)] = row
     return ids
+
+
+def _quantised(model):
+    with TemporaryDirectory() as folder:
+        # Its integer convolution takes unsigned weights.
+        quantize_dynamic(onnx.load_from_string(model), path := Path(folder, "model"), weight_type=QuantType.QUInt8)
+        return path.read_bytes()
 
 
 class TorchClassifier:
@@ -66,14 +77,15 @@ class TorchClassifier:
         with torch.inference_mode():
             return self._predict(texts, lambda ids: self.network(torch.from_numpy(ids)).numpy(), by_length=by_length)
 
-    def onnx_predictor(self, threads):
-        """Return a function like `predict` that runs in ONNX Runtime."""
+    def onnx_predictor(self, threads, in_int8=False):
+        """Return a function like `predict` that runs in ONNX Runtime, in float32 or with dynamic quantisation."""
         exported, axes = io.BytesIO(), {"ids": {0: "texts", 1: "tokens"}}
         with warnings.catch_warnings(action="ignore"):
             example = (torch.ones(2, 9, dtype=torch.int64),)
             torch.onnx.export(self.network, example, exported, input_names=["ids"], dynamic_axes=axes, dynamo=False)
+        model = _quantised(exported.getvalue()) if in_int8 else exported.getvalue()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # A batch for each thread is faster than threads inside each batch.
         pool = ThreadPoolExecutor(threads)
-        session = onnxruntime.InferenceSession(exported.getvalue(), options)
+        session = onnxruntime.InferenceSession(model, options)
         return lambda texts: self._predict(texts, lambda ids: session.run(None, {"ids": ids})[0], pool.map)

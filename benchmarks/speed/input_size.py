@@ -4,13 +4,16 @@ import csv
 import random
 from functools import partial
 
+import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 
 from benchmarks.common.commands import run_convlet
 from benchmarks.common.data_sets import load_split
 from benchmarks.common.options import argument_parser, run_parts
 from benchmarks.common.tables import print_row, start_table
-from benchmarks.common.timing import interleaved_medians, seconds
+from benchmarks.common.timing import seconds
 from convlet import TextClassifier
 
 
@@ -27,22 +30,20 @@ def write_frame(frame, path):
 
 def files(options):
     folder = options.scratch
-    columns = "Texts", "Threads", "list", "command", "of that, starting", "rate", "rate once started"
-    start_table("A million rows, from CSV to CSV: seconds", *columns)
-    for name in "banking77", "mr", "waimai_10k", "goemotions":
-        train = load_split(name, options.data).train
-        model = TextClassifier(random_state=0).fit(*train)
+    columns = "list", "pandas", "polars", "Arrow", "CSV to CSV", "of that, starting", "its rate once started"
+    start_table("A million test texts, on one thread: seconds", "Texts", *columns)
+    for name in "banking77", "sst2", "waimai_10k":
+        train, test, _ = load_split(name, options.data)
+        model = TextClassifier(random_state=0).fit(*train).set_params(n_jobs=1)
         model.save(folder / "model")
-        large, small = (write_frame(resample(train, size), folder / f"{size}.csv") for size in (1_000_000, 1))
+        large, small = (write_frame(resample(test, size), folder / f"{size}.csv") for size in (1_000_000, 1))
         with large.open(newline="", encoding="utf-8") as file:
             texts = [row["text"] for row in csv.DictReader(file)]
-        for threads in 1, 2:
-            model.set_params(n_jobs=threads)
-            command = partial(run_convlet, "predict", folder / "model", "-o", folder / "out.csv", "--threads", threads)
-            jobs = partial(model.predict, texts), partial(command, large), partial(command, small)
-            in_memory, total, start_up = interleaved_medians(jobs, rounds=3)
-            figures = in_memory, total, start_up, in_memory / total, in_memory / (total - start_up)
-            print_row(name, threads, *(f"{figure:.2f}" for figure in figures))
+        command = partial(run_convlet, "predict", folder / "model", "-o", folder / "out.csv", "--threads", 1)
+        jobs = [partial(model.predict, column(texts)) for column in (list, pd.Series, pl.Series, pa.array)]
+        jobs += partial(command, large), partial(command, small)
+        in_memory, *_, total, start_up = times = np.median([list(map(seconds, jobs)) for _ in range(5)], axis=0)
+        print_row(name, *(f"{figure:.2f}" for figure in (*times, in_memory / (total - start_up))))
 
 
 def print_growth(name, size, job):

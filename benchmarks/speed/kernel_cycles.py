@@ -1,4 +1,4 @@
-"""Measure where `auto`'s prediction spends its cycles, beside the least that its bytes and arithmetic would allow."""
+"""Measure where `auto`'s prediction spends its cycles, beside the least that this processor would allow."""
 
 import statistics
 import time
@@ -12,19 +12,22 @@ from benchmarks.common.tables import print_row, start_table
 from benchmarks.common.timing import median_seconds, seconds
 from convlet import TextClassifier
 from convlet.kernels.jit import kernel, opaque
+from convlet.kernels.simd import NARROW
 from convlet.text.reader import Reader
 
-# In a cycle, a core with full-width AVX-512 loads one line from its own cache and does two operations on 16 floats.
-BYTES_PER_CYCLE, OPERATIONS_PER_CYCLE = 64, 32
-CYCLES_PER_CHARACTER = 5  # Each key waits for the last: a select, an exclusive-or and a multiplication.
+# In a cycle a core does two multiplications or conversions, and two additions or maxima, on whole registers. It also
+# fetches half a cache line from its level 2 cache, and does one scalar multiplication.
+REGISTER_BYTES, FETCHED_BYTES = 4 * NARROW, 32
 STAGE_OF_KERNEL = {
     "_scan": "tokens",
-    "_split_and_weigh": "unseen words",
+    "_look_up_all": "unseen words",
+    "_weigh": "unseen words",
     "conv_max": "filters",
     "linear": "output layer",
+    "linear_int16": "output layer",
     "average": "mean vector",
-    "_look_up": "n-grams",
-    "_add_logits": "n-grams",
+    "find_terms": "n-gram lookups",
+    "add_dense": "n-gram sums",
 }
 
 
@@ -58,7 +61,7 @@ def stage_seconds(model, texts):
     [workspace] = model.model_.predictor()._scorer._idle
     workspace._steps = list(map(with_timer, workspace._steps))
     reader = workspace.reader
-    reader.tokens._scan, reader._split = with_timer(reader.tokens._scan), with_timer(reader._split)
+    reader.tokens.scan, reader._splitting = with_timer(reader.tokens.scan), list(map(with_timer, reader._splitting))
     for _ in range(99):
         elapsed.clear()
         total = seconds(lambda: model.predict(texts))
@@ -66,46 +69,41 @@ def stage_seconds(model, texts):
     return {stage: statistics.median(run[stage] for run in runs) for stage in [*STAGE_OF_KERNEL.values(), "Python"]}
 
 
-def stage_work(model, texts):
-    """Return the number of tokens, and each stage's bytes and operations. Each word has two n-grams that count."""
-    batch = Reader.of(model.vocabulary, model.network.layout, texts).batch
-    recipe, n_classes = model.network.recipe, len(model.task.classes)
-    n_tokens, n_characters = len(batch.ids), sum(map(len, texts))
-    n_unseen = np.sum(batch.ids < 0)
-    n_pieces = batch.mixtures.offsets[n_unseen]
-    n_table_rows = n_tokens - n_unseen + n_pieces
-    n_products = len(texts) * recipe.maps * len(recipe.widths) * n_classes
+def min_cycles(model, texts):
+    """Return the number of tokens, and each stage's least cycles: for its arithmetic or its fetches."""
+    reader = Reader(model.vocabulary, model.network.layout, len(texts), sum(map(len, texts)), extended=True)
+    reader.read(reader.tokens.load(texts))
+    recipe, n_classes, tokens = model.network.recipe, len(model.task.classes), reader.tokens
+    n_tokens, n_characters = tokens.offsets[-1], tokens.text_starts[-1]
+    n_letters = tokens.letter_offsets[np.sum(tokens.ids[:n_tokens] < 0)]
+    bucket, row = 64 / FETCHED_BYTES, recipe.maps * sum(recipe.widths)
+    class_registers = -(-4 * n_classes // REGISTER_BYTES)
+    weight_bytes = (2 if "output" in model.weights.step_sizes else 4) * recipe.maps * len(recipe.widths) * n_classes
     return n_tokens, {
-        "tokens": (8 * n_characters + 64 * n_tokens, n_characters),
-        "unseen words": (n_pieces * recipe.dimensions,) * 2,
-        "filters": (n_table_rows * recipe.maps * sum(recipe.widths),) * 2,
-        "output layer": (n_products, n_products),  # Four texts share each read of a weight.
-        "mean vector": (4 * n_table_rows * n_classes, n_table_rows * n_classes),
-        "n-grams": (n_tokens * (64 + 2 * (8 + n_classes)), 2 * n_tokens * n_classes),
-        "Python": (5 * n_characters, 0),
+        "tokens": n_characters + bucket * n_tokens,
+        "unseen words": bucket * n_letters,
+        "filters": n_tokens * max(row / FETCHED_BYTES, row / REGISTER_BYTES),
+        "output layer": len(texts) * weight_bytes / REGISTER_BYTES / 2,
+        "mean vector": n_tokens * max(4 * n_classes / FETCHED_BYTES, class_registers / 2),
+        "n-gram lookups": bucket * (n_tokens + 3 * n_letters),
+        "n-gram sums": n_tokens * 1.5 * class_registers,  # A word, and a bigram for about every other one.
+        "Python": 4 * n_characters / REGISTER_BYTES,
     }
 
 
-def min_cycles(stage, n_bytes, n_operations):
-    if stage == "tokens":
-        return CYCLES_PER_CHARACTER * n_operations
-    return max(n_bytes / BYTES_PER_CYCLE, n_operations / OPERATIONS_PER_CYCLE)
-
-
 def main():
-    options = argument_parser(__doc__, ["banking77", "mr"]).parse_args()
-    start_table("For each token", "Texts", "Stage", "bytes", "additions", "cycles", "at the least")
+    options = argument_parser(__doc__, ["sst2", "banking77"]).parse_args()
+    columns = []
     for name in options.only:
         train, test, _ = load_split(name, options.data)
-        model = TextClassifier(random_state=0, n_jobs=1).fit(*train)
-        n_tokens, work = stage_work(model.model_, test.texts)
+        model = TextClassifier(random_state=0).fit(*train).set_params(n_jobs=1)
+        n_tokens, least = min_cycles(model.model_, test.texts)
         times, hertz = stage_seconds(model, test.texts), clock_rate()
-        rows = {
-            stage: np.array([*amounts, times[stage] * hertz, min_cycles(stage, *amounts)]) / n_tokens
-            for stage, amounts in work.items()
-        }
-        for stage, figures in (rows | {"**all**": sum(rows.values())}).items():
-            print_row(name, stage, *(f"{figure:,.0f}" for figure in figures))
+        columns.append(np.transpose([[times[stage] * hertz, cycles] for stage, cycles in least.items()]) / n_tokens)
+    start_table("Cycles for each token", "Stage", *(part for name in options.only for part in (name, "at the least")))
+    table = np.vstack(columns).T
+    for stage, figures in zip([*least, "**all**"], [*table, table.sum(axis=0)], strict=True):
+        print_row(stage, *(f"{figure:.0f}" for figure in figures))
     print(f"\nThe clock ran at {hertz / 1e9:.1f} GHz.")
 
 

@@ -1,6 +1,5 @@
 """Time training and prediction beside fastText, PyTorch and ONNX Runtime. It needs two idle cores."""
 
-import os
 import statistics
 import time
 from functools import partial
@@ -12,7 +11,7 @@ from benchmarks.common.data_sets import load_split
 from benchmarks.common.options import argument_parser, run_parts
 from benchmarks.common.relation_sets import as_tagged_texts, load_relations
 from benchmarks.common.tables import print_row, start_table
-from benchmarks.common.timing import interleaved_medians, median_seconds, predict_one_by_one, seconds
+from benchmarks.common.timing import interleaved_medians, median_seconds, seconds
 from benchmarks.peers.fasttext_classifier import FastText
 from benchmarks.peers.tokens import pretokenise_all
 from benchmarks.peers.torch_classifier import TorchClassifier
@@ -47,28 +46,8 @@ def prediction_cells(model, texts, threads, peer_jobs, peer_runs=9, runs=29, dig
     return rate_cells(len(texts), ours, theirs, digits)
 
 
-def auto_prediction(options):
-    columns = "fastText, texts/s", "convlet", "ratio", "convlet, 2 threads", "gain"
-    start_table("`auto`: prediction", "Texts", *columns, "fastText, one text", "convlet, one text")
-    for name in "banking77", "mr", "waimai_10k", "goemotions":
-        train, test, _ = load_split(name, options.data)
-        model, peer = TextClassifier(random_state=0).fit(*train), FastText(*train).model
-        pretokenised = pretokenise_all(test.texts)
-        jobs = (
-            partial(peer.predict, pretokenised),
-            partial(predict_on_threads, model, 1, test.texts),
-            partial(predict_on_threads, model, 2, test.texts),
-            partial(predict_one_by_one, peer.predict, pretokenised),
-            partial(predict_one_by_one, model.predict, test.texts),
-        )
-        theirs, one_thread, two_threads, *single = (len(test.texts) / total for total in interleaved_medians(jobs, 25))
-        cells = [f"{theirs:,.0f}", f"{one_thread:,.0f}", f"{one_thread / theirs:.1f}x"]
-        cells += f"{two_threads:,.0f}", f"{two_threads / one_thread:.2f}x"
-        print_row(name, *cells, *(f"{1e6 / rate:.1f} µs" for rate in single))
-
-
 def kim(options):
-    train, test, _ = load_split("mr", options.data)
+    train = load_split("mr", options.data).train
     fit_peer = partial(TorchClassifier, pretokenise_all(train.texts), train.labels)
     epochs = 5
     n_sentences = epochs * len(train.texts)
@@ -77,17 +56,23 @@ def kim(options):
     ours = median_seconds(partial(model.fit, *train), runs=3)
     start_table("Kim's network on MR: five epochs at batch 50, two threads", "", "sentences/s", "convlet's lead")
     print_row("convlet, the whole of `fit`", f"{n_sentences / ours:,.0f}", "")
-    peer = fit_peer(epochs=1, tuned=True)  # This also warms torch up.
+    fit_peer(epochs=1, tuned=True)  # This also warms torch up.
     for name, tuned in ("stock PyTorch", False), ("PyTorch, length buckets and sparse Adam", True):
         theirs = seconds(partial(fit_peer, epochs, tuned))
         print_row(name, f"{n_sentences / theirs:,.0f}", f"{theirs / ours:.1f}x")
 
-    columns = "convlet", "PyTorch", "ratio", "ONNX Runtime", "ratio"
+
+def kim_prediction(options):
+    train, test, _ = load_split("mr", options.data)
+    model = TextClassifier("kim-rand", epochs=1, **TWO_THREADS).fit(*train)
+    peer = TorchClassifier(pretokenise_all(train.texts), train.labels, epochs=1, tuned=True)
+    columns = "convlet, int8", "PyTorch", "ratio", "ONNX Runtime", "ratio", "in int8", "ratio"
     start_table("Kim's network on MR: prediction, texts/s", "Threads", *columns)
     pretokenised = pretokenise_all(test.texts)
     for threads in 1, 2:
-        peer_jobs = partial(peer.predict, pretokenised), partial(peer.onnx_predictor(threads), pretokenised)
-        print_row(threads, *prediction_cells(model, test.texts, threads, peer_jobs, runs=99, digits=0))
+        peers = peer.predict, peer.onnx_predictor(threads), peer.onnx_predictor(threads, in_int8=True)
+        peer_jobs = [partial(predict, pretokenised) for predict in peers]
+        print_row(threads, *prediction_cells(model, test.texts, threads, peer_jobs, peer_runs=5, runs=99, digits=0))
 
 
 def other_networks(options):
@@ -128,53 +113,30 @@ def relations(options):
     peer_jobs = [partial(peer.predict, peer_test, by_length) for by_length in (False, True)]
     for threads in 1, 2:
         print_row(f"prediction, threads: {threads}", *prediction_cells(model, tagged, threads, peer_jobs, peer_runs=5))
-    auto = RelationClassifier(epochs=1, random_state=0).fit(*train)
-    print_row("prediction with `auto`, threads: 1", *prediction_cells(auto, tagged, 1, []), "", "", "", "")
-
-
-def costs(options):
-    columns = "`transform`", "`explain`", "`rcnn`", "`dcnn`", "`lstm`"
-    start_table("Cost for each text on one thread, as a multiple of fastText's prediction", "Texts", *columns)
-    for name in "banking77", "mr", "waimai_10k":
-        train, test, _ = load_split(name, options.data)
-        auto, *others = (
-            TextClassifier(network, epochs=1, random_state=0).fit(*train).set_params(n_jobs=1)
-            for network in ("auto", "rcnn", "dcnn", "lstm")
-        )
-        methods = auto.transform, auto.explain, *(model.predict for model in others)
-        peer_job = partial(FastText(*train).model.predict, pretokenise_all(test.texts))
-        theirs, *ours = interleaved_medians([peer_job, *(partial(method, test.texts) for method in methods)], rounds=5)
-        print_row(name, *(f"{total / theirs:.1f}" for total in ours))
 
 
 def commands(options):
     def print_times(name, ours, theirs):
         print_row(name, f"{ours:.2f} s", f"{theirs:.2f} s", f"{ours / theirs:.2f}x")
 
-    def with_empty_cache(name):
-        return os.environ | {"NUMBA_CACHE_DIR": str(options.scratch / name)}
-
     examples, model_path = load_split("banking77", options.data).train, options.scratch / "intent.convlet"
     start_table("Commands, on Banking77", "", "convlet", "peer", "ratio")
-    train = "train", options.data / "banking77/train.csv", "-o", model_path
+    train = "train", options.data / "banking77/train.csv", "-o", model_path, "--threads", 2
     ours = median_seconds(partial(run_convlet, *train), runs=3)
-    theirs = statistics.median(FastText(*examples).seconds for _ in range(3))
-    print_times("`train`, beside fastText's training on one thread", ours, theirs)
-    cold = seconds(partial(run_convlet, *train, env=with_empty_cache("train")))
-    print_times("the same, compiling its kernels (once per install)", cold, theirs)
+    theirs = statistics.median(FastText(*examples, threads=2).seconds for _ in range(3))
+    print_times("`train`, beside fastText's training call, on two threads each", ours, theirs)
 
     predict = partial(run_convlet, "predict", model_path, input=b"Where is my card?\n")
     ours, theirs = interleaved_medians([predict, partial(run_python, "-c", "import torch")], rounds=5)
     print_times('`predict` on one line, beside `python -c "import torch"`', ours, theirs)
-    print_times("the same, with nothing cached", seconds(partial(predict, env=with_empty_cache("predict"))), theirs)
 
     print_row("peak memory of `train`", f"{cost_of_python('-m', 'convlet', *train).gigabytes:.2f} GB", "", "")
     print_row("model file", f"{model_path.stat().st_size / 1e6:.1f} MB", "", "")
 
 
 def main():
-    parts = {"auto": auto_prediction, "kim": kim, "others": other_networks}
-    parts |= {"relations": relations, "costs": costs, "commands": commands}
+    parts = {"kim": kim, "kim_prediction": kim_prediction, "others": other_networks}
+    parts |= {"relations": relations, "commands": commands}
     run_parts(parts, argument_parser(__doc__, parts).parse_args())
 
 

@@ -110,7 +110,7 @@ class SpanBlock(Block):
 
 
 @kernel
-def _copy_plain(data: np.ndarray, start: Any, end: Any, separator: int, quote: int, out: np.ndarray, size: Any) -> Any:
+def _copy_plain(data: np.ndarray, start: Any, end: Any, separator: Any, quote: int, out: np.ndarray, size: Any) -> Any:
     """Copy bytes to `out[size:]` until a separator, a quote or a line break, and return their number.
 
     This may also stop near the end of `data`, and may write `_STEP` bytes more.

@@ -63,7 +63,7 @@ def linear_int16(
                     store(out[row, first_column : first_column + n_outputs], (column,), outputs)
 
 
-def _buffers_for(inputs: np.ndarray) -> tuple[np.ndarray, ...]:
+def _buffers_for(inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     rounded = aligned_empty((len(inputs), round_up(inputs.shape[1], _STEP)), np.int16)
     return rounded, rounded.view(np.int32), np.empty(len(inputs), np.float32)
 

@@ -96,18 +96,18 @@ class NgramWorkspace:
         capacity = 2 * len(tokens.ids) + CHAR_NGRAMS_PER_LETTER * len(tokens.letters) + kernels.PREFETCH_DISTANCE
         match_offsets, term_offsets = np.empty((2, len(tokens.offsets)), np.int64)
         lookups = np.empty(capacity, np.uint64), np.empty(capacity, np.int32), match_offsets
-        terms = empty_tally(len(scorer.rows[0]), capacity), term_offsets
+        tally = empty_tally(len(scorer.rows[0]), capacity)
         texts = tokens.ids, tokens.offsets, tokens.letters, tokens.letter_offsets
         self.inverse_norms = np.empty(len(logits), np.float32)
         blocks = blocks_for(len(scorer.biases))
         adding = (kernels.add_sparse, scorer.sparse) if scorer.is_sparse else (kernels.add_dense, *blocks)
         numbering = scorer.table, scorer.n_words, scorer.first_key
         self.steps: list[Step] = [
-            bind(kernels.find_terms, *texts, tokens.keys, *numbering, *lookups, *terms),
-            bind(*adding, *terms, self.inverse_norms, scorer.rows, scorer.biases * is_biased, logits),
+            bind(kernels.find_terms, *texts, tokens.keys, *numbering, *lookups, tally, term_offsets),
+            bind(*adding, tally, term_offsets, self.inverse_norms, scorer.rows, scorer.biases * is_biased, logits),
         ]
         weights = scorer.first_key, scorer.rows, scorer.sparse
-        self._attribute = partial(kernels.attribute, texts, lookups, *terms, self.inverse_norms, *weights)
+        self._attribute = partial(kernels.attribute, texts, lookups, tally, term_offsets, self.inverse_norms, *weights)
 
     def attribute(self, gradients: np.ndarray, out: np.ndarray) -> None:
         """After `steps`, add to `out` each token's part in its text's logits times that row of `gradients`."""

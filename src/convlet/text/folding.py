@@ -1,5 +1,7 @@
 """Folding a token: its letter case, its compatibility forms and its combining marks, by an `Alphabet`'s tables."""
 
+from typing import Any
+
 import numpy as np
 
 from convlet.kernels.jit import kernel
@@ -35,7 +37,7 @@ def fold(token: np.ndarray, alphabet: Tables, letters: np.ndarray) -> int:
     characters, expansions, compositions = alphabet
     length = 0
     for code in token:
-        entry = characters[code]
+        entry: Any = characters[code]
         value = entry >> VALUE_SHIFT
         if entry & EXPANDS:
             for letter in expansions[value]:

@@ -39,7 +39,7 @@ def join_words(
         count = np.uint64(0)
         for index in range(n_candidates):
             first, key = np.uint32(firsts[index]), candidates[index]
-            token = min(first + size, len(keys) - 1)
+            token = min(int(first) + size, len(keys) - 1)
             start, end = starts[np.uint64(token)], ends[np.uint64(token)]
             entry = entries[np.uint32(start)]
             is_adjacent = (first + size < len(keys)) & (start == ends[np.uint64(first + size - 1)])

@@ -109,10 +109,10 @@ class Reader:
             nouns = np.append(np.uint64(0), texts.keys)[offsets[:-1, None] + entity_ends] * (entity_ends > 0)
             features[:count, len(EDGES) :] = self._vocabulary.hypernyms.of(nouns).reshape(count, -1)
         if self._matcher:
-            paired = Sequences(*self.batch[: len(texts)])
-            features[: count // 2] = self._matcher.match(texts, paired)
-            size = paired.offsets[count // 2 * TEXTS_PER_PAIR]
-            texts = Sequences(*(part[:size] for part in paired[:3]), paired.offsets[: count // 2 * TEXTS_PER_PAIR + 1])
+            ids, keys, depths, offsets, *_ = self.batch
+            features[: count // 2] = self._matcher.match(texts, Sequences(ids, keys, depths, offsets))
+            offsets = offsets[: count // 2 * TEXTS_PER_PAIR + 1]
+            texts = Sequences(ids[: offsets[-1]], keys[: offsets[-1]], depths[: offsets[-1]], offsets)
         if layout.ngram_sizes:
             texts = known_ngrams(texts, layout.ngram_sizes, self._vocabulary.table)
         for buffer, values in zip(self.batch[: len(texts)], texts, strict=True):

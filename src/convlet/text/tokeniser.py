@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from convlet.text.boundaries import BLOCK, append_positions, find_tokens
 from convlet.text.code_points import copy_strings, decode_texts
 from convlet.text.folding import Tables, fold
 from convlet.text.keys import EMPTY_KEY, extend_key, find_each, key_of, key_table
-from convlet.text.lexicon import Buffers, join_words
+from convlet.text.lexicon import join_words
 from convlet.text.strings import EncodedTexts
 
 _KEY_STEPS = 8  # Most words have no more letters.
@@ -78,7 +79,7 @@ def _refold(
 def _scan(
     alphabet: Tables,
     words: np.ndarray | None,
-    word_buffers: Buffers | None,
+    word_buffers: Any,
     vocabulary: np.ndarray,
     codes: np.ndarray,
     text_starts: np.ndarray,

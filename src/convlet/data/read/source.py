@@ -102,7 +102,7 @@ class DataSource:
         """A text stream would look at every character for line breaks, which takes longer than decoding it."""
         with self.open() as stream:
             parts = codecs.iterdecode(iter(partial(stream.read, BLOCK_CHARACTERS), b""), self.encoding, errors)
-            pending, length = [], 0  # The start of a line.
+            pending, length = list[str](), 0  # The start of a line.
             for part in chain([next(parts, "").removeprefix("\ufeff")], parts):
                 # A CR at the end may be half of a CRLF.
                 if end := part.rfind("\n") + 1 or part.rfind("\r", 0, -1) + 1:

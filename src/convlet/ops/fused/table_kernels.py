@@ -8,7 +8,7 @@ from convlet.kernels.integer_simd import as_floats, maximum
 from convlet.kernels.jit import kernel, opaque, prefetch
 from convlet.kernels.simd import if_greater, multiply_add, width_of, zeros
 from convlet.kernels.simd_memory import load, load_int8_as_int16, load_unmasked, store
-from convlet.ops.fused.table_rows import PREFETCH_DISTANCE, Entries, Mixtures, find_row
+from convlet.ops.fused.table_rows import PREFETCH_DISTANCE, Mixtures, find_row
 
 BLOCK = 64  # Filters whose sums stay in registers along a text. Their responses at one lag are one cache line.
 STRETCH = 256  # Tokens at a time, which bounds the rows that are computed for them.
@@ -24,9 +24,9 @@ def _responses(addresses: np.ndarray, last: int, columns: np.ndarray, lag: int) 
 @kernel
 def _window(addresses: np.ndarray, last: int, columns: np.ndarray, width: int) -> Any:
     """Return a block's responses to the window that ends at a token. `columns` has where each lag is in a row."""
-    total = _responses(addresses, last, columns, np.int64(0))
+    total = _responses(addresses, last, columns, 0)
     if width > 1:  # Written out, since LLVM will not unroll more than once.
-        total = total + _responses(addresses, last, columns, np.int64(1))
+        total = total + _responses(addresses, last, columns, 1)
     for lag in range(2, width):
         total = total + _responses(addresses, last, columns, lag)
     return total
@@ -53,11 +53,11 @@ def _pool(
     """Max-pool one stretch for the filters from `first` on. If `is_continued`, `result` has its best so far."""
     # With a constant width, the compiler drops the loop over the lags.
     if len(columns) == 1:
-        best = _largest(addresses, windows[0], windows[1], columns, np.int64(1))
+        best = _largest(addresses, windows[0], windows[1], columns, 1)
     elif len(columns) == 2:
-        best = _largest(addresses, windows[0], windows[1], columns, np.int64(2))
+        best = _largest(addresses, windows[0], windows[1], columns, 2)
     elif len(columns) == 3:
-        best = _largest(addresses, windows[0], windows[1], columns, np.int64(3))
+        best = _largest(addresses, windows[0], windows[1], columns, 3)
     else:
         best = _largest(addresses, windows[0], windows[1], columns, opaque(len(columns)))
     value = as_floats(best) * load_unmasked(affine, (0, first), BLOCK) + load_unmasked(affine, (1, first), BLOCK)
@@ -131,7 +131,7 @@ def conv_max(
             for lag in range(gap + 1):
                 addresses[np.uint64(2 * opaque(lag))] = addresses[np.uint64(2 * (gap + end - start + lag))] = zero_row
             for token in range(origin + max(0, start - gap), origin + end):
-                row, slot = np.int64(ids[np.uint64(token)]), gap + token - origin - start
+                row, slot = int(ids[np.uint64(token)]), gap + token - origin - start
                 address = first_row + row * row_size
                 if np.uint64(row) >= np.uint64(len(table)):
                     row = find_row(ids[token], mixtures, entries, table, weights, gains, spare, slot + 1)
@@ -160,7 +160,7 @@ def _add_mean(
     ids: np.ndarray,
     tokens: tuple[int, int, int],
     mixtures: Mixtures,
-    entries: Entries,
+    entries: tuple[int, np.ndarray, np.ndarray | None],
     accumulates: bool,
     start: int,
     total: Any,

@@ -85,7 +85,7 @@ def _by_prefix(letters: np.ndarray, start: int, end: int, found: np.ndarray, tab
     if _ZERO <= letters[start] <= _NINE:
         key = EMPTY_KEY
         for position in range(start, end):
-            letter = np.int64(opaque(letters[np.uint64(position)]))
+            letter = int(opaque(letters[np.uint64(position)]))
             key = _extended(key, _ZERO if _ZERO <= letter <= _NINE else letter)
         return _word_row(find(table, key)), -1
     stem, is_ideographic = 0, letters[start] >= FIRST_IDEOGRAPHIC
