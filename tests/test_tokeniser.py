@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from convlet.text.alphabet import LETTER, MARK, SPACE, Alphabet
 from convlet.text.boundaries import MAX_TOKEN
+from convlet.text.code_points import copy_strings
 from convlet.text.corpus import Corpus
 from convlet.text.keys import find, find_all, key_table, keys_of
 from convlet.text.strings import EncodedTexts
@@ -190,3 +191,8 @@ def test_bytes_that_are_not_utf_8_stay_inside_the_buffers(data):
     tokens = scan(EncodedTexts(data, np.array([0]), np.array([len(data)])), ALPHABET)
     assert tokens.text_starts[1] <= len(data) + 1
     assert tokens.codes[: tokens.text_starts[1]].max() < 0x110000
+
+
+def test_copying_stops_at_the_end_of_a_list_that_has_shrunk():
+    tokens, texts = scan(["a", "b"], ALPHABET), ["c"]
+    assert copy_strings(tokens.codes, tokens.text_starts, tokens.capacity, 99, id(texts), 2) == 1

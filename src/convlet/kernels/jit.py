@@ -17,7 +17,7 @@ from llvmlite import ir
 from numba.core.caching import FunctionCache, IndexDataCacheFile, NullCache
 from numba.extending import intrinsic
 
-from convlet.kernels import compiler
+from convlet.kernels import compiler, simd
 from convlet.kernels.compiler import Kernel
 from convlet.kernels.simd import INT32, call
 
@@ -82,7 +82,7 @@ class _FaultTolerantCache(FunctionCache):
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
         # numba watches only the kernel's own file, and would keep the old code of a callee from another.
-        sources = sorted(_source_files(self._py_func, {__file__, compiler.__file__}))
+        sources = sorted(_source_files(self._py_func, {__file__, compiler.__file__, simd.__file__}))
         return super()._index_key(signature, codegen), tuple(map(_digest, sources))
 
     def load_overload(self, signature: Any, context: Any) -> Any:

@@ -50,9 +50,9 @@ class Runner:
         self._per_row = self.layout.inputs_per_row
         self._max_characters = _MAX_CHARACTERS if self.is_fused else _EAGER_CHARACTERS
         fitting = 1 + _CHUNK_VALUES // sum(part.width for part in self.vector)
-        self._chunk_texts = round_up(
-            min(_CHUNK_TEXTS // self._per_row if self.is_fused else _EAGER_TEXTS, fitting), self._per_row
-        )
+        usual = _CHUNK_TEXTS // self._per_row if self.is_fused else _EAGER_TEXTS  # A pair makes four texts of two.
+        self._chunk_texts = round_up(min(usual, fitting), self._per_row)
+        # N-grams have the ids after the words', and a sparse term has no rows for listed words.
         self.extends_ids = not (self.layout.ngram_sizes or (self.ngrams and self.ngrams.is_sparse))
         self._idle: list[Workspace] = []  # Popping and appending are atomic, so threads need no lock.
 

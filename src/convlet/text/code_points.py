@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from convlet.kernels.integer_simd import where_any_set
@@ -33,7 +34,9 @@ def _copy_item(typing: Any, texts: Any, index: Any, target: Any, room: Any) -> A
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         texts, index, target, room = arguments
-        item = call(builder, "PyList_GetItem", _POINTER, builder.inttoptr(texts, _POINTER), index)
+        item = call(builder, "PyList_GetItem", _POINTER, texts := builder.inttoptr(texts, _POINTER), index)
+        # Another thread may have shortened the list. It then stands in for the item, and is no string.
+        item = builder.select(cgutils.is_null(builder, item), texts, item)
         length = call(builder, "PyUnicode_GetLength", _SIZE, item)
         fits = builder.icmp_unsigned("<=", length, room)
         with builder.if_else(fits, likely=True) as (then, otherwise):
