@@ -149,9 +149,14 @@ def _type_of(argument: Any) -> Any:
     return numba.types.literal(int(argument)) if type(argument) is Constant else numba.typeof(argument)
 
 
+def compiled_for(function: Any, *arguments: Any) -> Callable[..., Any]:
+    """Return a kernel's version for the types of these arguments, and then a count."""
+    return function.compile((*map(_type_of, arguments), numba.int64))
+
+
 def bind(function: Any, *arguments: Any) -> Step:
     """Fix all of a kernel's arguments but its last, which is a count. Calls then skip numba's dispatch on types."""
-    return partial(function.compile((*map(_type_of, arguments), numba.int64)), *arguments)
+    return partial(compiled_for(function, *arguments), *arguments)
 
 
 @intrinsic

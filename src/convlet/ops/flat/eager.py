@@ -18,7 +18,7 @@ from convlet.ops.flat.base import FlatOps, Ragged
 from convlet.ops.flat.primitives import Result
 from convlet.ops.flat.primitives.recurrence import scan
 from convlet.ops.fused.plan import Columns, Destination, Entries, Part, plan
-from convlet.ops.fused.tables import TableOps, averaging
+from convlet.ops.fused.tables import TableOps, word_vectors
 from convlet.ops.interface import SCAN_WEIGHTS, Either
 from convlet.text.keys import factorise
 from convlet.text.piece_table import Mixtures
@@ -71,9 +71,7 @@ class _Words(NamedTuple):
         return len(self.ids), self.entries.vectors.shape[1]
 
     def vectors(self) -> np.ndarray:
-        out, each_alone = np.empty(self.shape, np.float32), np.arange(len(self.ids) + 1)
-        averaging((self.ids, each_alone[:-1], each_alone[1:], *self.mixtures), self.entries, out, 0)(len(out))
-        return out
+        return word_vectors(self.ids, self.mixtures, self.entries)
 
 
 class EagerOps(FlatOps):

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from convlet.kernels.int8_matmul import pack_int8
-from convlet.kernels.jit import Step, bind, blocks_for
+from convlet.kernels.jit import Step, bind, blocks_for, compiled_for
 from convlet.kernels.matmul import Layer, linear
 from convlet.kernels.quantisation import Quantised, quantise
 from convlet.ops.dense import activated
@@ -24,12 +24,16 @@ from convlet.ops.interface import Either, Filters, Parameter
 from convlet.ops.weights import Weights
 from convlet.support.arrays import aligned_empty, as_table, checked, require, round_up, table_empty
 from convlet.support.threads import map_in_threads
+from convlet.text.piece_table import Mixtures
 from convlet.text.pieces import Pieces
 
 # The rows of rarer words are computed at each use, by the same arithmetic.
 MAX_TABLE_BYTES = 256 * 2**20
 _CHUNK_ROWS = 1024
 _MAX_FOLDED_OUTPUTS = 128
+_COMPILED_AVERAGES: dict[int, Callable[..., None]] = {}  # By width. Looking one up by its types takes 0.1 ms.
+
+Ranges = tuple[np.ndarray, ...]
 
 
 class ResponseTable(NamedTuple):
@@ -67,10 +71,24 @@ def entries_of(words: Quantised, pieces: Pieces | None, piece_weight: float = 1)
     return Entries(len(words.scales), as_table(words.values, pieces.vectors), scales)
 
 
-def averaging(ranges: tuple[np.ndarray, ...], entries: Any, out: np.ndarray, column: int, add_to: int = 0) -> Step:
-    """Return a step that writes means of entries over `Destination.token_ranges`, or adds them to so many columns."""
+def _average_arguments(ranges: Ranges, entries: Any, out: np.ndarray, column: int, add_to: int) -> tuple[Any, ...]:
     width = add_to or entries[1].shape[1]
-    return bind(table_kernels.average, *ranges, *entries, width, *blocks_for(width), add_to > 0, out, column)
+    return *ranges, *entries, width, *blocks_for(width), add_to > 0, out, column
+
+
+def averaging(ranges: Ranges, entries: Any, out: np.ndarray, column: int, add_to: int = 0) -> Step:
+    """Return a step that writes means of entries over `Destination.token_ranges`, or adds them to so many columns."""
+    return bind(table_kernels.average, *_average_arguments(ranges, entries, out, column, add_to))
+
+
+def word_vectors(ids: np.ndarray, mixtures: Mixtures, entries: Entries) -> np.ndarray:
+    """Return the float32 vectors of some int32 ids, each as the mean of itself alone."""
+    bounds, out = np.arange(len(ids) + 1), np.empty((len(ids), width := entries.vectors.shape[1]), np.float32)
+    arguments = _average_arguments((ids, bounds[:-1], bounds[1:], *mixtures), entries, out, 0, 0)
+    if width not in _COMPILED_AVERAGES:
+        _COMPILED_AVERAGES[width] = compiled_for(table_kernels.average, *arguments)
+    _COMPILED_AVERAGES[width](*arguments, len(ids))
+    return out
 
 
 def average(words: Entries) -> Columns:
