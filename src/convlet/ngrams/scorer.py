@@ -59,7 +59,7 @@ class NgramScorer:
         require(not listed_words or self.n_words <= first_listed, "it has n-gram weights for more words than it knows")
         self.first_key = first_listed + len(listed_words) if listed_words else self.n_words
 
-        width = FACTOR_BYTES + round_up(values.shape[1], 8)
+        width = FACTOR_BYTES + round_up(max(values.shape[1], 1), 8)  # Finding a sparse term's norm reads weights too.
         (rows := table_empty((self.first_key + len(weights.keys), width), np.int8)).fill(0)
         self.rows = rows, rows.view(np.float32)
         stored = values, weights.scales, weights.squared_norms
