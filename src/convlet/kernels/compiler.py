@@ -1,4 +1,4 @@
-"""numba's compiler, without the work that kernels do not need. That is half of the time that a first run takes.
+"""numba's compiler, without the work that kernels do not need. A first run then takes less time.
 
 numba would give each callee a wrapper for Python, optimise it, make machine code of it and cache that, and then use
 only its IR. So inside a kernel, another kernel stands for an intrinsic that makes just the IR. The whole is optimised

@@ -19,7 +19,7 @@ class Auto(KimNonStatic):
             activation="relu",
             word_rate=0.7,
             weight_decay=0.5,
-            adversarial=0.2 if rows < ONE_PASS_ROWS else 0,  # It doubles the time, and one epoch cannot overfit.
+            adversarial=0.2 if rows < ONE_PASS_ROWS else 0,  # It doubles the time, and one epoch overfits little.
             ngrams=True,
             label_names=True,
         )

@@ -51,7 +51,7 @@ def _copy_item(typing: Any, texts: Any, index: Any, target: Any, room: Any) -> A
 
 @kernel_with_gil
 def copy_strings(codes: np.ndarray, starts: np.ndarray, capacity: int, enough: int, texts: int, n_texts: int) -> int:
-    """`texts` is the `id` of a list. Joining and encoding its strings in Python would take twice as long."""
+    """`texts` is the `id` of a list. Reading it here saves joining and encoding its strings in Python."""
     size = 0
     for text in range(n_texts):
         if size >= min(enough, capacity):
