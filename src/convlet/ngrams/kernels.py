@@ -68,9 +68,9 @@ def _summed(tally: Tally, first: int, end: int, rows: Rows, start: int, total: A
 
 @kernel
 def _add_block(
-    tally: Tally, listed: tuple[int, int], rows: Rows, biases: np.ndarray, start: int, zero: Any, logits: np.ndarray
+    tally: Tally, term_range: tuple[int, int], rows: Rows, biases: np.ndarray, start: int, zero: Any, logits: np.ndarray
 ) -> np.float32:
-    total, inverse_norm = _summed(tally, listed[0], listed[1], rows, start, zero)
+    total, inverse_norm = _summed(tally, term_range[0], term_range[1], rows, start, zero)
     store(logits, (start,), load(logits, (start,), zero) + (total * inverse_norm + load(biases, (start,), zero)))
     return inverse_norm
 
@@ -90,11 +90,11 @@ def add_dense(
     """The blocks are those of `blocks_for`. Loads go past a row's end, as `table_empty` allows."""
     last_start = (len(biases) - 1) // 64 * 64
     for text in range(texts):
-        listed, result = (term_offsets[text], term_offsets[text + 1]), logits[text]
+        term_range, result = (term_offsets[text], term_offsets[text + 1]), logits[text]
         if block is not None:
             for start in range(0, last_start, 64):
-                _add_block(tally, listed, rows, biases, start, zeros(block), result)
-        inverse_norms[text] = _add_block(tally, listed, rows, biases, last_start, zeros(last_block), result)
+                _add_block(tally, term_range, rows, biases, start, zeros(block), result)
+        inverse_norms[text] = _add_block(tally, term_range, rows, biases, last_start, zeros(last_block), result)
 
 
 @kernel

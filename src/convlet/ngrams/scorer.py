@@ -66,12 +66,12 @@ class NgramScorer:
         _write_rows(self._rows(0, self.n_words), *(part[: self.n_words] for part in stored))
         _write_rows(self._rows(self.first_key, len(weights.keys)), *(part[self.n_words :] for part in stored))
         for start in range(0, len(listed_words), _WORDS_AT_ONCE):
-            self._fold(listed_words[start : start + _WORDS_AT_ONCE], first_listed + start)
+            self._add_word_rows(listed_words[start : start + _WORDS_AT_ONCE], first_listed + start)
 
     def _rows(self, first: int, count: int) -> Rows:
         return self.rows[0][first : first + count], self.rows[1][first : first + count]
 
-    def _fold(self, words: Sequence[str], first: int) -> None:
+    def _add_word_rows(self, words: Sequence[str], first: int) -> None:
         """Score each word as a text of one unseen word, and keep that sum as its row."""
         count, letters = len(words), code_points(words)
         ids, offsets = ~np.arange(count, dtype=np.int32), np.arange(count + 1)

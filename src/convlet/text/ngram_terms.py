@@ -117,8 +117,8 @@ def count_terms(
         first = term_offsets[text] = size
         for token in range(np.uint64(offsets[text]), np.uint64(offsets[text + 1])):
             word = select(np.uint32(ids[token]) < first_key, np.int64(ids[token]), unknown)
-            is_repeated = np.uint64(word - n_words) < np.uint64(first_key - n_words)
-            size = _count(word, select(is_repeated, -1, places[np.uint64(word)]), first, size, tally)
+            is_per_occurrence = np.uint64(word - n_words) < np.uint64(first_key - n_words)
+            size = _count(word, select(is_per_occurrence, -1, places[np.uint64(word)]), first, size, tally)
             bigram = select(matches[token] >= 0, first_key + matches[token], unknown)
             size = _count(bigram, places[np.uint64(bigram)], first, size, tally)
         for index in range(np.uint64(match_offsets[text]), np.uint64(match_offsets[text + 1])):
