@@ -29,6 +29,8 @@ FASTTEXT_SETTINGS = [
     *({"dim": dim, "wordNgrams": words, "bucket": 200_000} for words in (1, 2) for dim in (8, 16, 32, 64)),
     {"dim": 100, "wordNgrams": 2},
 ]
+HIERARCHICAL_SOFTMAX = [{"dim": dim, "wordNgrams": 2, "bucket": 200_000, "loss": "hs"} for dim in (32, 64)]
+MANY_CLASSES = 50  # From here on, those come first.
 TOLERANCE, ROUNDS = 0.005, 25
 ENGLISH_VECTORS, OTHER_VECTORS = "sentence-transformers/all-MiniLM-L6-v2", "minishlab/potion-multilingual-128M"
 THREAD_VARIABLES = "RAYON_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"
@@ -106,11 +108,13 @@ def fasttext_model(library, name, split, work):
             return library.score(development.test, path)
 
         *faster, usual = FASTTEXT_SETTINGS
+        if not is_multi_label(split.train) and len(set(split.train.labels)) >= MANY_CLASSES:
+            faster = HIERARCHICAL_SOFTMAX + faster
         min_score = validation_score(usual) - TOLERANCE
         setting = next((setting for setting in faster if validation_score(setting) >= min_score), usual)
         train_fasttext(split.train, path, setting)
         chosen[path.name] = setting
-    return "dim {dim}, {wordNgrams}-grams".format(**chosen[path.name]), path
+    return "dim {dim}, {wordNgrams}-grams".format(**chosen[path.name]) + ", hs" * ("loss" in chosen[path.name]), path
 
 
 def model2vec_model(library, name, split, work):

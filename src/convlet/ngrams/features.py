@@ -33,7 +33,7 @@ class NgramFeatures(NamedTuple):
         if len(known):
             pairs = np.append(pairs, np.setdiff1d(np.intersect1d(known, present), pairs))
         present, offsets = find_all(key_table(pairs), present), np.zeros_like(corpus.offsets)
-        _, terms, _, values = tally = empty_tally(words + len(pairs), 2 * tokens)
+        *_, terms, values = tally = empty_tally(words + len(pairs), 2 * tokens)
         count_terms(corpus.ids, corpus.offsets, present, offsets.copy(), words, words, tally, offsets)
         shape = len(offsets) - 1, words + len(pairs)
         texts = sparse.csr_array((values[: offsets[-1]], terms[: offsets[-1]], _narrow(offsets)), shape)

@@ -9,10 +9,9 @@ from convlet.kernels.rows import add_scaled
 from convlet.kernels.simd import multiply_add, width_of, zeros
 from convlet.kernels.simd_memory import load, load_unmasked, store
 from convlet.text.keys import find_each
-from convlet.text.ngram_terms import Tally, char_ngram_keys, count_terms, extend_ngrams
+from convlet.text.ngram_terms import PREFETCH_DISTANCE, Tally, char_ngram_keys, count_terms, extend_ngrams
 
 FACTOR_BYTES = 8  # A row starts with its scale and squared norm, so one cache line brings all of a short row.
-PREFETCH_DISTANCE = 64  # Terms.
 
 Rows = tuple[np.ndarray, np.ndarray]  # The same memory, as int8 and as float32.
 Sparse = tuple[np.ndarray, np.ndarray, np.ndarray]  # Weights that are not in the rows: with classes and row offsets.
@@ -53,7 +52,7 @@ def find_terms(
 @kernel
 def _summed(tally: Tally, first: int, end: int, rows: Rows, start: int, total: Any) -> tuple[Any, np.float32]:
     """Return the sums of the classes from `start` on over one text's terms, and the inverse of the text's norm."""
-    (_, terms, _, frequencies), (weights, factors), squared_norm = tally, rows, np.float32(1e-12)
+    (_, _, terms, frequencies), (weights, factors), squared_norm = tally, rows, np.float32(1e-12)
     column = FACTOR_BYTES + start
     for index in range(np.uint64(first), np.uint64(end)):
         ahead = np.int64(weights.ctypes.data) + terms[index + np.uint64(PREFETCH_DISTANCE)] * weights.shape[1]
@@ -108,7 +107,7 @@ def add_sparse(
     logits: np.ndarray,
     texts: int,
 ) -> None:
-    (weights, classes, offsets), (_, terms, _, frequencies) = sparse, tally
+    (weights, classes, offsets), (_, _, terms, frequencies) = sparse, tally
     for text in range(texts):
         inverse_norms[text] = _summed(tally, term_offsets[text], term_offsets[text + 1], rows, 0, zeros(8))[1]
         add_scaled(logits[text], biases, np.float32(1))
@@ -133,6 +132,12 @@ def _contribution(term: int, rows: Rows, sparse: Sparse, gradient: np.ndarray) -
 
 
 @kernel
+def _per_occurrence(frequency: np.float32) -> float:
+    """Return a sublinear TF, which is 1 + log(count), over that count."""
+    return 1.0 if frequency == 1 else frequency * np.exp(1.0 - frequency)
+
+
+@kernel
 def attribute(
     tokens: tuple[np.ndarray, ...],
     lookups: tuple[np.ndarray, ...],
@@ -147,7 +152,7 @@ def attribute(
 ) -> None:
     """Add to `out` each token's part in its text's `logits @ gradient`, from the terms that scoring has found."""
     (ids, offsets, letters, letter_offsets), (keys, matches, match_offsets) = tokens, lookups
-    places, terms, counts, frequencies = tally
+    places, _, terms, frequencies = tally  # The counters are borrowed, and left at 0 again.
     for text, gradient in enumerate(gradients):
         first, entry, inverse_norm = offsets[text], match_offsets[text], inverse_norms[text]
         for index in range(term_offsets[text], term_offsets[text + 1]):
@@ -155,12 +160,10 @@ def attribute(
         for token in range(first, offsets[text + 1]):
             word, pair, total = ids[token], first_key + matches[token], 0.0
             if pair >= first_key:  # A pair's two words get half each.
-                share = frequencies[places[pair]] / counts[places[pair]] / 2
-                total = share * _contribution(pair, rows, sparse, gradient)
+                total = _per_occurrence(frequencies[places[pair]]) / 2 * _contribution(pair, rows, sparse, gradient)
                 out[max(token - 1, first)] += total * inverse_norm
             if 0 <= word < first_key:
-                share = frequencies[places[word]] / counts[places[word]]
-                total += share * _contribution(word, rows, sparse, gradient)
+                total += _per_occurrence(frequencies[places[word]]) * _contribution(word, rows, sparse, gradient)
             elif word < 0:
                 count = char_ngram_keys(letters[letter_offsets[~word] : letter_offsets[~word + 1]], keys)
                 for match in matches[entry : entry + count]:
@@ -168,4 +171,4 @@ def attribute(
                 entry += count
             out[token] += total * inverse_norm
         for term in terms[term_offsets[text] : term_offsets[text + 1]]:
-            places[term] = -1
+            places[term] = 0

@@ -93,7 +93,7 @@ class NgramWorkspace:
     def __init__(
         self, scorer: NgramScorer, tokens: Tokens | _Words, logits: np.ndarray, is_biased: bool = True
     ) -> None:
-        capacity = 2 * len(tokens.ids) + CHAR_NGRAMS_PER_LETTER * len(tokens.letters) + kernels.PREFETCH_DISTANCE
+        capacity = 2 * len(tokens.ids) + CHAR_NGRAMS_PER_LETTER * len(tokens.letters)
         match_offsets, term_offsets = np.empty((2, len(tokens.offsets)), np.int64)
         lookups = np.empty(capacity, np.uint64), np.empty(capacity, np.int32), match_offsets
         tally = empty_tally(len(scorer.rows[0]), capacity)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from convlet.kernels.jit import kernel, opaque, select
+from convlet.kernels.jit import kernel, opaque, prefetch, select
 from convlet.text.alphabet import FIRST_IDEOGRAPHIC
 from convlet.text.keys import extend_key, pair_key
 from convlet.text.strings import code_points, lengths_of
@@ -13,6 +13,7 @@ from convlet.text.strings import code_points, lengths_of
 _CHAR_NGRAM_KEY = np.uint64(0x13198A2E03707344)
 START_KEY = np.uint64(0xA4093822299F31D0)  # It makes a bigram with a text's first word.
 CHAR_NGRAMS_PER_LETTER = 4
+PREFETCH_DISTANCE = 64  # Terms.
 _BOUNDARY = ord(" ")
 _FIRST_SYLLABIC, _LAST_SYLLABIC = 0x0900, 0x17FF  # From Devanagari to Khmer.
 _SUBLINEAR_TF = (1 + np.log(np.arange(32).clip(1))).astype(np.float32)
@@ -83,14 +84,18 @@ def _sublinear_tf(count: int) -> np.float32:
 
 
 @kernel
-def _count(term: int, place: int, first: int, size: int, tally: Tally) -> int:
-    """Count a term that was last listed at `place`. It is new if that is before `first`. Return the list's new size."""
-    places, terms, counts, _ = tally
-    is_new = place < first
-    index = np.uint64(select(is_new, size, place))
-    places[np.uint64(term)], terms[index] = index, term
-    counts[index] = select(is_new, np.int32(0), counts[index]) + 1
-    return size + is_new
+def _list_occurrences(
+    ids: np.ndarray, offsets: np.ndarray, matches: np.ndarray, first_key: int, out: np.ndarray, ends: np.ndarray
+) -> None:
+    """List the words and bigrams that are terms, and write where each text's end."""
+    size = np.uint64(0)
+    for text in range(len(offsets) - 1):
+        for token in range(np.uint64(offsets[text]), np.uint64(offsets[text + 1])):
+            out[size] = word = opaque(ids[token])
+            size += np.uint64(np.uint32(word) < first_key)
+            out[size] = first_key + matches[token]
+            size += np.uint64(matches[token] >= 0)
+        ends[text] = size
 
 
 @kernel
@@ -104,32 +109,34 @@ def count_terms(
     tally: Tally,
     term_offsets: np.ndarray,
 ) -> None:
-    """List each text's distinct terms with their counts and sublinear TF, in `tally` from `term_offsets[text]` on.
+    """List each text's distinct terms with their sublinear TF, in `tally` from `term_offsets[text]` on.
 
     The ids below `n_words` are terms, and so is `first_key` plus each of `matches` that is not -1. That array has each
     token's bigram, and then the texts' character n-grams from `match_offsets[text]` on. Those, and any other ids below
     `first_key`, are listed once for each occurrence.
     """
-    places, terms, counts, frequencies = tally
-    unknown, size = len(places) - 1, 0
-    places[unknown] = len(terms) - 1  # So it is never new.
+    counts, occurrences, terms, frequencies = tally
+    # These are separate passes so that no counter's address depends on an earlier count, which would stall each load.
+    _list_occurrences(ids, offsets, matches, first_key, occurrences, term_offsets[1:])
+    size = start = np.uint64(0)
     for text in range(len(offsets) - 1):
-        first = term_offsets[text] = size
-        for token in range(np.uint64(offsets[text]), np.uint64(offsets[text + 1])):
-            word = select(np.uint32(ids[token]) < first_key, np.int64(ids[token]), unknown)
-            is_per_occurrence = np.uint64(word - n_words) < np.uint64(first_key - n_words)
-            size = _count(word, select(is_per_occurrence, -1, places[np.uint64(word)]), first, size, tally)
-            bigram = select(matches[token] >= 0, first_key + matches[token], unknown)
-            size = _count(bigram, places[np.uint64(bigram)], first, size, tally)
+        end = np.uint64(term_offsets[text + 1])
+        for index in range(start, end):
+            prefetch(np.int64(counts.ctypes.data) + 4 * occurrences[index + np.uint64(PREFETCH_DISTANCE)])
+            counts[np.uint32(opaque(occurrences[index]))] += 1
+        for index in range(start, end):
+            term = np.uint32(opaque(occurrences[index]))
+            count = select(np.uint64(term - n_words) < np.uint64(first_key - n_words), np.int32(1), counts[term])
+            terms[size], frequencies[size], counts[term] = term, _sublinear_tf(count), 0
+            size += np.uint64(count > 0)
         for index in range(np.uint64(match_offsets[text]), np.uint64(match_offsets[text + 1])):
-            terms[np.uint64(size)], counts[np.uint64(size)] = first_key + matches[index], 1
-            size += opaque(matches[index]) >= 0
-    term_offsets[len(offsets) - 1] = size
-    for index in range(size):
-        places[np.uint32(terms[index])], frequencies[index] = -1, _sublinear_tf(opaque(counts[index]))
+            terms[size], frequencies[size] = first_key + matches[index], 1
+            size += np.uint64(opaque(matches[index]) >= 0)
+        term_offsets[text + 1], start = size, end
+    term_offsets[0] = 0
 
 
 def empty_tally(n_terms: int, capacity: int) -> Tally:
-    """Return buffers for `count_terms`: where each term was last listed, and the list's terms, counts and TF."""
-    terms, counts = np.empty(capacity + 2, np.int32), np.empty(capacity + 2, np.int32)
-    return np.full(n_terms + 1, -1, np.int32), terms, counts, np.empty(capacity, np.float32)
+    """Return buffers for `count_terms`: a counter for each term, the occurrences, and the listed terms and their TF."""
+    size = capacity + PREFETCH_DISTANCE
+    return np.zeros(n_terms, np.int32), np.empty(size, np.int32), np.empty(size, np.int32), np.empty(size, np.float32)
