@@ -17,6 +17,7 @@ SPACE, SINGLE, LETTER, MARK = range(4)
 WORD_KEY, RUN_KEY, START_KEY = 0x243F6A8885A308D3, 0x13198A2E03707344, 0xA4093822299F31D0
 LONGEST_TOKEN, FIRST_IDEOGRAPHIC, TYPO_WORDS = 40, "\u2e80", 20_000
 EDGES = {"<e1>": "\x01", "</e1>": "\x02", "<e2>": "\x03", "</e2>": "\x04"}
+FIRST_MARKER, FIRST_BIN = 0xF0000, 0x100000
 
 
 def extended(key: int, *numbers: int) -> int:
@@ -31,6 +32,30 @@ def ngram_keys(keys: list[int], size: int) -> list[int]:
         return keys
     earlier = [START_KEY, *ngram_keys(keys, size - 1)]
     return [extended(first, first >> 32, key) for first, key in zip(earlier, keys, strict=False)]
+
+
+def column_keys(words: list[str], keys: list[int]) -> list[int]:
+    """For each word that follows the marker of a record's column, the key of the two together."""
+    found, marker = [], None
+    for word, key in zip(words, keys, strict=True):
+        if len(word) == 1 and ord(word) >= FIRST_MARKER:
+            marker = 2**64 - 1 - key
+        elif marker is not None:
+            found.append(extended(marker, marker >> 32, key))
+    return found
+
+
+def record_text(record: dict, columns: list[dict], main: int | None) -> str:
+    """The main column, and then each other one after its marker. A number, unless it is None, is its bins' tokens."""
+    parts = []
+    for index, column in sorted(enumerate(columns), key=lambda each: each[0] != main):
+        cell = record[column["name"]]
+        if column["kind"] != "number":
+            parts += [chr(FIRST_MARKER + index)] * (index != main) + [cell] if cell and cell.strip() else []
+        elif cell is not None:
+            first, count, fine = FIRST_BIN + 64 * index, len(column["edges"]) + 1, bisect_right(column["edges"], cell)
+            parts += [chr(first + 32 + 4 * fine // count)] * (count > 4) + [chr(first + fine)]
+    return " ".join(parts)
 
 
 def padded(rows: list) -> np.ndarray:
@@ -116,7 +141,7 @@ class Exported:
         self.session = onnxruntime.InferenceSession(path)
         facts = {name: json.loads(value) for name, value in self.session.get_modelmeta().custom_metadata_map.items()}
         self.labels, self.rules = facts["labels"], facts["tokeniser"]
-        self.swapped_labels = facts.get("swapped_labels")
+        self.swapped_labels, self.record = facts.get("swapped_labels"), facts.get("record")
         words, self.inputs = self.rules["words"], [given.name for given in self.session.get_inputs()]
         self.ids = {extended(WORD_KEY, *map(ord, word)): number for number, word in enumerate(words)}
         self.ids |= {int(key, 16): number for number, key in enumerate(self.rules["ngrams"], len(words))}
@@ -188,6 +213,8 @@ class Exported:
         unseen = [word if number < 0 else "" for (word, _), number in zip(tokens, ids, strict=True)]
         counts = Counter(number for number in ids if 0 <= number < self.rules["term_words"])
         counts.update(self.terms[key] for key in ngram_keys(keys, 2) if key in self.terms)
+        if self.record:
+            counts.update(self.terms[key] for key in column_keys([t[0] for t in tokens], keys) if key in self.terms)
         words = [f" {word} " for word in unseen if len(word) > 1]
         runs = [word[at : at + size] for word in words for size in (3, 4, 5) for at in range(len(word) - size + 1)]
         runs += [a + b for word in words if "\u0900" <= word[1] <= "\u17ff" for a, b in pairwise(word)]
@@ -206,7 +233,8 @@ class Exported:
             ]
         return row
 
-    def probabilities(self, texts: list[str]) -> np.ndarray:
+    def probabilities(self, texts: list) -> np.ndarray:
+        texts = [record_text(record, **self.record) for record in texts] if self.record else texts
         swaps = [self.swapped_labels is not None and is_tail_first(text) for text in texts]
         rows = [self.row(with_roles_swapped(text) if swap else text) for text, swap in zip(texts, swaps, strict=True)]
         feed = {name: (np.array if name == "lengths" else padded)([row[name] for row in rows]) for name in self.inputs}
@@ -220,5 +248,5 @@ class Exported:
 
 if __name__ == "__main__":
     model = Exported(sys.argv[1])
-    for shares in model.probabilities(sys.argv[2:]):
+    for shares in model.probabilities(list(map(json.loads, sys.argv[2:])) if model.record else sys.argv[2:]):
         print(model.labels[shares.argmax()], round(float(shares.max()), 4))

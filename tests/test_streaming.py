@@ -115,7 +115,7 @@ def test_evaluating_in_parts_gives_the_figures_of_the_whole(convlet, monkeypatch
 
 def test_scores_in_parts_agree_with_the_whole(monkeypatch):
     monkeypatch.setattr("convlet.metrics.regression.MAX_RANKED", 3000)
-    rng, agreement = np.random.default_rng(0), metrics.RunningCorrelation()
+    rng, agreement = np.random.default_rng(0), metrics.RunningRegressionScores()
     true = 1e9 + np.sort(rng.normal(size=20_000))
     predicted = true + rng.normal(size=len(true))
     for part in np.array_split(np.arange(len(true)), 17):

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
         PairRegressor,
         RelationClassifier,
         TextClassifier,
+        TextRegressor,
         label_by_facts,
         load,
     )
@@ -28,6 +29,7 @@ __all__ = [
     "RelationClassifier",
     "SettingError",
     "TextClassifier",
+    "TextRegressor",
     "TrainingError",
     "label_by_facts",
     "load",

@@ -15,7 +15,9 @@ from convlet.errors import ConvletWarning, SettingError
 from convlet.model import Model
 from convlet.model.answers import Answerer
 from convlet.support.extras import import_extra
+from convlet.support.messages import first_few
 from convlet.text.arrow import encoded_texts
+from convlet.text.records import Records
 
 __all__ = ["with_predictions"]
 
@@ -40,9 +42,14 @@ def _texts_of(column: Any) -> Sequence[str]:
 
 def _answers(model: Model, columns: Sequence[Any], options: dict[str, Any]) -> Any:
     """Answer one Arrow batch. Spark runs a worker for each core, so each keeps to one thread."""
-    present = np.logical_and.reduce([column.is_valid().to_numpy(zero_copy_only=False) for column in columns])
-    sides = [_texts_of(column if present.all() else column.filter(present)) for column in columns]
-    rows, answerer = sides[0] if len(sides) == 1 else list(zip(*sides, strict=True)), Answerer(model, **options)
+    schema, is_valid = model.inputs.schema, [column.is_valid().to_numpy(zero_copy_only=False) for column in columns]
+    present = np.any(is_valid, axis=0) if schema else np.all(is_valid, axis=0)
+    sides = [_texts_of((column if present.all() else column.filter(present)).fill_null("")) for column in columns]
+    if schema:
+        rows: Sequence[Any] = Records(dict(zip(schema.names, sides, strict=True)), lambda _: "A row")
+    else:
+        rows = sides[0] if len(sides) == 1 else list(zip(*sides, strict=True))
+    answerer = Answerer(model, **options)
     size = answerer.batch_rows
     predictions = (answerer.run(rows[start : start + size], 1) for start in range(0, len(rows) or 1, size))
     if answerer.n_ranks:
@@ -75,7 +82,7 @@ def _broadcast(model: Model, session: Any) -> Any:
 def with_predictions(
     frame: Any,
     model: Any,
-    text: str | Sequence[str] = "text",
+    text: str | Sequence[str] | None = None,
     precision: float | None = None,
     parents: str | None = None,
     threshold: float | None = None,
@@ -83,14 +90,21 @@ def with_predictions(
     """Return `frame` with the columns `prediction` and `confidence`, both null in a row whose text is null.
 
     `model` is a fitted estimator or the path of a model file. `text` names the column of texts, or the two of a pair.
+    A model of records finds its columns by their names, unless `text` lists others in their order.
     """
     import_extra("pyspark", "spark", "Spark")
     from pyspark.sql import functions
     from pyspark.sql.pandas.types import from_arrow_type
 
     loaded = Model.load(model) if isinstance(model, str | PathLike) else model._fitted()
-    names, count = [text] if isinstance(text, str) else list(text), loaded.inputs.texts_per_row
-    known = {name.casefold() for name in frame.columns}
+    schema, known = loaded.inputs.schema, {name.casefold() for name in frame.columns}
+    if schema and text is None and (missing := [name for name in schema.names if name.casefold() not in known]):
+        raise SettingError(
+            f"The frame lacks {first_few(missing)}, which the model reads. Add it, or list others as text."
+        )
+    text = (schema.names if schema else "text") if text is None else text
+    names = [text] if isinstance(text, str) else list(text)
+    count = len(schema.names) if schema else loaded.inputs.texts_per_row
     if len(names) != count or not known.issuperset(map(str.casefold, names)):
         raise SettingError(f"text is {text!r}, but it must name {count} of the columns: {', '.join(frame.columns)}.")
     if loaded.network.recipe.bags:

@@ -14,6 +14,7 @@ from convlet.analysis.pages import render, write_page
 from convlet.analysis.tally import LabelTally
 from convlet.data.checks import duplicate_key
 from convlet.explaining import Explanation, explain
+from convlet.explaining.explanation import sides_of
 from convlet.metrics import format_metric
 from convlet.model.record import TrainingRecord
 
@@ -50,9 +51,9 @@ def _excerpt(explanation: Explanation) -> list[tuple[str, float]]:
 
 def _examples(assessment: Assessment, rows: list[int], label: Any = None) -> list[dict[str, Any]]:
     explained = explain(assessment.model, [assessment.rows[row] for row in rows], label, n_jobs=assessment.n_jobs)
-    sides = (explanations if isinstance(explanations, tuple) else [explanations] for explanations in explained)
     return [
-        {"row": row, "sides": list(map(_excerpt, explanations))} for row, explanations in zip(rows, sides, strict=True)
+        {"row": row, "sides": [(side.caption, _excerpt(side)) for side in sides_of(explanation)]}
+        for row, explanation in zip(rows, explained, strict=True)
     ]
 
 
@@ -63,7 +64,7 @@ def _confusions(assessment: Assessment) -> list[dict[str, Any]]:
         return [
             {
                 "true": f"{assessment.true[row][0]:g}",
-                "predicted": f"{assessment.predicted[row][0]:.3g}",
+                "predicted": f"{assessment.predicted[row][0]:.4g}",
                 "rows": 1,
                 "examples": _examples(assessment, [row]),
             }
@@ -155,6 +156,7 @@ def report_of(
         locate=locate,
         metric=metric,
         scores=[format_metric(metric, each) for each in (assessment.metric(), *assessment.interval())],
+        figures=assessment.tally.figures(),
         repeats=repeats,
         worst=ranked[:_WORST_CLASSES],
         others=ranked[_WORST_CLASSES:],

@@ -1,5 +1,6 @@
 """The figures of a model on labelled rows, in memory that does not grow with their number."""
 
+import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -20,6 +21,8 @@ from convlet.tasks.labels import MAX_CLASSES
 
 DEFAULT_PRECISION = 0.95
 _BINS = 10
+_MIN_GRADES, _MAX_GRADES = 3, 21  # More whole-number classes than this are likelier to be ids than a scale.
+_WHOLE_NUMBER = re.compile(r"[-+]?(0|[1-9]\d{0,8})(\.0)?")
 
 
 class Automation(NamedTuple):
@@ -31,6 +34,11 @@ class Automation(NamedTuple):
     threshold: float | None
     automated: float
     precision: float
+
+
+def _grade(label: Any) -> float:
+    """Return a label that is or spells a whole number as that number, and any other as NaN."""
+    return float(label) if _WHOLE_NUMBER.fullmatch(str(label)) else np.nan
 
 
 class Tally(ABC):
@@ -58,13 +66,13 @@ class Tally(ABC):
 class RegressionTally(Tally):
     def __init__(self, model: Model) -> None:
         super().__init__(model, Answerer(model))
-        self._correlation = metrics.RunningCorrelation()
+        self._scores = metrics.RunningRegressionScores()
 
     def add(self, prediction: Prediction, true: LabelLists) -> None:
-        self._correlation.add(np.ravel(true), self._task.answers(prediction.logits))
+        self._scores.add(np.ravel(true), self._task.answers(prediction.logits))
 
     def figures(self) -> dict[str, Any]:
-        return self._correlation.figures()
+        return self._scores.figures()
 
 
 class LabelTally(Tally):
@@ -82,6 +90,9 @@ class LabelTally(Tally):
         self._parents, self._counts, self.empty_rows = parents, metrics.LabelCounts(), 0
         self._bins = np.zeros((3, _BINS))  # By confidence: the predictions, their summed confidence, those right.
         self._answered = np.zeros(3, np.int64)  # At the threshold: the rows with an answer, their labels, those right.
+        self._grades, self._grade_errors = np.array(list(map(_grade, model.task.classes.tolist()))), np.zeros(2)
+        is_scale = _MIN_GRADES <= len(self._grades) <= _MAX_GRADES and not np.isnan(self._grades).any()
+        self._is_ordinal = is_scale and model.task.is_single_label
 
     def add(self, prediction: Prediction, true: LabelLists) -> None:
         # Rows are many, and their distinct sets of labels few.
@@ -104,6 +115,10 @@ class LabelTally(Tally):
             predicted = Decisions(*(column[has_text] for column in predicted))
         correct = are_correct(predicted, None)
         self._count(truths, truth_of_row, predicted, correct)
+        if self._is_ordinal:
+            true_grades = np.array([_grade(labels[0]) if len(labels) == 1 else np.nan for labels in truths])
+            errors = abs(true_grades[truth_of_row[predicted.rows]] - self._grades[predicted.indices])
+            self._grade_errors += np.nansum(errors), np.isfinite(errors).sum()
         self.empty_rows += len(prediction.empty_rows)
         bins = (predicted.confidences * _BINS).astype(int).clip(max=_BINS - 1)
         self._bins += [np.bincount(bins, values, _BINS) for values in (None, predicted.confidences, correct)]
@@ -149,6 +164,8 @@ class LabelTally(Tally):
     def figures(self) -> dict[str, Any]:
         figures = {name: getattr(self.result, name) for name in ("rows", "accuracy", "macro_f1", "micro_f1")}
         figures |= {"calibration_error": self.calibration_error(), **self.automation()._asdict()}
+        if self._grade_errors[1]:
+            figures["mae"] = float(self._grade_errors[0] / self._grade_errors[1])
         return figures | {"unseen_labels": {str(label): count for label, count in self.unseen.items()}}
 
 

@@ -4,10 +4,10 @@ from convlet.analysis import audit as auditing
 from convlet.cli.common import DataPath, Output, ReadingOptions
 from convlet.cli.jobs import TrainingOptions
 from convlet.cli.outputs import check_output
-from convlet.cli.progress import progress_bar
 from convlet.data.write.files import check_output_format, unique_names, write_rows
 from convlet.errors import SettingError
 from convlet.support.messages import counted, say
+from convlet.support.progress import progress_bar
 from convlet.training import Monitor
 
 

@@ -20,6 +20,7 @@ from convlet.model import Model
 from convlet.model.record import SourceColumns, TrainingRecord
 from convlet.support.messages import counted, say
 from convlet.tasks import Task
+from convlet.text.inputs import Inputs
 
 ModelPath = Annotated[Path, Parameter(help="A model file that `convlet train` wrote.")]
 _DATA, _OUTPUT = Parameter(allow_leading_hyphen=True), Parameter(name=["--output", "-o"])
@@ -40,7 +41,11 @@ class ReadingOptions:
     Parameters
     ----------
     text
-        The column of texts, by name or by number from 1. Given twice, the two columns of a pair.
+        The column of texts, by name, by number from 1, or in JSON by a path such as data.text. Given twice, the two
+        columns of a pair. Default: every column of prose.
+    column
+        One column of a record: text, categories or numbers. May be repeated. If none of them is text, they are added
+        to the columns of prose.
     label
         The column of labels, by name or by number from 1. Given several times, a 0/1 column for each label.
     label_separator
@@ -56,6 +61,7 @@ class ReadingOptions:
     """
 
     text: Annotated[tuple[str, ...], Parameter(show_default=False)] = ()
+    column: Annotated[tuple[str, ...], Parameter(show_default=False)] = ()
     label: Annotated[tuple[str, ...], Parameter(show_default=False)] = ()
     label_separator: str | None = None
     header: str | None = None
@@ -77,10 +83,15 @@ class ReadingOptions:
         schema: ModelSchema | None = None,
         entities: bool = True,
         split: Split = "train",
+        regresses: bool = False,
     ) -> DataFile:
-        if len(self.text) > 2:
-            raise SettingError(f"--text is given {len(self.text)} times. Name one column, or the two of a pair.")
-        if schema and self.text and (schema.kind == "pair") != (len(self.text) == 2):
+        if len(self.text) > 2 or (len(self.text) == 2 and self.column):
+            raise SettingError(
+                f"--text is given {len(self.text)} times. Name one column, or the two of a pair. For the columns of a "
+                "record, use --column."
+            )
+        n_named = len(self.text) + len(self.column)
+        if schema and not schema.record and n_named and n_named != 1 + (schema.kind == "pair"):
             fault = (
                 "compares two texts. Give --text twice" if schema.kind == "pair" else "reads one text. Give --text once"
             )
@@ -88,7 +99,8 @@ class ReadingOptions:
         options = ReadOptions(
             labelled, self.text, self.label, self.label_separator, schema, entities, split, self.sheet
         )
-        data = DataFile(path, replace(options, header=self._header_number()), self.format, self.encoding)
+        options = replace(options, header=self._header_number(), record=self.column, regresses=regresses)
+        data = DataFile(path, options, self.format, self.encoding)
         say(data.describe())
         return data
 
@@ -114,18 +126,19 @@ class AbstentionOptions:
     parents: str | None = None
 
 
-def schema_of(task: Task, kind: str, columns: SourceColumns) -> ModelSchema:
+def schema_of(task: Task, inputs: Inputs, columns: SourceColumns) -> ModelSchema:
     """Return what helps to read another file for a model."""
     classes = spellings(task.classes.tolist()) if task.has_labels else {}
-    return ModelSchema(classes, kind, task.is_multi_label, *columns)
+    return ModelSchema(classes, inputs.kind, task.is_multi_label, *columns, inputs.schema)
 
 
 def model_schema(model: Model) -> ModelSchema:
-    return schema_of(model.task, model.inputs.kind, model.record.columns)
+    columns, schema = model.record.columns, model.inputs.schema
+    return schema_of(model.task, model.inputs, columns._replace(text_columns=schema.names) if schema else columns)
 
 
 def open_for(model: Model, reading: ReadingOptions, path: Path, labelled: bool) -> DataFile:
-    return reading.open(path, labelled, model_schema(model), split="test")
+    return reading.open(path, labelled, model_schema(model), split="test", regresses=not model.task.has_labels)
 
 
 def spellings(classes: Sequence[Any]) -> dict[str, Any]:

@@ -41,6 +41,8 @@ def embed(
 
     def vectors(rows: Sequence[Any]) -> np.ndarray:
         """A row whose entities are not in its text gets zeros."""
+        if loaded.inputs.kind != "relation":
+            return loaded.embed(rows, threads)
         out = np.zeros((len(rows), loaded.network.size), np.float32)
         out[[row is not None for row in rows]] = loaded.embed([row for row in rows if row is not None], threads)
         return out

@@ -98,8 +98,10 @@ def evaluate(
     elif isinstance(tally, LabelTally):
         _show_classes(loaded, tally, figures)
     else:
-        print("rows      {rows:,}\nPearson   {pearson:.4f}\nSpearman  {spearman:.4f}".format_map(figures))
-        print(f"MSE       {figures['mean_squared_error']:.4g}")
+        print("rows      {rows:,}\nRMSE      {rmse:.6g}\nMAE       {mae:.6g}".format_map(figures))
+        print(
+            "Pearson   {pearson:.4f}\nSpearman  {spearman:.4f}\nMSE       {mean_squared_error:.4g}".format_map(figures)
+        )
 
 
 def _warn(tally: LabelTally) -> None:
@@ -116,6 +118,8 @@ def _warn(tally: LabelTally) -> None:
 
 def _show_classes(model: Model, tally: LabelTally, figures: dict[str, Any]) -> None:
     print("rows      {rows:,}\naccuracy  {accuracy:.2%}\nmacro-F1  {macro_f1:.2%}".format_map(figures))
+    if "mae" in figures:
+        print(f"MAE       {figures['mae']:.4g}")
     if model.task.is_multi_label:
         print(f"micro-F1  {figures['micro_f1']:.2%}")
     if model.inputs.kind == "relation":

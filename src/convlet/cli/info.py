@@ -46,6 +46,7 @@ def info(
     record, labels, size = loaded.record, loaded.task.classes.tolist(), model.expanduser().stat().st_size
     recipe = asdict(loaded.network.recipe)
     settings = {name: recipe[name] for name in settings_of(loaded.architecture, loaded.inputs.kind)}
+    kind = "record" if (schema := loaded.inputs.schema) else loaded.inputs.kind
     phrases, detectors = {}, []
     if data:
         batches = open_for(loaded, reading, data, labelled=False).batches()
@@ -59,7 +60,8 @@ def info(
             "words": len(loaded.vocabulary.words),
         }
         summary |= {"settings": settings, "training": record.to_json(), "format": loaded.format, "bytes": size}
-        summary["input"] = loaded.inputs.kind
+        summary["input"] = kind
+        summary |= {"columns": {column.name: column.kind for column in schema.columns}} if schema else {}
         summary |= {"phrases": phrases, "filters": [each._asdict() for each in detectors]} if data else {}
         print(json.dumps(summary, ensure_ascii=False))
         return
@@ -69,7 +71,8 @@ def info(
     found = (code for source in record.coverage for code in source.get("languages") or ())
     languages = list(dict.fromkeys([*found, *loaded.network.recipe.languages]))
     lines = {
-        "model": f"{loaded.architecture}, {loaded.task.name}, on {loaded.inputs.kind}s",
+        "model": f"{loaded.architecture}, {loaded.task.name}, on {kind}s",
+        **({"columns": str(schema)} if schema else {}),
         **scale,
         "words": f"{len(loaded.vocabulary.words):,}",
         **({"languages": ", ".join(NAMES.get(code, code) for code in languages)} if languages else {}),

@@ -4,7 +4,7 @@ import json
 import shlex
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
@@ -27,6 +27,7 @@ from convlet.support.messages import counted, first_few, say
 from convlet.tasks import Relation, Task
 from convlet.tasks.label_structure import parse_written
 from convlet.training import Dataset, TrainingConfig
+from convlet.training.leaks import determines, revealing_columns
 from convlet.training.loop.distributed import ProcessGroup
 from convlet.vectors.sources import files_of
 
@@ -36,7 +37,7 @@ _EXAMPLES = {
     "relation": "echo 'a <e1>head</e1> and a <e2>tail</e2>'",
 }
 _MODELS = f"{', '.join(NETWORKS)}. For relations: {', '.join(RELATION_NETWORKS)}. Default: auto."
-_SHOWN_CLASSES = 12
+_SHOWN_CLASSES, _CHECKED_COLUMNS = 12, 50
 _NOT_IN_RECIPE = "validation_fraction", "class_weight", "negative"
 
 
@@ -50,13 +51,14 @@ class Job(NamedTuple):
 
     @property
     def schema(self) -> ModelSchema:
-        return schema_of(self.dataset.task, self.config.kind, self.columns)
+        return schema_of(self.dataset.task, self.dataset.inputs, self.columns)
 
     def save(self, model: Model, output: Path, started: float) -> None:
         model.with_record(columns=self.columns).save(output)
         say(f"Saved {output} ({output.stat().st_size / 1e6:.1f} MB) after {time.monotonic() - started:.1f} s.")
         say(f"Held-out score: {held_out_score(model.record)}.")
-        say(f"Next: {_EXAMPLES[model.inputs.kind]} | convlet predict {shlex.quote(str(output))}")
+        command = f"convlet predict {shlex.quote(str(output))}"
+        say(f"Next: {command} NEW.csv" if model.inputs.schema else f"Next: {_EXAMPLES[model.inputs.kind]} | {command}")
 
 
 @Parameter(name="*")
@@ -72,8 +74,8 @@ class TrainingOptions:
     languages
         Languages to understand besides those of DATA, such as de,ja.
     task
-        For pairs: whether the labels are classes or scores. Default: scores, if they are numbers and not all whole.
-        With `classify`, marked entities are ordinary text, and labels such as 1.25 are classes.
+        Whether the labels are classes, or numbers to predict. Default: classes, but for pairs whose labels are numbers
+        and not all whole. With `classify`, marked entities are ordinary text, and labels such as 1.25 are classes.
     dev
         A file of labelled texts to hold out, in place of a fraction of DATA.
     facts
@@ -110,7 +112,8 @@ class TrainingOptions:
 
     def open(self, data: Path, reading: ReadingOptions, initial: Model | None = None) -> DataFile:
         schema = ModelSchema() if self.facts else model_schema(initial) if initial else None
-        return reading.open(data, not self.facts, schema, entities=self.task is None)
+        regresses = not initial.task.has_labels if initial else self.task == "regress"
+        return reading.open(data, not self.facts, schema, entities=self.task is None, regresses=regresses)
 
     def job(
         self, file: DataFile, reading: ReadingOptions, initial: Model | None = None, group: ProcessGroup | None = None
@@ -142,15 +145,16 @@ class TrainingOptions:
         try:
             dataset = Dataset.checked(config, examples.texts, labels, None, class_weight, regress, negative)
         except DataError as error:
-            raise DataError(f"{file.name}: {error}") from None
+            raise DataError(str(error) if str(error).startswith(file.name) else f"{file.name}: {error}") from None
         _describe(dataset, initial, examples, counts)
-        for note in checks.unused_columns(file):
+        for note in *checks.unused_prose(file), *_unused_leaks(file):
             say(note)
-        names = file.column_names(file.text_columns), file.column_names(file.label_columns)
+        warn(revealing_columns(dataset))
+        names = file.input_names, file.column_names(file.label_columns)
         job = Job(dataset, config, SourceColumns(*names, examples.separator), examples.lines)
         if not self.dev:
             return job
-        dev_file = reading.open(self.dev, True, job.schema, split="dev")
+        dev_file = reading.open(self.dev, True, job.schema, split="dev", regresses=regress)
         dev = read_examples(dev_file, keep_empty_texts=True)
         warn(checks.validation_leaks(dev_file, dev, file, examples))
         rows, labels = (dev.texts, dev_file.scores(dev)) if regress else _of_known_classes(dataset.task, dev_file, dev)
@@ -166,13 +170,23 @@ def _labelled_by(facts: Path, file: DataFile, reading: ReadingOptions, seed: int
 
 
 def _regresses(task: str | None, file: DataFile, examples: Examples) -> bool:
-    if task == "regress" and not file.has_pairs:
-        raise SettingError("--task regress scores pairs of texts. Name their two columns with --text.")
     if task or not file.has_pairs:
         return task == "regress"
     # A few cells that are not numbers are faults to report, and no reason to make a class of every score.
     numbers = [number for number in map(score, examples.labels) if number is not None]
     return len(numbers) > len(examples.labels) / 2 and any(number % 1 for number in numbers)
+
+
+def _unused_leaks(file: DataFile) -> Iterator[str]:
+    """Yield a note on each column that would give the label away, judging by the first rows, if it were added."""
+
+    def cells(columns: list[int]) -> list[tuple[str, ...]]:
+        return [tuple(to_text(row[column]).strip() for column in columns) for row in file.table.sample]
+
+    labels = cells(file.label_columns)
+    for column in checks.unused_columns(file)[:_CHECKED_COLUMNS] if file.kind == "text" else ():
+        if file.table.has_header and determines(cells([column]), labels):
+            yield f"The column {file.table.columns[column]!r} gives the label away. It is not used."
 
 
 def _sizes(counts: Counter[Any]) -> str:
@@ -188,6 +202,8 @@ def _sizes(counts: Counter[Any]) -> str:
 def _describe(dataset: Dataset, initial: Model | None, examples: Examples, counts: Counter[Any]) -> None:
     task, classes = dataset.task, dataset.task.classes
     rows = counted(len(examples.texts), "pair" if dataset.inputs.kind == "pair" else "row")
+    if dataset.inputs.schema:
+        say(f"Columns: {dataset.inputs.schema}.")
     if not task.has_labels:
         say(f"Regression task: {rows}, with scores from {classes[0]:g} to {classes[-1]:g}.")
         return

@@ -4,7 +4,6 @@ import sys
 from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
 
 from convlet.cli.answers import AnswerColumns
 from convlet.cli.common import (
@@ -18,13 +17,12 @@ from convlet.cli.common import (
     report_ambiguous,
 )
 from convlet.cli.outputs import check_output
-from convlet.data.read.entities import has_blank_tags
 from convlet.data.read.examples import RowBatch
-from convlet.data.read.standard_input import read_stdin_batches
+from convlet.data.read.standard_input import typed_rows
 from convlet.data.table import Columns, to_text
 from convlet.data.write.files import unique_names, write_rows
-from convlet.errors import DataError
 from convlet.explaining import explanations_of
+from convlet.explaining.explanation import highlighted
 from convlet.model import Model
 from convlet.model.answers import Answerer
 from convlet.support.messages import counted, printable, say
@@ -70,9 +68,8 @@ def predict(
         say(f"Warning: {answerer.shortfall}")
     elif answerer.precision is not None and not len(loaded.calibration.points):
         say("The model has no held-out figures, so each label has to claim that precision by its own confidence.")
-    if data is None and not (reading.text or reading.header) and reading.format in (None, "lines"):
-        columns = ["text_1", "text_2"] if loaded.inputs.kind == "pair" else ["text"]
-        batches = _typed_rows(loaded, reading.encoding)
+    if data is None and not (reading.text or reading.column or reading.header) and reading.format in (None, "lines"):
+        columns, batches = typed_rows(loaded.inputs, reading.encoding)
     else:
         file = open_for(loaded, reading, data or Path("-"), labelled=False)
         columns, batches = file.table.columns, file.batches()
@@ -134,31 +131,11 @@ def _show(model: Model, answerer: Answerer, batches: Iterator[RowBatch], threads
             if row in empty:
                 console.print()
                 continue
-            sides = Text(" | ").join(
-                side.highlighted() for side in (explanation if isinstance(explanation, tuple) else [explanation])
-            )
             name = "unsure" if label is None else printable(to_text(label))
-            console.print(Text.assemble((name, "bold"), f" {to_text(confidence)}  ", sides))
+            console.print(Text.assemble((name, "bold"), f" {to_text(confidence)}  ", highlighted(explanation)))
 
 
 def _as_one(batches: list[RowBatch]) -> Iterator[RowBatch]:
     if batches:
         columns, texts = zip(*batches, strict=True)
         yield RowBatch([list(chain(*parts)) for parts in zip(*columns, strict=True)], list(chain(*texts)))
-
-
-def _typed_rows(model: Model, encoding: str | None) -> Iterator[RowBatch]:
-    """Yield the rows of standard input. A pair's texts have a tab between them."""
-    for lines in read_stdin_batches(encoding):
-        if model.inputs.kind != "pair":
-            texts: list[Any] = lines
-            if model.inputs.kind == "relation":
-                texts = [line if line.strip() and not has_blank_tags(line) else None for line in lines]
-            yield RowBatch([lines], texts)
-            continue
-        pairs = [line.split("\t") if line.strip() else ["", ""] for line in lines]
-        if wrong := next((pair for pair in pairs if len(pair) != 2), None):
-            raise DataError(
-                f"The model compares two texts, but a line starts {wrong[0][:40]!r}. Put one tab between them."
-            )
-        yield RowBatch(list(zip(*pairs, strict=True)), pairs)

@@ -11,8 +11,8 @@ from convlet.analysis.sweep import FACTORS, Sweep
 from convlet.cli.common import DataPath, ReadingOptions
 from convlet.cli.jobs import TrainingOptions
 from convlet.cli.outputs import check_output
-from convlet.cli.progress import progress_bar
 from convlet.support.messages import say
+from convlet.support.progress import progress_bar
 
 Factor = Literal["vectors", "width", "widths", "maps", "activation", "pooling", "dropout", "norm"]
 

@@ -11,7 +11,6 @@ from cyclopts import Parameter
 from convlet.cli.common import DataPath, Output, ReadingOptions
 from convlet.cli.jobs import TrainingOptions
 from convlet.cli.outputs import check_output
-from convlet.cli.progress import progress_bar
 from convlet.deploy.warm_up import warm_up_prediction
 from convlet.distillation import distil
 from convlet.errors import SettingError
@@ -19,6 +18,7 @@ from convlet.kernels.jit import has_cache, has_compiled
 from convlet.model import Model
 from convlet.support.cache import cache_folder
 from convlet.support.messages import say
+from convlet.support.progress import progress_bar
 from convlet.training import Checkpoint, Monitor, fit
 from convlet.training.loop.distributed import process_group
 

@@ -9,12 +9,12 @@ from cyclopts import App, Parameter, validators
 
 from convlet.cli.common import AsJson, Count, DataPath, Output, ReadingOptions, Threads
 from convlet.cli.outputs import check_output
-from convlet.cli.progress import progress_bar
 from convlet.data.table import ModelSchema
 from convlet.model import Model, file
 from convlet.networks.settings import checked_settings
 from convlet.support.extras import import_extra
 from convlet.support.messages import counted, printable, say
+from convlet.support.progress import progress_bar
 from convlet.support.threads import thread_count
 from convlet.text.languages import NAMES
 from convlet.text.word_counts import MIN_SOURCES

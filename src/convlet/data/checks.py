@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from convlet.data.read.column_sample import is_placeholder
-from convlet.data.read.columns import unused_prose
+from convlet.data.read.columns import ColumnChooser
 from convlet.data.read.examples import DataFile, Examples
-from convlet.data.read.label_cells import score
 from convlet.errors import DataError
 from convlet.support.arrays import first_occurrences
 from convlet.support.messages import counted, first_few
 from convlet.tasks.labels import look_alikes
+from convlet.text.numbers import is_placeholder, parse_number
+from convlet.text.records import cell_text
 
 _MAX_WARNINGS = 10  # For each check.
 # Labels look like ids if this many are distinct, and they are this fraction of the rows.
@@ -29,6 +29,8 @@ def duplicate_key(row: Any) -> Hashable:
     """Return a key that is equal for inputs that a model cannot tell apart, as it ignores case and spacing."""
     if isinstance(row, str):
         return " ".join(row.casefold().split())
+    if isinstance(row, dict):
+        return tuple(duplicate_key(cell_text(cell) or "") for cell in row.values())
     return (duplicate_key(row[0]), *map(tuple, row[1:3])) if len(row) > 2 else tuple(map(duplicate_key, row))
 
 
@@ -68,14 +70,13 @@ def _labelled_lines(examples: Examples) -> Iterator[tuple[Any, int]]:
 
 def check_not_continuous(file: DataFile, counts: Counter[Any]) -> None:
     """Raise if the labels are continuous values. A few grades, such as half stars, pass as classes."""
-    scores = {label: value for label in counts if (value := score(str(label).strip("%$€£¥ "))) is not None}
+    scores = {label: value for label in counts if (value := parse_number(str(label), True)) is not None}
     fractions = [label for label, value in scores.items() if value % 1]
     max_grades = _MAX_GRADES if any(2 * scores[label] % 1 for label in fractions) else _MAX_HALF_GRADES
     if fractions and len(scores) > min(max_grades, max(4, counts.total() / 2)) and len(scores) > 0.9 * len(counts):
         raise DataError(
             f"{file.name}: the labels are {len(scores):,} different numbers, such as {first_few(fractions, 3, str)}. "
-            "That takes a regression, which convlet has only for pairs of texts. Round them to a few grades or, if "
-            "each is the code of a class, add --task classify."
+            "To predict such numbers, add --task regress. If each is the code of a class, add --task classify."
         )
 
 
@@ -111,12 +112,19 @@ def _suspect_class_warnings(file: DataFile, examples: Examples, counts: Counter[
         yield f"{counted(len(suspects) - len(lines), 'more class')} may be mistakes."
 
 
-def unused_columns(file: DataFile) -> Iterator[str]:
+def unused_columns(file: DataFile) -> list[int]:
+    """Return the columns that are neither input nor labels, nor a tool's own."""
+    used = {*file.text_columns, *file.label_columns, *(file.entities.columns if file.entities else ())}
+    names, bookkeeping = enumerate(file.table.columns), file.table.roles.bookkeeping
+    return [column for column, name in names if column not in used and name not in bookkeeping]
+
+
+def unused_prose(file: DataFile) -> Iterator[str]:
     """Yield a note on each column of prose that is not used."""
-    used = [*file.text_columns, *file.label_columns, *(file.entities.columns if file.entities else ())]
-    for column in unused_prose(file.table, used)[:_MAX_WARNINGS]:
+    unused = set(unused_columns(file))
+    for column in [each for each in ColumnChooser(file.table, "").prose_columns() if each in unused][:_MAX_WARNINGS]:
         name = "".join(file.column_names([column])) or column + 1
-        remedy = f" --text {column + 1} would learn from it instead." * (file.kind == "text")
+        remedy = " To learn from it too, name each input with --column." * (file.kind == "text")
         yield f"The column {name!r} also holds prose, and is not used.{remedy}"
 
 

@@ -4,10 +4,11 @@ import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from convlet.errors import DataError
 from convlet.support.messages import first_few
+from convlet.text.record_schema import RecordSchema
 from convlet.text.strings import MAX_TEXT_LENGTH
 
 MAX_ROW_LENGTH = 2 * MAX_TEXT_LENGTH
@@ -89,9 +90,10 @@ class ModelSchema:
     Attributes:
         classes: its labels, as they would be written in a file.
         kind: "text", "pair" or "relation".
-        several_labels: whether its task is multi-label.
+        is_multi_label: whether its task is multi-label.
         texts, labels: the names of the columns.
         separator: the separator between the labels in a cell.
+        record: its columns, if it reads records.
     """
 
     classes: Collection[str] = ()
@@ -100,6 +102,7 @@ class ModelSchema:
     texts: Sequence[str] = ()
     labels: Sequence[str] = ()
     separator: str | None = None
+    record: RecordSchema | None = None
 
 
 @dataclass(frozen=True)
@@ -116,6 +119,8 @@ class ReadOptions:
         sheet: the sheet of a workbook or the list of a JSON document, if the user chose one.
         requires_columns: whether the file must be a table, and cannot be lines of bare text.
         header: the number of the header's line or row, if the user gave it. 0 means that there is none.
+        record: the columns of a record that the user chose, like `texts`.
+        regresses: whether the labels are known to be scores.
     """
 
     labelled: bool
@@ -128,6 +133,8 @@ class ReadOptions:
     sheet: str | None = None
     requires_columns: bool = False
     header: int | None = None
+    record: Sequence[str] = ()
+    regresses: bool = False
 
     @property
     def classes(self) -> Collection[str]:
@@ -136,7 +143,21 @@ class ReadOptions:
     @property
     def column_names(self) -> list[str]:
         """The columns that the user chose by name rather than by number."""
-        return [name for name in (*self.texts, *self.labels) if not name.isdecimal()]
+        return [name for name in (*self.texts, *self.record, *self.labels) if not name.isdecimal()]
+
+    @property
+    def wanted_names(self) -> list[str]:
+        """The names of the columns that the user chose, or that the model was trained on."""
+        known = (*self.schema.texts, *self.schema.labels) if self.schema else ()
+        return list(dict.fromkeys([*self.column_names, *known]))
+
+
+class Roles(NamedTuple):
+    """The names of the columns that a tool's export has its texts and labels in, and of those that hold neither."""
+
+    texts: Collection[str] = ()
+    labels: Collection[str] = ()
+    bookkeeping: Collection[str] = ()
 
 
 @dataclass
@@ -144,9 +165,10 @@ class Table:
     """A stream of rows under named columns. `blocks` can be read once, and `sample` holds its first rows.
 
     Attributes:
-        place: gives a row's location for messages, such as "line 7", from its number.
+        location: gives a row's location for messages, such as "line 7", from its number.
         types: the columns' Arrow types, if the file states them.
         typed_labels: whether the file's writer meant 1 and "1" to differ.
+        roles: what the file's format says of its columns.
     """
 
     format: str
@@ -158,6 +180,7 @@ class Table:
     types: Sequence[Any] = ()
     typed_labels: bool = True
     encoding: str | None = None
+    roles: Roles = field(default_factory=Roles)
 
     def __post_init__(self) -> None:
         first, self.blocks = peek(block for block in self.blocks if block.numbers)

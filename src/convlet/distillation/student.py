@@ -1,7 +1,7 @@
 """Training with and without a teacher's soft labels, and keeping the better model."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -94,7 +94,13 @@ def _teacher_labels(
         dataset.split(config.validation_fraction, config.seed),
     )
     rows = _rows(list(dataset.texts), width)
-    train, validation = (LabelledRows([rows[row] for row in part], dataset.targets.select(part)) for part in split)
+
+    def readable(rows: Iterable[Row]) -> list[Any]:
+        return [tuple(map(dataset.inputs.readable, row)) for row in rows]
+
+    train, validation = (
+        LabelledRows(readable(rows[row] for row in part), dataset.targets.select(part)) for part in split
+    )
     seen = set(map(duplicate_key, rows))
 
     def unseen(candidates: Sequence[Row]) -> list[Row]:
@@ -109,14 +115,16 @@ def _teacher_labels(
         teacher = teacher_for(name, task, train, validation, config.seed, in_torch(config.device))
         monitor.say(f"The teacher {name} is {teacher.description}.")
         real = unseen(_rows(list(unlabelled), width))
-        sources = [*map(tuple, train.rows), *real]
+        sources = [*(rows[row] for row in split[0]), *real]
         count = _default_copies(sources) if copies is None else copies
         altered = unseen(altered_copies(sources, count, teacher.transformer.words, config.seed) if count else [])
         if not (real or altered):
             raise SettingError("The teacher has nothing to label. Give it unlabelled texts, or copies above 0.")
         monitor.say(f"It labels {counted(len(real), 'unlabelled text')} and {len(altered):,} altered copies.")
         digest = digest_of([dataset.digest(), split[0].tolist(), config.seed])
-        logits = _logits(teacher, [*map(tuple, validation.rows), *real, *altered], len(real), digest, monitor)
+        logits = _logits(
+            teacher, [*map(tuple, validation.rows), *readable([*real, *altered])], len(real), digest, monitor
+        )
 
     on_validation, logits = np.split(logits, [len(validation.rows)])
     record: dict[str, Any] = {"name": PurePath(name).name, "lessons": len(logits)}
@@ -143,7 +151,7 @@ def distil(
     dataset: Dataset,
     config: TrainingConfig,
     teacher: str,
-    unlabelled: Any = (),
+    unlabelled: Any = None,
     copies: int | None = None,
     monitor: Monitor = SILENT,
 ) -> Model:
@@ -156,7 +164,7 @@ def distil(
     is_small = config.validation_fraction is None and len(dataset.rows) < _MIN_VALIDATION_ROWS / _LARGER_FRACTION
     if is_small and len(dataset.split(None, config.seed)[1]):
         config = replace(config, validation_fraction=_LARGER_FRACTION)
-    texts = dataset.inputs.checked(unlabelled).texts
+    texts = dataset.inputs.checked(unlabelled).texts if unlabelled is not None else []
     label = partial(_teacher_labels, dataset, config, teacher, texts, copies, monitor.between(0, _TEACHER_DONE))
     labels, record = monitor.supervise(lambda: config.process_group.from_rank_zero(label))
 

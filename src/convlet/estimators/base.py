@@ -3,22 +3,26 @@
 import copy
 import logging
 import time
+import warnings
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import KW_ONLY, dataclass
 from os import PathLike, fspath
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn import exceptions
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import check_random_state
 
-from convlet.errors import ConvletError, SettingError
+from convlet.errors import ConvletError, ConvletWarning, SettingError
 from convlet.explaining import Explanations, explain
 from convlet.model import Model
 from convlet.networks.settings import SETTINGS, Settings
 from convlet.support.extras import import_extra
+from convlet.support.messages import counted, say
+from convlet.support.progress import progress_bar
 from convlet.text.inputs import Kind
 
 if TYPE_CHECKING:
@@ -32,8 +36,16 @@ class NotFittedError(ConvletError, exceptions.NotFittedError):
     """An estimator was used before `fit`."""
 
 
+class Epoch(NamedTuple):
+    """The task's metric and the mean loss on the validation rows, after an epoch."""
+
+    epoch: int
+    score: float
+    loss: float
+
+
 @dataclass(eq=False, repr=False)
-class Estimator(Settings[None], TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class Estimator(Settings[None], TransformerMixin, BaseEstimator):
     """See `TextClassifier` for the parameters."""
 
     _kind: ClassVar[Kind] = "text"
@@ -48,9 +60,7 @@ class Estimator(Settings[None], TransformerMixin, BaseEstimator, auto_wrap_outpu
     warm_start: bool = False
     teacher: str | PathLike[str] | None = None
     copies: int | None = None
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**{"auto_wrap_output_keys": None} | options)
+    verbose: bool = False
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -98,6 +108,8 @@ class Estimator(Settings[None], TransformerMixin, BaseEstimator, auto_wrap_outpu
         """
         from convlet.distillation import distil
         from convlet.training import Checkpoint, Monitor, fit
+        from convlet.training.leaks import revealing_columns
+        from convlet.training.monitor import SILENT
 
         if self.teacher is None and (unlabelled is not None or self.copies is not None):
             raise SettingError("unlabelled and copies are for a teacher to label. Set teacher too.")
@@ -105,15 +117,26 @@ class Estimator(Settings[None], TransformerMixin, BaseEstimator, auto_wrap_outpu
             raise SettingError("A run can resume from its checkpoints only with the same seed. Set random_state.")
         dataset, config = self._checked(X, y, sample_weight, dev)
         checkpoint = None if checkpoints is None else Checkpoint(Path(checkpoints).expanduser(), lambda line: None)
-        if self.teacher is None:
-            self._adopt(fit(dataset, config, Monitor(checkpoint=checkpoint)))
-        else:
-            monitor = Monitor(say=logging.getLogger("convlet").info, checkpoint=checkpoint)
-            unlabelled = () if unlabelled is None else unlabelled
-            self._adopt(distil(dataset, config, fspath(self.teacher), unlabelled, self.copies, monitor))
+        if dataset.inputs.schema:
+            self._say(f"Columns: {dataset.inputs.schema}.")
+        for finding in revealing_columns(dataset):
+            warnings.warn(finding, ConvletWarning, stacklevel=2)
+        with progress_bar(f"Training {self.model}") if self.verbose else nullcontext(SILENT.progress) as progress:
+            monitor = Monitor(progress, self._say, checkpoint)
+            if self.teacher is None:
+                self._adopt(fit(dataset, config, monitor))
+            else:
+                self._adopt(distil(dataset, config, fspath(self.teacher), unlabelled, self.copies, monitor))
         if checkpoint:
             checkpoint.discard()
+        record = self.model_.record
+        self._say(f"Trained on {counted(record.rows, 'row')}. Held-out score: {record.validation_score or 'none'}.")
         return self
+
+    def _say(self, message: str) -> None:
+        logging.getLogger("convlet").info(message)
+        if self.verbose:
+            say(message)
 
     def tune(
         self,
@@ -141,8 +164,7 @@ class Estimator(Settings[None], TransformerMixin, BaseEstimator, auto_wrap_outpu
         dataset, config = self._checked(X, y, sample_weight, dev)
         if storage and not isinstance(self.random_state, int | np.integer):
             raise SettingError("Workers can share trials only if they hold out the same rows. Set random_state.")
-        say, location = logging.getLogger("convlet").info, fspath(storage) if storage else None
-        self._adopt(tune(dataset, config, minutes, bounds, started, say, location))
+        self._adopt(tune(dataset, config, minutes, bounds, started, self._say, fspath(storage) if storage else None))
         assert self.model_.record.tuning
         self.best_params_ = self.model_.record.tuning["settings"]
         return self
@@ -151,6 +173,10 @@ class Estimator(Settings[None], TransformerMixin, BaseEstimator, auto_wrap_outpu
         model.predictor(self.n_jobs)  # So that the first prediction is as quick as the rest.
         self.model_, score = model, model.record.validation_score
         self.held_out_score_, self.n_iter_ = score and score.value, model.record.epochs
+        self.learning_curve_ = [Epoch(number, *scores) for number, scores in enumerate(model.record.learning_curve, 1)]
+        self.__dict__.pop("feature_names_in_", None)
+        if model.inputs.schema:
+            self.feature_names_in_ = np.array(model.inputs.schema.names, object)
         return self
 
     def _fitted(self) -> Model:
@@ -166,7 +192,8 @@ class Estimator(Settings[None], TransformerMixin, BaseEstimator, auto_wrap_outpu
 
     def explain(self, X: Any, label: Any = None, phrases: bool = True) -> Explanations:
         """Return each text's phrases as (start, end, weight): what each adds to the log-odds of the likeliest label,
-        or of `label`. A pair gets two such lists. Without `phrases`, each word is a span of its own."""
+        or of `label`. A pair gets two such lists, and a record a dict of them by column. Without `phrases`, each word
+        is a span of its own."""
         return explain(self._fitted(), X, label, phrases, self.n_jobs)
 
     def _rows(self, X: Any) -> Sequence[Any]:
@@ -211,6 +238,11 @@ class Estimator(Settings[None], TransformerMixin, BaseEstimator, auto_wrap_outpu
     def transform(self, X: Any) -> np.ndarray:
         """Return the vectors that the output layer sees, shape (rows, features)."""
         return self._fitted().embed(X, self.n_jobs)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Return a name for each column of `transform`, as scikit-learn would make them up."""
+        prefix = type(self).__name__.lower()
+        return np.array([f"{prefix}{index}" for index in range(self._fitted().network.size)], object)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model as one file, which needs no other to be loaded."""

@@ -3,12 +3,13 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 
-from convlet.errors import ConvletWarning
+from convlet.errors import ConvletWarning, SettingError
 from convlet.estimators.base import Estimator
 from convlet.explaining.overview import Filter, filters_of, typical_phrases
 from convlet.model import Model
@@ -29,14 +30,19 @@ class Classifier(ClassifierMixin, Estimator):
         return super()._adopt(model)
 
     def predict(
-        self, X: Any, precision: float | None = None, parents: str | None = None, threshold: float | None = None
+        self,
+        X: Any,
+        precision: float | None = None,
+        parents: str | None = None,
+        threshold: float | None = None,
+        abstain: Any = None,
     ) -> Any:
         """Return a label for each row, of the type that `fit` was given. Several labels are lists or a 0/1 matrix.
 
         With a `precision`, the model abstains with None unless it is sure enough for that fraction of its labels to be
         right, and the text is on topic. With a `threshold`, it abstains under that confidence. Several labels then
         always come as lists. `parents` is the separator in labels such as "LOC:city", of which the start is given where
-        only that is sure.
+        only that is sure. `abstain` is a label to give in place of None, which scikit-learn's metrics do not take.
         """
         if precision is None and parents is None and threshold is None:
             return self._fitted().predict(X, self.n_jobs)
@@ -44,7 +50,15 @@ class Classifier(ClassifierMixin, Estimator):
         if (answerer := Answerer(model, 1, precision, parents, threshold)).shortfall:
             warnings.warn(answerer.shortfall, ConvletWarning, stacklevel=2)
         answers = answerer.answers(answerer.run(X, self.n_jobs))[0]
-        return answers if model.task.is_multi_label else np.array(answers, object)
+        if model.task.is_multi_label:
+            return answers
+        if abstain is None:
+            return np.array(answers, object)
+        if abstain in model.task.class_indices():
+            raise SettingError(f"abstain is {abstain!r}, which is one of the labels. Give a value that is not.")
+        answers = [abstain if answer is None else answer for answer in answers]
+        are_numbers = all(isinstance(label, Real) for label in {*answers, abstain})
+        return np.array(answers, None if are_numbers else object)
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Return how like the training texts each row is, shape (rows,). Higher is more typical, and 0 is average."""

@@ -10,11 +10,13 @@ from convlet.errors import SettingError
 from convlet.explaining.explanation import Explanation, Explanations, Span
 from convlet.explaining.occlusion import MAX_SPANS, occlusion_weights
 from convlet.explaining.phrases import as_phrases
+from convlet.explaining.records import by_record, spans_by_cell
 from convlet.model import Model, Prediction
 from convlet.model.prediction import WeightedSpans
 from convlet.support.collector import collector_paused
 from convlet.support.messages import first_few
 from convlet.text.mentions import EDGES, Mention
+from convlet.text.records import as_records
 
 _EDGE = re.compile(f"[{EDGES}]")
 
@@ -40,17 +42,26 @@ def explanations_of(
     if not len(logits):
         return Explanations()
     classes = logits.argmax(axis=1) if explained_class is None else np.full(len(logits), explained_class)
-    texts, shown = list(texts), [text for pair in rows for text in pair] if model.inputs.kind == "pair" else list(rows)
+    texts, schema = list(texts), model.inputs.schema
     weighted = prediction.attributions or occlusion_weights(model, texts, classes, n_jobs)
-    if model.inputs.kind == "relation":
+    # Occlusion has already joined the words of a long text.
+    may_join = (np.diff(weighted.offsets) < MAX_SPANS) | bool(prediction.attributions)
+    if schema:
+        weighted, shown = spans_by_cell(weighted, schema, as_records(rows))
+        may_join = may_join.repeat(len(schema.columns))
+    elif model.inputs.kind == "relation":
         for row, marked, (first, last) in zip(rows, texts, pairwise(weighted.offsets.tolist()), strict=True):
             weighted.spans[first:last] = _in_original(weighted.spans[first:last], marked, row)
         shown = [row.text if isinstance(row, Mention) else row for row in rows]
-    if phrases:  # Occlusion has already joined the words of a long text.
-        weighted = as_phrases(weighted, shown, (np.diff(weighted.offsets) < MAX_SPANS) | bool(prediction.attributions))
+    else:
+        shown = [text for pair in rows for text in pair] if model.inputs.kind == "pair" else list(rows)
+    if phrases:
+        weighted = as_phrases(weighted, shown, may_join)
     labels = task.classes[classes] if task.has_labels else task.answers(logits)
     with collector_paused():  # So many new objects would set off collections that take longer than explaining.
-        explanations = _explanations(weighted, shown, labels.repeat(model.inputs.texts_per_row).tolist())
+        explanations = _explanations(weighted, shown, labels.repeat(len(shown) // len(labels)).tolist())
+        if schema:
+            return Explanations(by_record(explanations, schema))
     are_pairs = model.inputs.texts_per_row == 2
     return Explanations(zip(explanations[::2], explanations[1::2], strict=True) if are_pairs else explanations)
 

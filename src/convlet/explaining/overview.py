@@ -8,6 +8,7 @@ import numpy as np
 
 from convlet.errors import SettingError
 from convlet.explaining.explain import explain
+from convlet.explaining.explanation import sides_of
 from convlet.model import Model
 from convlet.model.runner import Workspace
 from convlet.ops.dense import activated
@@ -39,11 +40,11 @@ def typical_phrases(model: Model, rows: Sequence[Any], top: int, n_jobs: int | N
     """Return, for each label, the phrases that spoke for it most in all, among the rows that got it."""
     if not model.task.has_labels:
         raise SettingError("Typical phrases belong to labels, and this model gives scores.")
-    totals = defaultdict[Any, Counter[str]](Counter)
+    totals = defaultdict[Any, Any](Counter)
     for row in explain(model, _sample(rows), n_jobs=n_jobs):
-        for explanation in row if isinstance(row, tuple) else [row]:
+        for explanation in sides_of(row):
             for start, end, weight in explanation.notable():
-                totals[explanation.label][_plain(explanation.text[start:end])] += weight
+                totals[explanation.label][explanation.caption + _plain(explanation.text[start:end])] += weight
     return {label: [phrase for phrase, _ in (+totals[label]).most_common(top)] for label in model.task.classes.tolist()}
 
 
@@ -74,6 +75,6 @@ def filters_of(model: Model, rows: Sequence[Any], top: int, n_jobs: int | None) 
             texts[row][starts[row, index] : ends[row, index]] for row in strongest if activations[row, index] > 0
         )
         label, strength = effects[:, index].argmax(), effects[:, index].max() * activations[strongest[0], index]
-        phrases = list(dict.fromkeys(map(_plain, windows)))[:top]
+        phrases = list(dict.fromkeys(map(_plain, map(model.inputs.readable, windows))))[:top]
         filters.append(Filter(index, width, model.task.classes.tolist()[label], round(float(strength), 3), phrases))
     return sorted(filters, key=lambda each: -each.strength)

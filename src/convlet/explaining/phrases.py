@@ -15,7 +15,7 @@ _JOINING_FRACTION = 0.25  # Of the weight of a phrase's strongest word.
 _INNER_APOSTROPHE = re.compile(r"['’](?<=\w.)(?=\w)")
 
 
-def _joined(words: WeightedSpans, follows: np.ndarray) -> WeightedSpans:
+def joined(words: WeightedSpans, follows: np.ndarray) -> WeightedSpans:
     """Make each span that `follows` part of the one before."""
     firsts = np.flatnonzero(~follows)
     spans = np.stack([words.spans[firsts, 0], words.spans[np.append(firsts, len(follows))[1:] - 1, 1]], axis=1)
@@ -57,7 +57,7 @@ def as_phrases(tokens: WeightedSpans, texts: Sequence[str], may_join: np.ndarray
     text_of_token, marks = tokens.texts, [match.start() for match in _INNER_APOSTROPHE.finditer("\n".join(texts))]
     starts, ends = tokens.spans.T + offsets_of(lengths_of(texts) + 1)[text_of_token]
     touches = (starts == np.append(-1, ends[:-1])) & may_join[text_of_token]
-    words = _joined(tokens, touches & (np.isin(starts, marks) | np.isin(starts - 1, marks)))
+    words = joined(tokens, touches & (np.isin(starts, marks) | np.isin(starts - 1, marks)))
     order, follows = np.lexsort((-abs(words.weights), words.texts)), np.zeros(len(words.weights), bool)
     _grow(words.weights, words.offsets, may_join, order, np.zeros_like(follows), follows)
-    return _joined(words, follows)
+    return joined(words, follows)

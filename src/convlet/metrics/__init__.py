@@ -1,7 +1,7 @@
 """Scores of predictions against true labels."""
 
 from convlet.metrics.classification import Evaluation, LabelCounts, evaluate
-from convlet.metrics.regression import RunningCorrelation, pearson, spearman
+from convlet.metrics.regression import RunningRegressionScores, pearson, spearman
 from convlet.metrics.relations import Curve, held_out_curve, semeval_f1
 from convlet.metrics.score import Score, format_metric
 
@@ -9,7 +9,7 @@ __all__ = [
     "Curve",
     "Evaluation",
     "LabelCounts",
-    "RunningCorrelation",
+    "RunningRegressionScores",
     "Score",
     "evaluate",
     "format_metric",

@@ -1,4 +1,4 @@
-"""Correlations between true and predicted numbers."""
+"""Errors and correlations between true and predicted numbers."""
 
 import numpy as np
 
@@ -20,12 +20,13 @@ def spearman(true: np.ndarray, predicted: np.ndarray) -> float:
     return pearson(_ranks(true), _ranks(predicted))
 
 
-class RunningCorrelation:
-    """Both correlations, for rows that come in batches. Ranks need the rows, so Spearman's is from a random sample."""
+class RunningRegressionScores:
+    """The errors and both correlations, for rows that come in batches. Spearman's is from a random sample."""
 
     def __init__(self) -> None:
         self._rows, self._random, self._sample = 0, np.random.default_rng(0), np.empty((3, 0))
-        self._origin, self._moments, self._squared_error = np.zeros((2, 1)), np.zeros((3, 3)), 0.0
+        self._origin, self._moments = np.zeros((2, 1)), np.zeros((3, 3))
+        self._squared_error = self._absolute_error = 0.0
 
     def add(self, true: np.ndarray, predicted: np.ndarray) -> None:
         both = np.stack([true, predicted])
@@ -33,6 +34,7 @@ class RunningCorrelation:
         terms = np.vstack([both - self._origin, np.ones(len(true))])
         self._moments += terms @ terms.T
         self._rows, self._squared_error = self._rows + len(true), self._squared_error + ((true - predicted) ** 2).sum()
+        self._absolute_error += abs(true - predicted).sum()
         self._sample = np.hstack([self._sample, [*both, self._random.random(len(true))]])
         if self._sample.shape[1] > MAX_RANKED:
             self._sample = self._sample[:, self._sample[2].argpartition(MAX_RANKED)[:MAX_RANKED]]
@@ -45,4 +47,6 @@ class RunningCorrelation:
             "pearson": float(np.clip(covariance[0, 1] / scale, -1, 1)) if scale else 0.0,
             "spearman": spearman(*self._sample[:2]),
             "mean_squared_error": float(self._squared_error / self._rows),
+            "rmse": float(self._squared_error / self._rows) ** 0.5,
+            "mae": float(self._absolute_error / self._rows),
         }

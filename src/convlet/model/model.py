@@ -24,6 +24,7 @@ from convlet.support.threads import thread_count
 from convlet.tasks import Relation, Task, task_from_json
 from convlet.tasks.abstention import Calibration
 from convlet.text.inputs import KINDS, Inputs, ParsedRows
+from convlet.text.record_schema import RecordSchema
 from convlet.text.vocabulary import Vocabulary
 
 
@@ -113,7 +114,7 @@ class Model:
 
     def to_stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """Return the header and the arrays of the model's file."""
-        header = {
+        header: dict[str, Any] = {
             "model": self.architecture,
             "recipe": asdict(self.network.recipe),
             "inputs": {"kind": self.inputs.kind, "treebank": self.inputs.is_treebank, **self.task.inputs_json()},
@@ -122,6 +123,8 @@ class Model:
             "typicality": self.typicality.to_json(),
             "training": self.record.to_json(),
         }
+        if self.inputs.schema:
+            header["schema"] = self.inputs.schema.to_json()
         arrays = {"class_shares": self.class_prior}
         for part in self.vocabulary, self.weights, self.ngrams, self.typicality:
             arrays |= part.to_arrays() if part else {}
@@ -136,9 +139,11 @@ class Model:
         vocabulary = Vocabulary.from_arrays(arrays, recipe.vectors != "random", layout.hypernyms)
         network = build(architecture, kind, recipe, vocabulary.size, n_classes)
         pieces = vocabulary.pieces if kind == "text" and not layout.ngram_sizes else None
+        schema = RecordSchema.from_json(header["schema"]) if "schema" in header else None
+        require(kind == "text" or not schema, "it has columns, but is not for texts")
         return Model(
             architecture=architecture,
-            inputs=Inputs(kind, recipe.tokens, bool(header["inputs"]["treebank"]), layout.trees),
+            inputs=Inputs(kind, recipe.tokens, bool(header["inputs"]["treebank"]), layout.trees, schema),
             vocabulary=vocabulary,
             network=network,
             weights=Weights.from_arrays(network.parameters(), arrays),

@@ -65,7 +65,9 @@ class Predictor:
         ops = PiecewiseTableOps(network.parameters(), model.weights, vocabulary.pieces, threads)
         sentence = _sentence_vector(network, ops)
         logits = network.classify(ops, sentence)  # type: ignore[arg-type]
-        ngrams = NgramScorer(model.ngrams, vocabulary.size, vocabulary.listed_words) if model.ngrams else None
+        ngrams, has_columns = None, model.inputs.schema is not None
+        if model.ngrams:
+            ngrams = NgramScorer(model.ngrams, vocabulary.size, vocabulary.listed_words, has_columns)
         is_fused = _is_fused(network.encoder if isinstance(network, Pair) else network, model.weights)
         self._embedder = Runner(vocabulary, network.layout, sentence, is_fused)
         self._scorer = Runner(vocabulary, network.layout, logits, is_fused, ngrams, self._empty_logits)

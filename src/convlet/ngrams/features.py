@@ -3,6 +3,7 @@
 A text has terms (words and pairs), and a term has features: itself and, for a word, its character n-grams.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +13,13 @@ from convlet.support.arrays import commonest
 from convlet.text.corpus import Corpus
 from convlet.text.keys import find_all, key_table, keys_of
 from convlet.text.ngram_terms import char_ngrams_of, count_terms, empty_tally
-from convlet.text.sequences import ngram_keys
+from convlet.text.sequences import term_keys
 from convlet.text.word_counts import empty_sources, has_long_number, record_sources
 
 
 class NgramFeatures(NamedTuple):
-    """The terms are the words, then the pairs. The features are the terms, then the character n-grams."""
+    """The terms are the words, then the pairs: bigrams and column terms. The features are the terms, then the
+    character n-grams."""
 
     texts: sparse.csr_array  # (texts, terms), damped counts.
     terms: sparse.csr_array  # (terms, features), counts.
@@ -25,16 +27,17 @@ class NgramFeatures(NamedTuple):
     unseen: slice  # The words that the model does not store. As in prediction, they have only character n-grams.
 
     @staticmethod
-    def of(corpus: Corpus, stored: int, limit: int, known: np.ndarray) -> "NgramFeatures":
+    def of(corpus: Corpus, stored: int, limit: int, known: np.ndarray, has_columns: bool = False) -> "NgramFeatures":
         """Keep the first `stored` words, at most `limit` pairs and as many character n-grams, and the `known` keys."""
         words = max(stored, min(len(corpus.words), limit))
-        tokens, pairs = len(corpus.ids), corpus.commonest_ngrams([2], limit)
-        present = next(ngram_keys(keys_of(corpus.words)[corpus.ids], corpus.offsets, [2]))
+        keys_from = partial(term_keys, has_columns=has_columns)
+        pairs = corpus.commonest_ngrams(keys_from, limit)
+        present = np.concatenate(keys_from(keys_of(corpus.words)[corpus.ids], corpus.offsets))
         if len(known):
             pairs = np.append(pairs, np.setdiff1d(np.intersect1d(known, present), pairs))
         present, offsets = find_all(key_table(pairs), present), np.zeros_like(corpus.offsets)
-        *_, terms, values = tally = empty_tally(words + len(pairs), 2 * tokens)
-        count_terms(corpus.ids, corpus.offsets, present, offsets.copy(), words, words, tally, offsets)
+        *_, terms, values = tally = empty_tally(words + len(pairs), len(corpus.ids) + len(present))
+        count_terms(corpus.ids, corpus.offsets, present, offsets.copy(), has_columns, words, words, tally, offsets)
         shape = len(offsets) - 1, words + len(pairs)
         texts = sparse.csr_array((values[: offsets[-1]], terms[: offsets[-1]], _narrow(offsets)), shape)
 

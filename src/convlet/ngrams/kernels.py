@@ -9,7 +9,7 @@ from convlet.kernels.rows import add_scaled
 from convlet.kernels.simd import multiply_add, width_of, zeros
 from convlet.kernels.simd_memory import load, load_unmasked, store
 from convlet.text.keys import find_each
-from convlet.text.ngram_terms import PREFETCH_DISTANCE, Tally, char_ngram_keys, count_terms, extend_ngrams
+from convlet.text.ngram_terms import PREFETCH_DISTANCE, Tally, char_ngram_keys, column_keys, count_terms, extend_ngrams
 
 FACTOR_BYTES = 8  # A row starts with its scale and squared norm, so one cache line brings all of a short row.
 
@@ -25,6 +25,7 @@ def find_terms(
     letter_offsets: np.ndarray,
     word_keys: np.ndarray,
     table: np.ndarray,
+    has_columns: bool,
     n_words: int,
     first_key: int,
     keys: np.ndarray,
@@ -34,9 +35,12 @@ def find_terms(
     term_offsets: np.ndarray,
     texts: int,
 ) -> None:
-    """Look up each token's bigram and the unseen words' character n-grams, and then do `count_terms`."""
+    """Look up the bigrams, any column terms and the unseen words' character n-grams, and then do `count_terms`."""
     extend_ngrams(word_keys, word_keys, offsets[: texts + 1], keys)
     count, text = offsets[texts], 0
+    if has_columns:
+        column_keys(word_keys, offsets[: texts + 1], keys[count:])
+        count *= 2
     for token in range(offsets[texts]):
         word = opaque(ids[token])
         if word < 0:
@@ -46,7 +50,7 @@ def find_terms(
     for rest in range(text, texts + 1):
         match_offsets[opaque(rest)] = count
     find_each(table, keys[:count], matches)
-    count_terms(ids, offsets[: texts + 1], matches, match_offsets, n_words, first_key, tally, term_offsets)
+    count_terms(ids, offsets[: texts + 1], matches, match_offsets, has_columns, n_words, first_key, tally, term_offsets)
 
 
 @kernel
@@ -144,6 +148,7 @@ def attribute(
     tally: Tally,
     term_offsets: np.ndarray,
     inverse_norms: np.ndarray,
+    has_columns: bool,
     first_key: int,
     rows: Rows,
     sparse: Sparse,
@@ -162,6 +167,9 @@ def attribute(
             if pair >= first_key:  # A pair's two words get half each.
                 total = _per_occurrence(frequencies[places[pair]]) / 2 * _contribution(pair, rows, sparse, gradient)
                 out[max(token - 1, first)] += total * inverse_norm
+            term = first_key + (matches[offsets[len(gradients)] + token] if has_columns else -1)
+            if term >= first_key:
+                total += _per_occurrence(frequencies[places[term]]) * _contribution(term, rows, sparse, gradient)
             if 0 <= word < first_key:
                 total += _per_occurrence(frequencies[places[word]]) * _contribution(word, rows, sparse, gradient)
             elif word < 0:

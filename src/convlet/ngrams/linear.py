@@ -51,9 +51,11 @@ class LinearTerm(NamedTuple):
         return NgramWeights(self.features.keys, values, scales, squared_norms, biases, classes, offsets)
 
 
-def features_for(corpus: Corpus, n_words: int, n_classes: int, known_keys: np.ndarray) -> NgramFeatures:
+def features_for(
+    corpus: Corpus, n_words: int, n_classes: int, known_keys: np.ndarray, has_columns: bool = False
+) -> NgramFeatures:
     limit = min(_MAX_FEATURES, _MAX_DENSE_WEIGHTS // min(n_classes, _MAX_DENSE_CLASSES))
-    return NgramFeatures.of(corpus, min(n_words, limit), limit, known_keys)
+    return NgramFeatures.of(corpus, min(n_words, limit), limit, known_keys, has_columns)
 
 
 def _with_values(matrix: sparse.csr_array, values: np.ndarray) -> sparse.csr_array:

@@ -44,9 +44,13 @@ class NgramScorer:
 
     Attributes:
         first_key: the row of the first of the weights' `keys`.
+        has_columns: whether the texts are records.
     """
 
-    def __init__(self, weights: NgramWeights, first_listed: int = 0, listed_words: Sequence[str] = ()) -> None:
+    def __init__(
+        self, weights: NgramWeights, first_listed: int = 0, listed_words: Sequence[str] = (), has_columns: bool = False
+    ) -> None:
+        self.has_columns = has_columns
         self.n_words, self.biases, self.table = weights.n_words, weights.biases, key_table(weights.keys)
         n_classes, values = len(weights.biases), weights.values
         self.sparse = np.empty(0, np.int8), np.empty(0, np.int32), np.empty(0, np.int64)
@@ -93,7 +97,7 @@ class NgramWorkspace:
     def __init__(
         self, scorer: NgramScorer, tokens: Tokens | _Words, logits: np.ndarray, is_biased: bool = True
     ) -> None:
-        capacity = 2 * len(tokens.ids) + CHAR_NGRAMS_PER_LETTER * len(tokens.letters)
+        capacity = 3 * len(tokens.ids) + CHAR_NGRAMS_PER_LETTER * len(tokens.letters)
         match_offsets, term_offsets = np.empty((2, len(tokens.offsets)), np.int64)
         lookups = np.empty(capacity, np.uint64), np.empty(capacity, np.int32), match_offsets
         tally = empty_tally(len(scorer.rows[0]), capacity)
@@ -101,12 +105,12 @@ class NgramWorkspace:
         self.inverse_norms = np.empty(len(logits), np.float32)
         blocks = blocks_for(len(scorer.biases))
         adding = (kernels.add_sparse, scorer.sparse) if scorer.is_sparse else (kernels.add_dense, *blocks)
-        numbering = scorer.table, scorer.n_words, scorer.first_key
+        numbering = scorer.table, scorer.has_columns, scorer.n_words, scorer.first_key
         self.steps: list[Step] = [
             bind(kernels.find_terms, *texts, tokens.keys, *numbering, *lookups, tally, term_offsets),
             bind(*adding, tally, term_offsets, self.inverse_norms, scorer.rows, scorer.biases * is_biased, logits),
         ]
-        weights = scorer.first_key, scorer.rows, scorer.sparse
+        weights = scorer.has_columns, scorer.first_key, scorer.rows, scorer.sparse
         self._attribute = partial(kernels.attribute, texts, lookups, tally, term_offsets, self.inverse_norms, *weights)
 
     def attribute(self, gradients: np.ndarray, out: np.ndarray) -> None:

@@ -52,6 +52,7 @@ def _is_flag(value: Any) -> bool:
 
 def labels_of_object(label: Mapping[Any, Any]) -> list[Any] | None:
     """Return the labels in `{"choices": ["a", "b"]}` or in `{"a": 1, "b": 1, "c": 0}`. Any other object gives None."""
+    label = label["cats"] if isinstance(label.get("cats"), Mapping) else label  # As spaCy's examples have them.
     if all(map(_is_flag, label.values())):
         return [name for name, value in label.items() if value]
     if len(label) == 1 and isinstance(choices := next(iter(label.values())), list):

@@ -1,6 +1,6 @@
 """A number for each row, such as a similarity from 1 to 5.
 
-The classes are evenly spaced marks on the training scale. A number is learnt as a probability for each of the two marks
+The classes are marks on the training scale. A number is learnt as a probability for each of the two marks
 round it, and predicted as the expected mark (Tai, Socher and Manning 2015), so an answer never leaves the scale.
 """
 
@@ -17,6 +17,9 @@ from convlet.tasks.labels import read_labels
 from convlet.tasks.targets import Targets
 
 _MARKS = 5
+_SKEWED_FRACTION = 0.6
+_QUANTILES = 0, 0.05, 0.2, 0.4, 0.6, 0.8, 0.93, 0.98, 0.995, 1
+_PATH_STEPS = 8
 
 
 def _numbers(labels: Any, n_rows: int) -> np.ndarray:
@@ -24,8 +27,15 @@ def _numbers(labels: Any, n_rows: int) -> np.ndarray:
     for position, value in enumerate(values):
         if not isinstance(value, int | float | np.integer | np.floating | np.bool_) or not -1e30 < value < 1e30:
             shown = "missing" if value is None or str(value) in ("nan", "<NA>") else repr(value)
-            raise DataError(f"The score at position {position} is {shown}. Give a finite number for each pair.")
+            raise DataError(f"The score at position {position} is {shown}. Give a finite number for each row.")
     return np.array(values, np.float64)
+
+
+def _marks_for(values: np.ndarray) -> np.ndarray:
+    """Return evenly spaced marks or, if most values would then lie between the same two, as prices do, quantiles."""
+    marks, quantiles = np.linspace(values.min(), values.max(), _MARKS), np.unique(np.quantile(values, _QUANTILES))
+    is_skewed = len(quantiles) > _MARKS and np.histogram(values, marks)[0].max() > _SKEWED_FRACTION * len(values)
+    return quantiles if is_skewed else marks
 
 
 class Regression(Task):
@@ -35,9 +45,9 @@ class Regression(Task):
     @staticmethod
     def encode(labels: Any, n_rows: int) -> tuple["Regression", Targets]:
         values = _numbers(labels, n_rows)
-        task = Regression(np.linspace(values.min(), values.max(), _MARKS))
+        task = Regression(_marks_for(values))
         if not np.diff(task.classes).all():
-            raise DataError(f"Every score is {values[0]:g}. Add pairs with other scores.")
+            raise DataError(f"Every score is {values[0]:g}. Add rows with other scores.")
         return task, task.targets_of(values, n_rows)
 
     @staticmethod
@@ -66,12 +76,12 @@ class Regression(Task):
         return np.bincount(targets.rows, targets.values * self.classes[targets.indices])[:, None].tolist()
 
     def extended(self, labels: Any, n_rows: int) -> tuple[Task, Targets]:
-        values = np.append(_numbers(labels, n_rows), self.classes)
-        task, targets = Regression.encode(values, len(values))
-        return task, targets.select(np.arange(n_rows))
+        values, marks = _numbers(labels, n_rows), self.classes.copy()
+        marks[[0, -1]] = min(marks[0], values.min()), max(marks[-1], values.max())
+        return (task := Regression(marks)), task.targets_of(values, n_rows)
 
     def indices_in(self, extended: Task) -> np.ndarray:
-        """The marks keep their indices, and move apart if the scale grows."""
+        """The marks keep their indices, and the outer two move apart if the scale grows."""
         return np.arange(len(self.classes))
 
     @property
@@ -99,6 +109,15 @@ class Regression(Task):
 
     def explained_output(self, logits: np.ndarray, indices: np.ndarray) -> np.ndarray:
         return self.answers(logits)
+
+    def explained_gradient(self, logits: np.ndarray, indices: np.ndarray) -> np.ndarray:
+        """Return the answer's gradient, averaged on the way from equal logits. The gradient at the end alone would
+        vanish for a sure answer."""
+        gradients = np.zeros(logits.shape)
+        for step in range(_PATH_STEPS):
+            probabilities = self.probabilities(logits * (step + 0.5) / _PATH_STEPS)
+            gradients += probabilities * (self.classes - (probabilities @ self.classes)[:, None])
+        return gradients / _PATH_STEPS
 
 
 class _Numbers(Decoder):

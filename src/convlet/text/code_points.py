@@ -12,7 +12,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from convlet.kernels.integer_simd import where_any_set
+from convlet.kernels.integer_simd import trailing_zeros, where_any_set
 from convlet.kernels.jit import kernel, kernel_with_gil, select
 from convlet.kernels.simd import INT32, call
 from convlet.kernels.simd_memory import load_integers, store_unmasked
@@ -65,16 +65,17 @@ def copy_strings(codes: np.ndarray, starts: np.ndarray, capacity: int, enough: i
 
 
 @kernel
-def _widen_ascii(data: np.ndarray, start: int, end: int, codes: np.ndarray) -> bool:
-    """Copy each byte to a code point, and return whether that was right. This writes up to `_STEP` items too many."""
+def _widen_ascii(data: np.ndarray, start: int, end: int, codes: np.ndarray) -> int:
+    """Copy the ASCII bytes at the start to code points, and return their number. This writes up to `_STEP` more."""
     if end + _STEP > len(data):
-        return False
+        return 0
     for offset in range(0, end - start, _STEP):
         block = load_integers(data, (start + offset,), _STEP)
-        if where_any_set(block, 0x80) << np.uint64(64 - min(end - start - offset, _STEP)):
-            return False
         store_unmasked(codes, (offset,), block)
-    return True
+        others = where_any_set(block, 0x80)
+        if others:
+            return min(offset + trailing_zeros(others), end - start)
+    return end - start
 
 
 @kernel
@@ -104,7 +105,7 @@ def decode_texts(
         start, end = byte_starts[text], byte_ends[text]
         if size >= enough or size + end - start >= capacity:
             return text
-        is_ascii = _widen_ascii(data, start, end, codes[size:])
-        size += 1 + (end - start if is_ascii else _decode(data[start:end], codes[size:]))
+        n_ascii = _widen_ascii(data, start, end, codes[size:])
+        size += n_ascii + _decode(data[start + n_ascii : end], codes[size + n_ascii :]) + 1
         codes[size - 1], starts[text + 1] = _SPACE, size
     return len(byte_starts)

@@ -1,6 +1,6 @@
 """Training texts, tokenised once, with their words numbered from the most frequent. Many lie in a mapped file."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -9,8 +9,8 @@ from convlet.support.arrays import commonest, cut_by_cost, offsets_of, select_ra
 from convlet.support.spool import Spool
 from convlet.text.alphabet import Alphabet
 from convlet.text.keys import factorise, find_all, key_table, keys_of
+from convlet.text.ngram_terms import NO_KEY
 from convlet.text.reader import Layout, Reader
-from convlet.text.sequences import ngram_keys
 from convlet.text.strings import lengths_of
 from convlet.text.tokeniser import scan
 from convlet.text.vocabulary import Vocabulary
@@ -19,6 +19,8 @@ from convlet.text.word_counts import MIN_SOURCES, WordCounter, empty_sources, re
 MAX_WORDS = 1_000_000
 _CHUNK_CHARACTERS = _CHUNK_TOKENS = 2_000_000
 _MAX_COUNTED_TOKENS = 20_000_000  # For choosing n-grams.
+
+KeyMaker = Callable[[np.ndarray, np.ndarray], Iterable[np.ndarray]]  # From tokens' keys and offsets, as `ngram_keys`.
 
 
 def _parts(ids: np.ndarray) -> list[np.ndarray]:
@@ -95,14 +97,15 @@ class Corpus:
         """Return how often each id occurs."""
         return sum((np.bincount(part, minlength=self.size) for part in _parts(self.ids)), np.zeros(self.size, int))
 
-    def commonest_ngrams(self, sizes: Sequence[int], limit: int) -> np.ndarray:
+    def commonest_ngrams(self, keys_from: KeyMaker, limit: int) -> np.ndarray:
         """Return the keys of the n-grams of kept words that have several sources. Rarer ones would give a text away."""
         sample = self.select(np.arange(0, len(self.offsets) - 1, len(self.ids) // _MAX_COUNTED_TOKENS + 1))
         tokens, hidden = keys_of(self.words)[sample.ids], np.flatnonzero(sample.ids >= (self.kept or len(self.words)))
         tokens[hidden] = hidden  # With a key of its own each time, a word is in no n-gram that recurs.
-        by_size = list(ngram_keys(tokens, sample.offsets, sizes))
+        by_size = list(keys_from(tokens, sample.offsets))
         keys, counts = np.unique(np.concatenate(by_size), return_counts=True)
-        keys, counts = keys[counts >= MIN_SOURCES], counts[counts >= MIN_SOURCES]
+        is_candidate = (counts >= MIN_SOURCES) & (keys != NO_KEY)
+        keys, counts = keys[is_candidate], counts[is_candidate]
         table, sources = key_table(keys), empty_sources(len(keys))
         for ngrams in by_size:
             record_sources(find_all(table, ngrams), sample.offsets, sample._sources(), sources)

@@ -1,4 +1,4 @@
-"""The forms in which rows may be given: texts, lists of tokens, bracketed trees, pairs of those, and mentions."""
+"""The forms in which rows may be given: texts, lists of tokens, bracketed trees, pairs, mentions and records."""
 
 from collections.abc import Iterable, Sequence
 from itertools import chain
@@ -8,6 +8,8 @@ import numpy as np
 
 from convlet.errors import DataError
 from convlet.text.mentions import marked_texts, mention_rows
+from convlet.text.record_schema import RecordSchema
+from convlet.text.records import as_records
 from convlet.text.strings import as_list, check_texts
 from convlet.text.trees import Tree, read_trees
 
@@ -42,8 +44,9 @@ class ParsedRows(NamedTuple):
     """A user's rows, checked once.
 
     Attributes:
-        rows: texts, pairs or mentions.
-        texts: what the tokeniser is to see: a pair's two texts in turn, a marked mention, or a tree's words.
+        rows: texts, pairs, mentions or records.
+        texts: what the tokeniser is to see: a pair's two texts in turn, a marked mention, a record's text,
+            or a tree's words.
     """
 
     rows: Sequence[Any]
@@ -57,12 +60,14 @@ class Inputs(NamedTuple):
         tokens: the setting of that name.
         is_treebank: whether the model was trained on bracketed trees.
         reads_trees: whether its network follows a tree's shape.
+        schema: its columns, if the rows are records. Their kind is then "text".
     """
 
     kind: Kind
     tokens: str
     is_treebank: bool = False
     reads_trees: bool = False
+    schema: RecordSchema | None = None
 
     @property
     def texts_per_row(self) -> int:
@@ -71,10 +76,14 @@ class Inputs(NamedTuple):
     @property
     def are_plain(self) -> bool:
         """Whether the rows go to the tokeniser as they are."""
-        return self.kind == "text" and not (self.is_treebank or self.reads_trees or self.tokens == "spaces")
+        return self.kind == "text" and not (
+            self.is_treebank or self.reads_trees or self.schema or self.tokens == "spaces"
+        )
 
     def checked(self, rows: Any) -> ParsedRows:
         """Check the rows. Bracketed trees stay as they are written."""
+        if self.schema:
+            return ParsedRows(records := as_records(rows, self.schema.names), self.schema.texts(records))
         if self.kind == "relation":
             return ParsedRows(rows := mention_rows(rows), marked_texts(rows))
         are_pairs = self.kind == "pair"
@@ -83,6 +92,14 @@ class Inputs(NamedTuple):
             texts = list(map(_spaced, texts))
         check_texts(texts, are_pairs)
         return ParsedRows(list(zip(texts[::2], texts[1::2], strict=True)) if are_pairs else texts, texts)
+
+    def readable(self, text: str) -> str:
+        """Return one of the parsed texts, or a part of one, without the tokens that only a model of records knows."""
+        return self.schema.readable(text) if self.schema else text
+
+    def of_texts(self, texts: Sequence[str]) -> Any:
+        """Return a model's own synthetic texts in a form that it takes as rows."""
+        return ParsedRows(texts, texts) if self.schema else texts
 
     def trees_of(self, texts: Iterable[str], classes: np.ndarray) -> list[Tree] | None:
         """Parse the texts as trees, if the model reads them so."""

@@ -1,4 +1,7 @@
-"""The terms of the n-gram model are words, word bigrams, and the character n-grams inside a word."""
+"""The terms of the n-gram model are words, word bigrams, and the character n-grams inside a word.
+
+A record also has column terms: a word together with its column, in every column but the main one.
+"""
 
 from collections.abc import Sequence
 
@@ -6,13 +9,16 @@ import numpy as np
 
 from convlet.kernels.jit import kernel, opaque, prefetch, select
 from convlet.text.alphabet import FIRST_IDEOGRAPHIC
-from convlet.text.keys import extend_key, pair_key
+from convlet.text.keys import EMPTY_KEY, MULTIPLIER, extend_key, pair_key
 from convlet.text.strings import code_points, lengths_of
 
 # Character n-grams start from a key of their own, so that "ion" in a word and "ion" the word differ.
 _CHAR_NGRAM_KEY = np.uint64(0x13198A2E03707344)
 START_KEY = np.uint64(0xA4093822299F31D0)  # It makes a bigram with a text's first word.
 CHAR_NGRAMS_PER_LETTER = 4
+FIRST_MARKER, FIRST_BIN = 0xF0000, 0x100000  # The code points that stand for a record's columns, and for numbers.
+NO_KEY = np.uint64(0)
+_INVERSE_MULTIPLIER = np.uint64(pow(int(MULTIPLIER), -1, 2**64))
 PREFETCH_DISTANCE = 64  # Terms.
 _BOUNDARY = ord(" ")
 _FIRST_SYLLABIC, _LAST_SYLLABIC = 0x0900, 0x17FF  # From Devanagari to Khmer.
@@ -79,22 +85,45 @@ def extend_ngrams(shorter: np.ndarray, keys: np.ndarray, offsets: np.ndarray, lo
 
 
 @kernel
+def column_keys(keys: np.ndarray, offsets: np.ndarray, out: np.ndarray) -> None:
+    """Write the key of each token's column term, or `NO_KEY`. `keys` and `out` have the shape (n_tokens,)."""
+    for text in range(len(offsets) - 1):
+        marker = NO_KEY
+        for token in range(np.uint64(offsets[text]), np.uint64(offsets[text + 1])):
+            code = opaque(keys[token] * _INVERSE_MULTIPLIER ^ EMPTY_KEY)  # That of a token of one character.
+            is_reserved = code - np.uint64(FIRST_MARKER) < np.uint64(2 * (FIRST_BIN - FIRST_MARKER))
+            marker = select(is_reserved, keys[token], marker)
+            has_term = (marker != NO_KEY) & (not is_reserved)
+            out[token] = select(has_term, pair_key(~marker, keys[token]), NO_KEY)
+
+
+@kernel
 def _sublinear_tf(count: int) -> np.float32:
     return _SUBLINEAR_TF[np.uint32(count)] if count < len(_SUBLINEAR_TF) else np.float32(1 + np.log(count))
 
 
 @kernel
 def _list_occurrences(
-    ids: np.ndarray, offsets: np.ndarray, matches: np.ndarray, first_key: int, out: np.ndarray, ends: np.ndarray
+    ids: np.ndarray,
+    offsets: np.ndarray,
+    matches: np.ndarray,
+    has_columns: bool,
+    first_key: int,
+    out: np.ndarray,
+    ends: np.ndarray,
 ) -> None:
-    """List the words and bigrams that are terms, and write where each text's end."""
-    size = np.uint64(0)
+    """List the words, bigrams and column terms that have weights, and write where each text's end."""
+    size, in_columns = np.uint64(0), matches[offsets[-1] :]
     for text in range(len(offsets) - 1):
-        for token in range(np.uint64(offsets[text]), np.uint64(offsets[text + 1])):
+        start, end = np.uint64(offsets[text]), np.uint64(offsets[text + 1])
+        for token in range(start, end):
             out[size] = word = opaque(ids[token])
             size += np.uint64(np.uint32(word) < first_key)
             out[size] = first_key + matches[token]
             size += np.uint64(matches[token] >= 0)
+        for token in range(start, end if has_columns else start):
+            out[size] = first_key + in_columns[token]
+            size += np.uint64(opaque(in_columns[token]) >= 0)
         ends[text] = size
 
 
@@ -104,6 +133,7 @@ def count_terms(
     offsets: np.ndarray,
     matches: np.ndarray,
     match_offsets: np.ndarray,
+    has_columns: bool,
     n_words: int,
     first_key: int,
     tally: Tally,
@@ -112,12 +142,12 @@ def count_terms(
     """List each text's distinct terms with their sublinear TF, in `tally` from `term_offsets[text]` on.
 
     The ids below `n_words` are terms, and so is `first_key` plus each of `matches` that is not -1. That array has each
-    token's bigram, and then the texts' character n-grams from `match_offsets[text]` on. Those, and any other ids below
-    `first_key`, are listed once for each occurrence.
+    token's bigram, then each one's column term if the texts are records, and then the texts' character n-grams from
+    `match_offsets[text]` on. Those last, and any other ids below `first_key`, are listed once for each occurrence.
     """
     counts, occurrences, terms, frequencies = tally
     # These are separate passes so that no counter's address depends on an earlier count, which would stall each load.
-    _list_occurrences(ids, offsets, matches, first_key, occurrences, term_offsets[1:])
+    _list_occurrences(ids, offsets, matches, has_columns, first_key, occurrences, term_offsets[1:])
     size = start = np.uint64(0)
     for text in range(len(offsets) - 1):
         end = np.uint64(term_offsets[text + 1])

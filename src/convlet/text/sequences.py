@@ -7,7 +7,7 @@ import numpy as np
 
 from convlet.support.arrays import offsets_of
 from convlet.text.keys import find_all
-from convlet.text.ngram_terms import extend_ngrams
+from convlet.text.ngram_terms import column_keys, extend_ngrams
 
 
 class Sequences(NamedTuple):
@@ -36,6 +36,15 @@ def ngram_keys(keys: np.ndarray, offsets: np.ndarray, sizes: Collection[int]) ->
             extend_ngrams(shorter, keys, offsets, current)
         if size in sizes:
             yield current
+
+
+def term_keys(keys: np.ndarray, offsets: np.ndarray, has_columns: bool) -> list[np.ndarray]:
+    """Return the key of each token's bigram and, in records, that of its column term."""
+    by_kind = list(ngram_keys(keys, offsets, [2]))
+    if has_columns:
+        by_kind.append(np.empty_like(keys))
+        column_keys(keys, offsets, by_kind[-1])
+    return by_kind
 
 
 def known_ngrams(texts: Sequences, sizes: Collection[int], table: np.ndarray) -> Sequences:

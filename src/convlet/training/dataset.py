@@ -1,6 +1,6 @@
 """A user's labelled rows, checked."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, compress
@@ -15,7 +15,9 @@ from convlet.tasks import Relation, Targets, Task
 from convlet.text.duplicates import Duplicates, find_duplicates
 from convlet.text.inputs import Inputs, ParsedRows
 from convlet.text.mentions import bags_of
+from convlet.text.records import CHUNK_ROWS, Records, as_records
 from convlet.text.stored import StoredTexts, stored
+from convlet.text.strings import check_texts
 from convlet.text.trees import is_treebank, without_brackets
 from convlet.training.config import TrainingConfig
 from convlet.training.splits import row_groups, validation_mask
@@ -23,7 +25,7 @@ from convlet.training.splits import row_groups, validation_mask
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Texts, pairs or mentions with their targets and weights.
+    """Texts, pairs, mentions or records with their targets and weights.
 
     Attributes:
         texts: as in `ParsedRows`, but with any trees still in their brackets.
@@ -54,7 +56,8 @@ class Dataset:
         negative: Any = None,
     ) -> "Dataset":
         """With `regress`, the labels are numbers on a scale."""
-        inputs = Inputs(config.kind, config.template.recipe.tokens)
+        rows = list(rows) if isinstance(rows, Iterator) else rows
+        inputs = Inputs(config.kind, config.template.recipe.tokens, schema=config.start.schema(config.kind, rows))
         rows, texts = _checked_rows(inputs, rows)
         task, targets = config.start.encode_labels(labels, len(rows), regress)
         parameters = {"class_weight": class_weight}
@@ -91,11 +94,12 @@ class Dataset:
     def with_dev(self, rows: Any, labels: Any) -> "Dataset":
         """Return the dataset with a validation set of the user's own, which is never trained on."""
         rows, texts = _checked_rows(self.inputs, rows)
-        all_rows = stored(chain(self.rows, rows))
+        all_rows: Sequence[Any]
+        all_rows = self.rows.followed_by(rows) if isinstance(self.rows, Records) else stored(chain(self.rows, rows))
         return replace(
             self,
             rows=all_rows,
-            texts=all_rows if self.texts is self.rows else [*self.texts, *texts],
+            texts=all_rows if self.texts is self.rows else stored(chain(self.texts, texts)),
             targets=self.targets.followed_by(self.task.targets_of(labels, len(rows))),
             weights=np.append(self.weights, np.ones(len(rows), np.float32)),
             n_dev=self.n_dev + len(rows),
@@ -157,7 +161,14 @@ class Dataset:
 
 
 def _checked_rows(inputs: Inputs, rows: Any) -> ParsedRows:
-    return ParsedRows(rows, rows) if isinstance(rows, StoredTexts) else inputs.checked(rows)
+    if isinstance(rows, StoredTexts) and not inputs.schema:
+        return ParsedRows(rows, rows)
+    if not inputs.schema:
+        return inputs.checked(rows)
+    records = as_records(rows, inputs.schema.names)
+    parts = (records[start : start + CHUNK_ROWS] for start in range(0, len(records), CHUNK_ROWS))
+    check_texts(texts := stored(chain.from_iterable(inputs.checked(part).texts for part in parts)))
+    return ParsedRows(records, texts)
 
 
 def _class_weights(class_weight: Any, task: Task, targets: Targets, weights: np.ndarray) -> np.ndarray:

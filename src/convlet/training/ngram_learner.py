@@ -39,7 +39,11 @@ class NgramLearner:
         self._targets = rows.targets.select(self._sample).to_sparse(len(task.classes))
         self._n_soft = int((self._sample >= len(rows.weights) - n_soft).sum())
         self._features = features_for(
-            corpus.select(self._sample), len(words), len(task.classes), config.start.ngram_keys
+            corpus.select(self._sample),
+            len(words),
+            len(task.classes),
+            config.start.ngram_keys,
+            rows.inputs.schema is not None,
         )
         # What validation rows typically choose. An SVM's margins stay near 1, but logits grow with the classes.
         typical = Blend(0.55, 0.5 + 0.5 * math.log(len(task.classes) if task.is_single_label else 2))

@@ -26,11 +26,10 @@ def synthetic_texts(model: Model, texts: Sequence[str], random: np.random.Genera
     """
     classes = len(model.task.classes)
     words = np.array(model.vocabulary.words[: min(_MAX_WORDS, _MAX_LOGITS // classes)], object)
-    typical = (
-        model.probabilities(words.tolist(), threads) ** _SHARPNESS / (np.arange(len(words)) + _ZIPF_SHIFT)[:, None]
-    )
+    probabilities = model.probabilities(model.inputs.of_texts(words.tolist()), threads)
+    typical = probabilities**_SHARPNESS / (np.arange(len(words)) + _ZIPF_SHIFT)[:, None]
     count = int(np.clip(model.record.rows, _MIN_TEXTS, _MAX_TEXTS))
-    samples = [text[: 20 * _MAX_TOKENS] for text in model.parse(texts).texts]
+    samples = [text[: 20 * _MAX_TOKENS] for text in model.parse(model.inputs.of_texts(texts)).texts]
     patterns = [
         [word for word, _, _ in tokens[:_MAX_TOKENS]] or [""] for tokens in tokenise(samples, model.vocabulary.alphabet)
     ]

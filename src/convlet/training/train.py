@@ -1,10 +1,12 @@
 """The second stage of `fit`: training the network and the n-gram term, and choosing when to stop."""
 
+import logging
 from dataclasses import asdict
 from typing import NamedTuple
 
 import numpy as np
 
+from convlet.metrics import format_metric
 from convlet.ngrams.linear import LinearTerm
 from convlet.support.arrays import pack_strings
 from convlet.support.cache import digest_of
@@ -16,6 +18,7 @@ from convlet.training.monitor import Monitor
 from convlet.training.prepare import Prepared
 from convlet.training.validation import Outputs, validate
 
+_LOG = logging.getLogger("convlet")
 _MIN_REFITTED_FRACTION = 0.01  # Fewer validation rows than this would add too little to fit the n-gram term again.
 
 
@@ -77,6 +80,8 @@ def train(
         (value, loss), row_losses = np.split(schedule.remembered(scores), [2])
         curve.append([round(float(value), 4), round(float(loss), 4)])
         monitor.on_epoch(float(loss))
+        metric = rows.task.metric_name
+        _LOG.info("Epoch %d: validation %s %s, loss %.4f.", len(curve), metric, format_metric(metric, value), loss)
         return value, row_losses
 
     is_worthwhile = len(validation_rows) > _MIN_REFITTED_FRACTION * len(train_rows)

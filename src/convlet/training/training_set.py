@@ -56,7 +56,8 @@ class TrainingSet:
         layout, rows = config.template.layout, np.flatnonzero(dataset.weights)
         training_texts = islice(dataset.texts, dataset.n_train * layout.inputs_per_row)
         inputs = dataset.inputs._replace(
-            is_treebank=not layout.entities and is_treebank(training_texts), reads_trees=layout.trees
+            is_treebank=not (layout.entities or dataset.inputs.schema) and is_treebank(training_texts),
+            reads_trees=layout.trees,
         )
         trees = inputs.trees_of(dataset.texts, dataset.task.classes) or []
         targets, weights, is_trainable = dataset.targets.select(rows), dataset.weights[rows], rows < dataset.n_train

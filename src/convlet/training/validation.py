@@ -45,7 +45,7 @@ def validate(prepared: Prepared, outputs: Outputs) -> ValidationResult:
     rows, task = prepared.training_set, prepared.training_set.task
     targets = rows.targets.select(outputs.rows)
     blend, row_losses = _fit_blend(prepared, outputs, targets)
-    if rows.bags is not None or not task.has_labels:  # Rescaling would change their answers.
+    if rows.bags is not None or not (task.has_labels or prepared.ngrams):  # Rescaling would change their answers.
         blend = Blend()
     logits = blend.logits(outputs.network, outputs.ngrams, prepared.log_prior)
     task = task.calibrated(logits, targets)

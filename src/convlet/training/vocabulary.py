@@ -1,6 +1,7 @@
 """Choosing how a model splits text, and which words and pretrained vectors it keeps."""
 
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from convlet.text.alphabet import Alphabet
 from convlet.text.corpus import Corpus
 from convlet.text.mentions import EDGES, last_words
 from convlet.text.pieces import Pieces
+from convlet.text.sequences import ngram_keys
 from convlet.text.vocabulary import Vocabulary
 from convlet.training import privacy
 from convlet.training.config import TrainingConfig
@@ -62,7 +64,7 @@ def choose_vocabulary(rows: TrainingSet, config: TrainingConfig, recipe: Recipe)
     ]
     corpus, keys = privacy.with_kept_words_first(corpus, is_shared, pieces), vocabulary.ngram_keys
     if sizes := [size for size in config.template.layout.ngram_sizes if size > 1]:
-        commonest = corpus.commonest_ngrams(sizes, recipe.max_words)
+        commonest = corpus.commonest_ngrams(partial(ngram_keys, sizes=sizes), recipe.max_words)
         keys = np.append(keys, commonest[~np.isin(commonest, keys)])[: recipe.max_words]
     words = corpus.words[: corpus.kept][: recipe.max_words]
     return Chosen(rows, corpus, replace(vocabulary, words=words, pieces=pieces, ngram_keys=keys), coverage)

@@ -24,7 +24,10 @@ from convlet.tasks import Regression, Relation, Targets, Task, encode_labels
 from convlet.tasks.abstention import Calibration
 from convlet.tasks.labels import look_alikes
 from convlet.text.inputs import Kind
+from convlet.text.record_schema import RecordSchema
+from convlet.text.records import are_records, as_records
 from convlet.text.vocabulary import Vocabulary
+from convlet.training.column_kinds import infer_schema
 from convlet.training.soft_labels import SoftLabels
 from convlet.training.synthetic_texts import synthetic_texts
 
@@ -51,6 +54,10 @@ class ColdStart:
     def settings(self, architecture: str, kind: Kind, chosen: Mapping[str, Any]) -> Mapping[str, Any]:
         """Return the settings that override the network's defaults, given those that the user has chosen."""
         return chosen
+
+    def schema(self, kind: Kind, rows: Any) -> RecordSchema | None:
+        """Return the columns to read, if the rows are records."""
+        return infer_schema(as_records(rows)) if kind == "text" and are_records(rows) else None
 
     def encode_labels(self, labels: Any, n_rows: int, regress: bool) -> tuple[Task, Targets]:
         return (Regression.encode if regress else encode_labels)(labels, n_rows)
@@ -105,6 +112,9 @@ class WarmStart(ColdStart):
         inherited = {name: recipe[name] for name in settings_of(architecture, kind) if name not in _SET_BY_SIZE}
         return checked_settings(inherited) | {name: value for name, value in chosen.items() if name != "vectors"}
 
+    def schema(self, kind: Kind, rows: Any) -> RecordSchema | None:
+        return self.model.inputs.schema
+
     def encode_labels(self, labels: Any, n_rows: int, regress: bool) -> tuple[Task, Targets]:
         task, targets = self.model.task.extended(labels, n_rows)
         known = set(self.model.task.classes.tolist())
@@ -141,9 +151,9 @@ class WarmStart(ColdStart):
         random = np.random.default_rng(seed)
         templates = [texts[row] for row in random.choice(n_train, _REHEARSAL_TEMPLATES)]
         texts = synthetic_texts(model, templates, random, threads)
-        weight, bias = self._output_layer().values()
-        network_alone = SoftLabels.of(texts, model.task, model.embed(texts, threads) @ weight.T + bias, indices)
-        whole_model = SoftLabels.of(texts, model.task, model.logits(texts, threads), indices)
+        (weight, bias), rows = self._output_layer().values(), model.inputs.of_texts(texts)
+        network_alone = SoftLabels.of(texts, model.task, model.embed(rows, threads) @ weight.T + bias, indices)
+        whole_model = SoftLabels.of(texts, model.task, model.logits(rows, threads), indices)
         return whole_model._replace(soft_targets=network_alone.soft_targets)
 
     def entity_orders(self, task: Relation) -> tuple[np.ndarray, np.ndarray]:

@@ -8,9 +8,8 @@ from statistics import median
 from typing import Any
 
 from convlet.data.table import to_text
+from convlet.text.numbers import is_placeholder
 
-_PLACEHOLDERS = {"-", "--", "?", "??", "na", "n/a", "#n/a", "nan", "none", "null", "nil", "\\n", "tbd", "todo"}
-_PLACEHOLDERS |= {"unknown", "missing", "unlabeled", "unlabelled"}
 _NUMERIC = re.compile(r"[-+$€£¥(]*\d[-+\d\s.,:/%$€£¥()eETZ]*(?:[AP]M|UTC)?")
 _IDEOGRAPHS = re.compile("[\u3040-\u30ff\u3400-\u9fff]")
 _UNSPACED_LETTERS = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]")  # Thai, Lao, Burmese and Khmer.
@@ -23,11 +22,6 @@ def mostly(conditions: Iterable[bool]) -> bool:
     """Return whether more than nine in ten of the conditions hold."""
     counts = Counter(conditions)
     return counts[True] > 9 * counts[False]
-
-
-def is_placeholder(cell: str) -> bool:
-    """Return whether the cell is a common way to write a missing value."""
-    return cell.casefold() in _PLACEHOLDERS
 
 
 def is_numeric(cell: str) -> bool:

@@ -1,11 +1,15 @@
 """Choosing the columns that hold the texts and the labels."""
 
 import re
-from collections.abc import Sequence
+import shlex
+from collections.abc import Collection, Sequence
 from functools import cache
+from itertools import chain
+from operator import lt
 from typing import Any
 
 from convlet.data.read.column_sample import ColumnSample
+from convlet.data.read.json_paths import strings_in
 from convlet.data.read.label_cells import parse_flag, score
 from convlet.data.read.names import (
     ENTITY_NAMES,
@@ -19,10 +23,12 @@ from convlet.data.read.names import (
 from convlet.data.table import ModelSchema, ReadOptions, Table, input_value, is_blank
 from convlet.errors import DataError
 from convlet.support.messages import first_few
+from convlet.text.numbers import is_placeholder, parse_number
 
 _ANSWERS = "accept", "reject", "ignore"
 _WORD = re.compile(r"[\u3400-\u9fff]|\w+")
 _LETTER = re.compile(r"[^\W\d_]")
+_ID_NAME = re.compile(r"(?i:\bid|_id)$|I[dD]$")
 _PLURAL_NAMES = "labels", "tags", "categories"
 
 
@@ -37,7 +43,7 @@ def _look_like_pairs(first: Sequence[Any], second: Sequence[Any]) -> bool:
     return overlap(right) > max(2 * overlap(right[half:] + right[:half]), sum(map(len, left)) / 3)
 
 
-class _ColumnChooser:
+class ColumnChooser:
     """The rules for finding columns by name or by contents. Methods return column indices, or [] for no match."""
 
     def __init__(self, table: Table, name: str) -> None:
@@ -50,7 +56,16 @@ class _ColumnChooser:
 
     def prose_columns(self) -> list[int]:
         columns = map(self.column, range(len(self._names)))
-        return [index for index, column in enumerate(columns) if column.is_prose and not column.repeats]
+        prose = (index for index, column in enumerate(columns) if column.is_prose and not column.repeats)
+        return [index for index in prose if not self._is_bookkeeping(index)]
+
+    def _is_bookkeeping(self, index: int) -> bool:
+        return self._table.columns[index] in self._table.roles.bookkeeping
+
+    def all_named(self, name: str) -> list[int]:
+        """Find every column of this name. Jira spreads a list, such as an issue's comments, over several."""
+        exact = [index for index, column in enumerate(self._table.columns) if column == name]
+        return exact or [index for index, column in enumerate(self._names) if column == normalise_name(name)]
 
     def _is_misnamed(self, index: int) -> bool:
         """Return whether a column that is named like texts holds values such as Mr and Mrs while another has prose."""
@@ -62,7 +77,8 @@ class _ColumnChooser:
     def repeated_labels(self, names: Sequence[str]) -> list[int]:
         """Find the columns of a list that is spread over several with one name, as Jira writes its labels."""
         matches = [index for index, name in enumerate(self._names) if [name] == list(map(normalise_name, names))]
-        return matches if len(matches) > 1 and self._names[matches[0]] in _PLURAL_NAMES else []
+        is_list = len(matches) > 1 and (self._names[matches[0]] in _PLURAL_NAMES or "issuekey" in self._names)
+        return matches if is_list else []
 
     def error(self, problem: str, flag: str) -> DataError:
         names = self._table.columns if self._table.has_header else [str(cell)[:30] for cell in self._table.sample[0]]
@@ -73,8 +89,7 @@ class _ColumnChooser:
 
     def named(self, name: str, flag: str) -> int:
         """Find the column that the user chose with `--flag`, by its name or its number."""
-        matches = [index for index, column in enumerate(self._table.columns) if column == name]
-        matches = matches or [index for index, column in enumerate(self._names) if column == normalise_name(name)]
+        matches = self.all_named(name)
         if not matches and name.isdecimal() and 1 <= int(name) <= len(self._names):
             return int(name) - 1
         if len(matches) != 1:
@@ -111,11 +126,18 @@ class _ColumnChooser:
     def labels_by_name(self, schema: ModelSchema | None, texts: list[int]) -> list[int]:
         names = list(dict.fromkeys(schema.labels if schema else ()))
         matches = self.repeated_labels(names) or self.all_by_name(names, texts, "label")
+        if not matches and (annotated := self._table.roles.labels):
+            matches = self.by_name([set(map(normalise_name, annotated))], texts, "label")
         if not matches and answer_column(self._table) is not None:  # Prodigy's multiple choice.
             matches = self.by_name([{"accept"}], texts, "label")
         for name in _PLURAL_NAMES if "label" not in self._names else ():
             matches = matches or self.repeated_labels([name])
         return matches or self.by_name(LABEL_NAMES, texts, "label")
+
+    def with_classes(self, classes: Collection[str]) -> list[int]:
+        """Find the first column that holds a model's classes, unless it is the only one."""
+        columns = range(len(self._names) if len(self._names) > 1 else 0)
+        return [column for column in columns if self.column(column).are_classes(classes)][:1]
 
     def _could_be_texts(self, index: int, has_labels: bool) -> bool:
         """Return whether the column could hold texts, so that ids or categories never stand in for missing ones."""
@@ -130,10 +152,12 @@ class _ColumnChooser:
         nested = [column for column in sizes if any(isinstance(cell, list | dict) for cell in self.cells(column))]
         large = [column for column in nested if sum(map(len, self.column(column).counts)) > 2 * max(sizes.values())]
         if large and not self.prose_columns():
-            names = first_few(self._table.columns[column] for column in sorted(large))
+            names = [self._table.columns[column] for column in sorted(large)]
+            strings = chain(*(strings_in(self.cells(at)[0], self._table.columns[at]) for at in large))
+            path = max(strings, key=lambda found: len(found[1]), default=(f"{names[0]}.text",))[0]
             raise DataError(
-                f"{self._file_name}: the texts seem to be nested inside {names}, which convlet does not read. "
-                'Give each row its text as one string, as in {"text": "...", "label": "..."}.'
+                f"{self._file_name}: the texts seem to be nested inside {first_few(names)}. "
+                f"In JSON, name them by a dotted path, as in --text {shlex.quote(path)}."
             )
 
     def texts_by_contents(self, labels: list[int], pairs: bool | None) -> list[int]:
@@ -167,14 +191,22 @@ class _ColumnChooser:
             pairs and None not in numbers and any(number % 1 for number in numbers if number)
         )
 
+    def _could_be_scores(self, column: int) -> bool:
+        """A column whose numbers only rise, or that is called an id, counts the rows."""
+        numbers = [parse_number(cell) for cell in self.column(column).cells if not is_placeholder(cell)]
+        values = [number for number in numbers if number is not None]
+        is_index = len(values) > 2 and all(map(lt, values, values[1:])) and not any(value % 1 for value in values)
+        return len(values) > 0.9 * len(numbers) and not is_index and not _ID_NAME.search(self._table.columns[column])
+
     def _holds_flags(self, column: int) -> bool:
         """Return whether most cells are 0/1 flags. An invalid one is reported later, and does not hide the label."""
         flags = [parse_flag(cell) for cell in self.cells(column) if not is_blank(cell)]
         return bool(self._table.has_header and self._names[column]) and flags.count(None) < len(flags) / 2
 
-    def labels_by_contents(self, texts: list[int], schema: ModelSchema | None) -> list[int]:
-        has_pairs = len(texts) > 1
-        candidates = [column for column in range(len(self._names)) if column not in texts]
+    def labels_by_contents(self, texts: list[int], options: ReadOptions, has_pairs: bool = False) -> list[int]:
+        schema = options.schema
+        others = (column for column in range(len(self._names)) if column not in texts)
+        candidates = [column for column in others if not self._is_bookkeeping(column)]
         if not candidates:
             count = "two columns" if has_pairs else "one column"
             raise DataError(
@@ -183,9 +215,14 @@ class _ColumnChooser:
         if len(candidates) > 1:
             known = [column for column in candidates if schema and self.column(column).are_classes(schema.classes)]
             filled = [column for column in candidates if not all(map(is_blank, self.cells(column)))]
-            candidates = known or [
-                column for column in filled if self._holds_flags(column) or self._could_be_labels(column, has_pairs)
-            ]
+            numeric = [column for column in filled if options.regresses and self._could_be_scores(column)]
+            candidates = (
+                known
+                or numeric
+                or [
+                    column for column in filled if self._holds_flags(column) or self._could_be_labels(column, has_pairs)
+                ]
+            )
         is_multi_label = (schema is None or schema.is_multi_label) and all(map(self._holds_flags, candidates))
         if len(candidates) > 1 and not is_multi_label:
             candidates = [column for column in candidates if len(self.column(column).counts) > 1]
@@ -203,17 +240,13 @@ def answer_column(table: Table) -> int | None:
     return None
 
 
-def unused_prose(table: Table, used: Sequence[int]) -> list[int]:
-    return [column for column in _ColumnChooser(table, "").prose_columns() if column not in used]
-
-
 def named_texts(table: Table, options: ReadOptions, name: str) -> list[int]:
-    return [_ColumnChooser(table, name).named(text, "text") for text in options.texts]
+    return [ColumnChooser(table, name).named(text, "text") for text in options.texts]
 
 
 def relation_column(table: Table, options: ReadOptions, taken: list[int], name: str) -> int:
     """Find the column of relations. `taken` holds the columns of the text and the entities."""
-    chooser, schema = _ColumnChooser(table, name), options.schema
+    chooser, schema = ColumnChooser(table, name), options.schema
     matches = [chooser.named(label, "label") for label in options.labels]
     matches = matches or (chooser.all_by_name(schema.labels, taken, "label") if schema else [])
     matches = matches or chooser.by_name([RELATION_NAMES, *LABEL_NAMES], taken, "label")
@@ -227,32 +260,10 @@ def relation_column(table: Table, options: ReadOptions, taken: list[int], name: 
 
 def fact_columns(table: Table, name: str) -> list[int] | None:
     """Find the columns of the head, the relation and the tail, or return None if the header does not name them."""
-    chooser = _ColumnChooser(table, name)
+    chooser = ColumnChooser(table, name)
     for entities in ENTITY_NAMES:
         if matches := chooser.all_by_name(entities, [], "text"):
             return [matches[0], relation_column(table, ReadOptions(True), matches, name), matches[1]]
     if len(table.columns) != 3:
         raise DataError(f"{name} has {len(table.columns)} columns. Give each fact as head, relation and tail.")
     return None
-
-
-def choose_columns(table: Table, options: ReadOptions, name: str) -> tuple[list[int], list[int]]:
-    """Return the indices of the text columns and of the label columns.
-
-    There is one text column, or two for pairs. There is one label column, or a 0/1 column for each label, or none if
-    `options.labelled` is false.
-    """
-    chooser, schema = _ColumnChooser(table, name), options.schema
-    texts = [chooser.named(text, "text") for text in options.texts]
-    labels = chooser.repeated_labels(options.labels) or [chooser.named(label, "label") for label in options.labels]
-    if len({*texts, *labels}) < len(texts) + len(labels):
-        raise chooser.error("one column is named twice, or for both the texts and the labels", "label")
-    texts = texts or chooser.texts_by_name(schema, labels)
-    if options.labelled and not labels:
-        labels = chooser.labels_by_name(schema, texts)
-    if not texts:
-        if not labels and len(table.columns) > 1:
-            columns = range(len(table.columns))
-            labels = [column for column in columns if chooser.column(column).are_classes(options.classes)][:1]
-        texts = chooser.texts_by_contents(labels, schema.kind == "pair" if schema else None)
-    return texts, (labels or chooser.labels_by_contents(texts, schema)) if options.labelled else []

@@ -222,6 +222,8 @@ def entity_reader(table: Table, named_text: list[int], name: str) -> tuple[int, 
     """Return the index of the text column and a reader for its entities, or None if the table has none."""
     columns, names = range(len(table.columns)), list(map(normalise_name, table.columns))
 
+    named_text = named_text or [table.columns.index(column) for column in table.roles.texts]
+
     def is_tagged(column: int) -> bool:
         return _holds_for_most_rows(table, lambda cells: isinstance(cells[column], str) and has_tags(cells[column]))
 

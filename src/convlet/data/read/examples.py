@@ -1,25 +1,30 @@
 """Reading a data file as the model's inputs and their labels."""
 
 from array import array
-from collections.abc import Iterable, Iterator, MutableSequence, Sequence
-from dataclasses import dataclass, field
-from itertools import chain, compress
+from collections.abc import Callable, Iterable, Iterator, MutableSequence, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import chain, compress, islice
 from operator import not_
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from convlet.data.cells import Cells
 from convlet.data.read import label_cells
-from convlet.data.read.columns import answer_column, choose_columns, named_texts, relation_column
+from convlet.data.read.columns import answer_column, named_texts, relation_column
 from convlet.data.read.entities import entity_reader
 from convlet.data.read.formats import Format, read_table
+from convlet.data.read.input_columns import choose_columns
 from convlet.data.read.labels import LabelReader
 from convlet.data.read.lines import TREES
 from convlet.data.read.names import normalise_name
 from convlet.data.table import Block, Columns, ReadOptions, input_value, is_blank, to_text
 from convlet.errors import DataError
+from convlet.support.messages import first_few
 from convlet.text import trees
 from convlet.text.inputs import Kind
+from convlet.text.numbers import has_decimal_commas, is_ambiguous, parse_number
+from convlet.text.records import Records, cell_text
 from convlet.text.stored import stored
 from convlet.text.strings import MAX_TEXT_LENGTH
 
@@ -28,14 +33,14 @@ class RowBatch(NamedTuple):
     """A batch of rows: all their cells by column, and each row's input to the model."""
 
     columns: Columns
-    texts: Sequence[Any]  # Texts, pairs or mentions.
+    texts: Sequence[Any]  # Texts, pairs, mentions or records.
 
 
 @dataclass
 class Examples:
     """The labelled rows of a file, with their line numbers."""
 
-    texts: Sequence[Any]  # Texts, pairs or mentions.
+    texts: Sequence[Any]  # Texts, pairs, mentions or records.
     labels: list[Any]
     lines: MutableSequence[int]
     skipped: list[int]  # The lines of the rows that lack a text or a label.
@@ -54,6 +59,15 @@ def _has_two_texts(pair: tuple[str, str]) -> bool:
     return all(map(str.strip, pair))
 
 
+def _has_a_cell(record: dict[str, Any]) -> bool:
+    return not all(map(is_blank, record.values()))
+
+
+def _joined_if_list(cell: Any) -> Any:
+    is_flat = type(cell) is list and not any(isinstance(item, list | dict) for item in cell)
+    return "\n".join(to_text(input_value(item)) for item in cell) if is_flat else cell
+
+
 class DataFile:
     """An open data file, whose rows can be read once through `batches`, `rows`, `parts` or `examples`."""
 
@@ -65,9 +79,13 @@ class DataFile:
             raise DataError(f"{name} has a header but no rows. Add a text and its label on each line under it.")
         self.name, self.table = name, table
         self._options = options
-        self.entities = None
+        self.entities, self.fields = None, dict[str, list[int]]()
         model_kind = options.schema.kind if options.schema else None
-        may_have_entities = model_kind == "relation" if model_kind else options.entities and len(options.texts) < 2
+        may_have_entities = (
+            model_kind == "relation"
+            if model_kind
+            else options.entities and len(options.texts) < 2 and not options.record
+        )
         if may_have_entities and (detected := entity_reader(table, named_texts(table, options, name), name)):
             text_column, self.entities = detected
             self.text_columns = [text_column]
@@ -79,11 +97,11 @@ class DataFile:
                 "or give their names in the columns head and tail."
             )
         else:
-            self.text_columns, self.label_columns = choose_columns(table, options, name)
-        self.has_pairs = len(self.text_columns) > 1
+            self.text_columns, self.label_columns, self.fields = choose_columns(table, options, name)
+        self.has_pairs = len(self.text_columns) > 1 and not self.fields
         self.kind: Kind = "relation" if self.entities else "pair" if self.has_pairs else "text"
         self._label_reader = LabelReader(
-            name, table, options, may_be_lists=not self.entities, may_be_scores=self.has_pairs
+            name, table, options, may_be_lists=not (self.entities or options.regresses), may_be_scores=self.has_pairs
         )
         answers = answer_column(table) if options.labelled else None
         self._answer_column = None if answers in self.label_columns else answers
@@ -91,6 +109,10 @@ class DataFile:
     def column_names(self, columns: list[int]) -> list[str]:
         """Return the names of the columns, or an empty list if the file has no header."""
         return [self.table.columns[column] for column in columns if self.table.has_header]
+
+    @property
+    def input_names(self) -> list[str]:
+        return list(self.fields) or self.column_names(self.text_columns)
 
     def describe(self) -> str:
         """Return a sentence that tells the user how the file was understood."""
@@ -101,7 +123,9 @@ class DataFile:
 
         parts = list(filter(None, (self.table.format, self.table.encoding)))
         if not self.table.format.endswith(TREES):
-            parts.append(locate("text", self.text_columns))
+            parts.append(
+                f"records of {first_few(self.fields, 20)}" if self.fields else locate("text", self.text_columns)
+            )
             if self.label_columns:
                 parts.append(locate("label", self.label_columns))
         if self.entities:
@@ -123,11 +147,36 @@ class DataFile:
                 raise self._error_at(lines[row], f"the text is over {MAX_TEXT_LENGTH:,} characters. Split it")
         return texts
 
+    def _locator(self, lines: Sequence[int]) -> Callable[[int], str]:
+        return lambda row: f"{self.name}, {self.table.location(lines[row])}"
+
+    def _field(self, lines: list[int], columns: list[Any]) -> Sequence[str]:
+        """Return the cells of one field of some records. A list, in a cell or across columns, is its items in turn."""
+        if len(columns) > 1:
+            columns = [[[cell for cell in cells if not is_blank(cell)] for cells in zip(*columns, strict=True)]]
+        if isinstance(columns[0], Cells):
+            return self._texts(lines, columns[0])
+        return self._texts(lines, map(_joined_if_list, columns[0]))
+
+    def _records(self, lines: list[int], columns: list[Any]) -> Records:
+        cells = {name: self._field(lines, [columns[at] for at in field]) for name, field in self.fields.items()}
+        records, schema = Records(cells, self._locator(lines)), self._options.schema
+        return schema.record.with_numbers(records) if schema and schema.record else records
+
+    def _stored(self, rows: Iterable[Any]) -> Sequence[Any]:
+        """Keep the inputs in memory or, if they are many, in temporary files."""
+        if not self.fields:
+            return stored(rows)
+        cells, width = stored(cell_text(cell) for row in rows for cell in row.values()), len(self.fields)
+        return Records({name: stored(islice(cells, at, None, width)) for at, name in enumerate(self.fields)})
+
     def _batch_of(self, block: Block) -> RowBatch:
         """Extract the model's inputs. A missing text becomes an empty string, and a missing mention None."""
         columns = block.columns()
         if self.entities:
             return RowBatch(columns, list(map(self.entities.mention, block.rows, block.numbers)))
+        if self.fields:
+            return RowBatch(columns, self._records(block.numbers, columns))
         texts = [self._texts(block.numbers, columns[column]) for column in self.text_columns]
         # A tree's own labels are only for training, and a model that never saw a tree would take them for words.
         if self.table.format.endswith(TREES) and self._options.schema and self._options.split != "train":
@@ -138,7 +187,7 @@ class DataFile:
         return map(self._batch_of, self.table.blocks)
 
     def rows(self) -> Iterator[tuple[int, list[Any], Any]]:
-        """Yield each row's line number, its cells, and its text, pair or mention."""
+        """Yield each row's line number, its cells, and its input to the model."""
         for block in self.table.blocks:
             yield from zip(block.numbers, block.rows, self._batch_of(block).texts, strict=True)
 
@@ -164,7 +213,8 @@ class DataFile:
         skipped, rejected = [], []
         if not isinstance(columns[self.label_columns[0]], Cells):
             labels = list(map(input_value, labels))
-        has_inputs = texts if self.entities else map(_has_two_texts if self.has_pairs else str.strip, texts)
+        has_text: Any = _has_a_cell if self.fields else _has_two_texts if self.has_pairs else str.strip
+        has_inputs = texts if self.entities else map(has_text, texts)
         for row, has_input in enumerate(has_inputs):
             if not has_input and (self.entities or not keep_empty_texts or all(map(is_blank, block.rows[row]))):
                 kept[row] = False
@@ -215,9 +265,11 @@ class DataFile:
                 examples.padded.setdefault(label, line)
             return part.texts
 
-        examples.texts = stored(chain.from_iterable(map(texts_of, self.table.blocks)))
+        examples.texts = self._stored(chain.from_iterable(map(texts_of, self.table.blocks)))
         if not self._finalise_labels(examples).labels:
             raise self._no_examples_error()
+        if isinstance(examples.texts, Records):
+            examples.texts = replace(examples.texts, locate=self._locator(examples.lines))
         return examples
 
     def _apply_rejections(self, examples: Examples) -> None:
@@ -243,13 +295,32 @@ class DataFile:
             dropped = set(compress(examples.lines, map(not_, kept)))
             dropped.difference_update(examples.rejected, self._label_reader.dropped_lines)
             examples.skipped = sorted([*examples.skipped, *dropped])
-            examples.texts = stored(compress(examples.texts, kept))
+            examples.texts = self._stored(compress(examples.texts, kept))
             examples.lines = array("q", compress(examples.lines, kept))
         return examples
 
+    @cached_property
+    def _score_reader(self) -> Callable[[Any], float | None]:
+        """The first rows decide for the whole file what a number such as 1,250 means."""
+        cells = [to_text(row[self.label_columns[0]]).strip() for row in self.table.sample]
+        numbers = [cell for cell in cells if parse_number(cell) is not None]
+        if numbers and all("," in cell and is_ambiguous(cell) for cell in numbers):
+            raise DataError(
+                f"{self.name}: in scores such as {numbers[0]!r}, the comma could part thousands or decimals. "
+                "Write them without commas, with a point before any decimals."
+            )
+        decimal_comma = has_decimal_commas(numbers)
+
+        def read(label: Any) -> float | None:
+            cell = to_text(label)
+            has_thousands = decimal_comma and isinstance(label, str) and is_ambiguous(cell)
+            return parse_number(cell.replace(".", "") if has_thousands else cell, decimal_comma)
+
+        return read
+
     def scores(self, examples: Examples) -> list[float]:
         """Return the labels as regression targets."""
-        scores = list(map(label_cells.score, examples.labels))
+        scores = list(map(self._score_reader, examples.labels))
         if None in scores:
             line, label = examples.lines[scores.index(None)], examples.labels[scores.index(None)]
             raise self._error_at(line, f"the score {label!r} is not a number. Mend it, or use --label")

@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 
+from convlet.data.read import rasa
 from convlet.data.read.archives import Member
+from convlet.data.read.brat import read_brat
 from convlet.data.read.column_sample import ColumnSample
 from convlet.data.read.names import LABEL_NAMES, normalise_name
 from convlet.data.read.source import DataSource, format_suffix
@@ -17,6 +19,7 @@ from convlet.text.strings import MAX_TEXT_LENGTH
 TABLE_SUFFIXES = {".csv", ".tsv", ".tab", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx", ".xls", ".ods"}
 _METADATA_FILE = re.compile(
     r"((?i:readme|class|classes|labels|categories)|.*(README|[a-z]2id)|LICEN[CS]E|COPYING)(\..*)?|.*\.convlet"
+    r"|(annotation|visual|tools|kb_shortcuts)\.conf"
 )
 _SPLIT = re.compile(r"(?<![a-z])(?:(train)(?:ing)?|(test)(?:ing)?|(dev|val|valid|validation|trial))(?![a-z])")
 _ALL_CLASSES = {"all", "combined", "merged"}
@@ -110,21 +113,26 @@ class Folder:
 
     def table(self) -> Table:
         self._descend()
+        if any(format_suffix(member.name) == ".ann" for member in self.members):
+            return self._read_brat()
+        if is_yaml := all(format_suffix(member.name) in rasa.SUFFIXES for member in self.members):
+            with_examples = [member for member in self.members if rasa.is_rasa(self._source(member))]
+            self._keep(lambda member: member in (with_examples or self.members[:1]))
         if len(self.members) == 1 and self._is_file(self.members[0]):
             table = self.read(self._source(self.members[0]))
             table.format = f"the file {self.members[0].name}, {table.format}"
             return table
         in_folders = not all(map(self._is_file, self.members))
-        if in_folders:
+        if in_folders and not is_yaml:
             self._keep(lambda member: not self._is_file(member))
             self._choose_inner_split()
-        elif len(self.members) > 2:
+        elif len(self.members) > 2 and not is_yaml:
             names = dict(zip(self._entries(), _class_names(self._entries()), strict=True))
             self._keep(lambda member: names[member.names[-1]].lower() not in _ALL_CLASSES)
         entries = [member.names[self._depth] for member in self.members]
         labels = entries if in_folders else _class_names(entries)
         are_tables = {format_suffix(member.names[-1]) in TABLE_SUFFIXES for member in self.members}
-        if self.as_tables or are_tables == {True}:
+        if self.as_tables or is_yaml or are_tables == {True}:
             table = self._concatenate_tables(labels)
         elif in_folders or not (self.options.labelled or ColumnSample(labels).are_classes(self.options.classes)):
             table = self._read_documents(labels if in_folders else None)
@@ -135,6 +143,15 @@ class Folder:
         if self._left_out:
             table.notes.append(f"Left out: {_listed(list(dict.fromkeys(self._left_out)))}.")
         return table
+
+    def _read_brat(self) -> Table:
+        by_name, documents = {member.name.lower(): member for member in self.members}, []
+        for name, member in by_name.items():
+            if name.endswith(".ann"):
+                if not (text := by_name.get(f"{name.removesuffix('.ann')}.txt")):
+                    raise DataError(f"{self.name}: {member.name} has no .txt file of the same name. Add its text.")
+                documents.append((member.name, self._source(text), self._source(member)))
+        return read_brat(documents)
 
     def _read_documents(self, labels: list[str] | None) -> Table:
         encodings: dict[str, None] = {}
@@ -180,7 +197,7 @@ class Folder:
         """Concatenate the files' tables. If they have no label column, their files' names become one."""
         first = self.read(self._source(self.members[0]))
         names = list(map(normalise_name, first.columns))
-        adds_labels = self.options.labelled and set().union(*LABEL_NAMES).isdisjoint(names)
+        adds_labels = self.options.labelled and not first.roles.labels and set().union(*LABEL_NAMES).isdisjoint(names)
 
         def blocks() -> Iterator[Block]:
             for file, member in enumerate(self.members):

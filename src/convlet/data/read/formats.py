@@ -9,11 +9,14 @@ from typing import Literal
 
 from convlet.data.read import lines as by_line
 from convlet.data.read.archives import Member, members_of_folder, members_of_tar, members_of_zip
+from convlet.data.read.brat import read_brat
 from convlet.data.read.column_sample import ColumnSample, mostly
 from convlet.data.read.delimited import has_lone_header, header_separator, read_delimited, sniff_separator
+from convlet.data.read.exports import bookkeeping_columns
 from convlet.data.read.folders import Folder
 from convlet.data.read.json_files import holds_json_lines, read_json, read_json_lines
 from convlet.data.read.parquet import read_parquet
+from convlet.data.read.rasa import is_rasa, read_rasa
 from convlet.data.read.source import DataSource
 from convlet.data.read.spreadsheets import XLS_SIGNATURE, read_workbook
 from convlet.data.read.unsupported import check_signature, check_text_format
@@ -34,13 +37,14 @@ Format = Literal[
     "fasttext",
     "trees",
     "semeval",
+    "rasa",
     "lines",
 ]
 
 _BY_SUFFIX: dict[str, Format] = {".csv": "csv", ".tsv": "tsv", ".tab": "tsv"}
 _BY_SUFFIX |= dict.fromkeys((".jsonl", ".ndjson", ".json"), "json")
 _READERS = {
-    "jsonl": read_json_lines,
+    "rasa": read_rasa,
     "label-first": by_line.read_label_first,
     "label-last": by_line.read_label_last,
     "fasttext": by_line.read_fasttext,
@@ -169,14 +173,18 @@ def _read_text(source: DataSource, format: Format | None, options: ReadOptions) 
         raise DataError(f"{source.name} is text, and not in the format {format}. Leave out --format.")
     if format in _READERS:
         return _READERS[format](source)
+    if format == "jsonl":
+        return read_json_lines(source, options)
     if format == "tsv":
         return read_delimited(source, "\t", options)
     if not (is_named := format is not None):
+        if source.suffix not in _BY_SUFFIX and is_rasa(source):
+            return read_rasa(source)
         check_text_format(source)
     format = format or _BY_SUFFIX.get(source.suffix)
     is_misnamed = not is_named and mostly(line.startswith('{"') and line.rstrip().endswith("}") for line in lines)
     if format == "json" or is_misnamed or (format is None and _is_json(lines)):
-        return read_json_lines(source) if holds_json_lines(source) else read_json(source, options)
+        return read_json_lines(source, options) if holds_json_lines(source) else read_json(source, options)
     if format is None and not options.requires_columns and not options.header:
         return _read_by_contents(source, options)
     separator = header_separator(lines, options)
@@ -215,6 +223,7 @@ def _read_file(source: DataSource, format: Format | None, options: ReadOptions, 
         check_signature(source.name, start)
     table = _read_text(source, format, options)
     table.encoding = source.encoding
+    table.roles = table.roles._replace(bookkeeping=bookkeeping_columns(table.columns))
     return table
 
 
@@ -223,4 +232,6 @@ def read_table(path: Path, format: Format | None, encoding: str | None, options:
     if str(path) != "-" and path.is_dir():
         return str(path), _read_members(str(path), members_of_folder(path), format, encoding, options, in_archive=False)
     source = DataSource(path, encoding)
+    if source.suffix == ".ann" and format is None:
+        return source.name, read_brat([(path.name, DataSource(path.with_suffix(".txt"), encoding), source)])
     return source.name, _read_file(source, format, options)

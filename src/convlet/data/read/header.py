@@ -7,11 +7,12 @@ skipped as a title. Where the evidence is thin, the user is asked.
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from convlet.data.read.column_sample import ColumnSample, has_digit, is_numeric, is_placeholder, word_count
+from convlet.data.read.column_sample import ColumnSample, has_digit, is_numeric, word_count
 from convlet.data.read.names import UNAMBIGUOUS_NAMES, is_common_name, normalise_name
 from convlet.data.table import ReadOptions, Row, is_blank, to_text
 from convlet.errors import DataError
 from convlet.support.messages import first_few
+from convlet.text.numbers import is_placeholder
 
 TITLE_ROWS = 20
 NO_HEADER = 0

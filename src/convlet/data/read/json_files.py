@@ -5,16 +5,20 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
+from convlet.data.read.exports import EXPORTS, LABEL_STUDIO
 from convlet.data.read.grid import table_from_grid
+from convlet.data.read.json_paths import lists_of_objects, value_at
 from convlet.data.read.names import TEXT_NAMES, normalise_name
 from convlet.data.read.source import DataSource
-from convlet.data.table import ABSENT, ReadOptions, Table, check_width, group_into_blocks
+from convlet.data.table import ABSENT, ReadOptions, Roles, Row, Table, check_width, group_into_blocks
 from convlet.errors import DataError
+from convlet.support.messages import first_few
 
 MAX_DOCUMENT_LENGTH = 500_000_000
 MAX_DEPTH = 100
 MAX_ROW_CONTAINERS = 1_000_000  # An empty list takes twenty times the memory of its text.
 _DECODER = json.JSONDecoder(strict=False)  # People type tabs and line breaks inside strings.
+_RASA_EXAMPLES = "rasa_nlu_data.common_examples"
 _EXAMPLE = '{"text": "...", "label": "..."}'
 
 Objects = Iterable[tuple[int, dict[str, Any]]]
@@ -46,18 +50,41 @@ def _parse(text: str, name: str, line: int, remedy: str) -> Any:
     raise DataError(f"{name}, line {line}: this is not valid JSON ({problem}). {remedy}.")
 
 
-def _table_of_objects(name: str, format: str, objects: Callable[[], Objects], unit: str) -> Table:
-    keys: dict[str, Any] = {}
+def _table_of_objects(
+    name: str, format: str, objects: Callable[[], Objects], unit: str, options: ReadOptions, root: str = ""
+) -> Table:
+    """`root` is the path of the objects' list in their document, with which a user's paths may start."""
+    first = next((row for _, row in objects()), {})
+    export = next((export for export in EXPORTS if export.matches(first)), None)
+    flatten = export.flatten if export and (options.labelled or not export.is_for_labels) else None
+    paths = [path for path in options.wanted_names if "." in path]
+
+    def flat(row: dict[str, Any]) -> dict[str, Any]:
+        cells = flatten(row) if flatten else row
+        for path in paths:
+            if (value := value_at(row, path)) in (ABSENT, []) and root:
+                value = value_at(row, path.removeprefix(f"{root}."))
+            cells = cells if value is ABSENT else cells | {path: value}
+        return cells
+
+    keys, labels = dict[str, Any](), set[str]()
     for _, row in objects():  # A pass of its own, because a key may first appear in the last row.
-        if not row.keys() <= keys.keys():
-            keys |= row
+        labels.update(export.labels(row) if export else ())
+        if not (cells := flat(row)).keys() <= keys.keys():
+            keys |= cells
             check_width(name, len(keys))
     columns = list(keys) or ["text"]
-    rows = ((number, [row.get(key, ABSENT) for key in columns]) for number, row in objects())
-    return Table(format, columns, group_into_blocks(rows), location=f"{unit} {{}}".format)
+
+    def rows() -> Iterator[Row]:
+        for number, row in objects():
+            cells = flat(row)
+            yield number, [cells.get(key, ABSENT) for key in columns]
+
+    format, roles = (f"{format} of {export.name}", Roles(export.texts, labels)) if export else (format, Roles())
+    return Table(format, columns, group_into_blocks(rows()), location=f"{unit} {{}}".format, roles=roles)
 
 
-def read_json_lines(source: DataSource) -> Table:
+def read_json_lines(source: DataSource, options: ReadOptions) -> Table:
     remedy = f"Write one object per line, such as {_EXAMPLE}"
 
     def objects() -> Iterator[tuple[int, dict[str, Any]]]:
@@ -69,7 +96,7 @@ def read_json_lines(source: DataSource) -> Table:
                     raise DataError(f"{source.name}, line {number}: this is not a JSON object. {remedy}.")
                 yield number, value
 
-    return _table_of_objects(source.name, "JSON lines", objects, "line")
+    return _table_of_objects(source.name, "JSON lines", objects, "line", options)
 
 
 def _all_of(expected_type: type, values: Iterable[Any]) -> bool:
@@ -81,29 +108,43 @@ def _has_named_columns(document: Any) -> bool:
     return type(document) is dict and type(document.get("columns")) is list and type(document.get("data")) is list
 
 
-def _extract_rows(document: dict[str, Any], name: str, options: ReadOptions) -> list[Any]:
-    """Return the rows that an object holds: under one of its keys, as its columns, by id or by label."""
-    names = {normalise_name(text) for text in options.texts}.union(*TEXT_NAMES)
+def _list_of_rows(document: dict[str, Any], name: str, options: ReadOptions) -> tuple[str, list[Any]] | None:
+    """Return the path and the items of the list of objects that a document holds, if it has any."""
+    lists = lists_of_objects(document)
+    named = [options.sheet, _RASA_EXAMPLES]
+    named += [path for path in lists if any(wanted.startswith(f"{path}.") for wanted in options.wanted_names)]
+    if path := next((path for path in named if path in lists), None):
+        return path, lists[path]
+    if len(lists) > 1 and "." in next(iter(lists)) and _all_of(dict, document.values()):
+        return None  # These are rows by their ids, each with a list of its own.
+    if len(lists) > 1:
+        raise DataError(f"{name} holds several lists: {first_few(lists, 10)}. Choose with --sheet NAME.")
+    return next(iter(lists.items()), None)
+
+
+def _extract_rows(document: dict[str, Any], name: str, options: ReadOptions) -> tuple[str, list[Any]]:
+    """Return the rows that an object holds, with their path if they are a list in it."""
+    names = set(map(normalise_name, (*options.texts, *options.record))).union(*TEXT_NAMES)
     texts = [value for key, value in document.items() if normalise_name(key) in names]
-    if any(type(text) is str for text in texts):
-        return [document]
+    if any(type(text) is str for text in texts) or ("annotations" in document and LABEL_STUDIO.matches(document)):
+        return "", [document]
     if _has_named_columns(document):
-        return [document["columns"], *document["data"]]
-    lists = [key for key, value in document.items() if type(value) is list and _all_of(dict, value)]
-    if lists:
-        if len(lists) > 1 and options.sheet not in lists:
-            raise DataError(f"{name} holds several lists: {', '.join(map(repr, lists))}. Choose with --sheet NAME.")
-        return document[options.sheet if options.sheet in lists else lists[0]]
+        return "", [document["columns"], *document["data"]]
+    return _list_of_rows(document, name, options) or ("", _other_rows(document, name, bool(texts)))
+
+
+def _other_rows(document: dict[str, Any], name: str, has_texts: bool) -> list[Any]:
+    """Return the rows that an object holds as its columns, by id or by label."""
     values = list(document.values())
     if _all_of(list, values):
-        if not texts:
+        if not has_texts:
             return [{"text": text, "label": label} for label, label_texts in document.items() for text in label_texts]
         if len(set(map(len, values))) > 1:
             raise DataError(f"{name} holds columns of different lengths. Give each a value for every row.")
         return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
     if _all_of(dict, values):
         # pandas writes each column by row number, unless it is told otherwise.
-        if texts or all(key.isdecimal() for key in values[0]):
+        if has_texts or all(key.isdecimal() for key in values[0]):
             numbers = dict.fromkeys(number for column in values for number in column)
             return [{key: column.get(number) for key, column in document.items()} for number in numbers]
         return [{"id": key} | row for key, row in document.items()]
@@ -114,7 +155,7 @@ def read_json(source: DataSource, options: ReadOptions) -> Table:
     remedy = f"Write a list of objects, such as [{_EXAMPLE}]"
     text = source.text(MAX_DOCUMENT_LENGTH, "Write it as JSON lines, which may be of any length")
     document = _parse(text, source.name, 1, remedy)
-    items = _extract_rows(document, source.name, options) if type(document) is dict else document
+    root, items = _extract_rows(document, source.name, options) if type(document) is dict else ("", document)
     if type(items) is not list:
         raise DataError(f"{source.name} holds one value and no rows. {remedy}.")
     if _all_of(list, items):
@@ -123,7 +164,7 @@ def read_json(source: DataSource, options: ReadOptions) -> Table:
     items = [{"text": text} for text in items] if _all_of(str, items) else items
     if wrong := next((number for number, item in enumerate(items, 1) if type(item) is not dict), None):
         raise DataError(f"{source.name}, item {wrong}: this is not a JSON object. {remedy}.")
-    return _table_of_objects(source.name, "JSON", lambda: enumerate(items, 1), "item")
+    return _table_of_objects(source.name, "JSON", lambda: enumerate(items, 1), "item", options, root)
 
 
 def holds_json_lines(source: DataSource) -> bool:

@@ -1,12 +1,20 @@
-"""Reading texts from standard input, one per line, as soon as they arrive."""
+"""Reading rows from standard input, one per line, as soon as they arrive."""
 
 import codecs
 import io
+import json
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
 
+from convlet.data.read.entities import has_blank_tags
+from convlet.data.read.examples import RowBatch
 from convlet.data.read.source import check_encoding, decoding_error
 from convlet.errors import DataError
+from convlet.support.messages import first_few
+from convlet.text.inputs import Inputs
+from convlet.text.records import as_records
 from convlet.text.strings import MAX_TEXT_LENGTH
 
 _READ_BYTES = 2**20
@@ -37,3 +45,41 @@ def read_stdin_batches(encoding: str | None) -> Iterator[list[str]]:
         if not data:
             return
         lines_read += len(lines)
+
+
+def _pairs(lines: list[str]) -> RowBatch:
+    pairs = [line.split("\t") if line.strip() else ["", ""] for line in lines]
+    if wrong := next((pair for pair in pairs if len(pair) != 2), None):
+        raise DataError(f"The model compares two texts, but a line starts {wrong[0][:40]!r}. Put one tab between them.")
+    return RowBatch(list(zip(*pairs, strict=True)), pairs)
+
+
+def _mentions(lines: list[str]) -> RowBatch:
+    return RowBatch([lines], [line if line.strip() and not has_blank_tags(line) else None for line in lines])
+
+
+def _record(line: str, names: list[str]) -> dict[str, Any]:
+    """A line is a JSON object, or the cells in order with tabs between them."""
+    if line.lstrip().startswith("{"):
+        with suppress(ValueError, RecursionError):
+            return as_records([json.loads(line)], names)[0]
+    if len(cells := line.split("\t") if line.strip() else [""] * len(names)) != len(names):
+        raise DataError(
+            f"The model reads the columns {first_few(names, 20)}, but a line starts {line[:40]!r}. Give each line as "
+            "a JSON object with those keys, or with tabs between its cells. To pipe in a table, give - as DATA."
+        )
+    return dict(zip(names, cells, strict=True))
+
+
+def typed_rows(inputs: Inputs, encoding: str | None) -> tuple[list[str], Iterator[RowBatch]]:
+    """Return the names of the columns that standard input stands for, and its rows."""
+    batches = read_stdin_batches(encoding)
+    if inputs.schema:
+        names = inputs.schema.names
+        parts = (as_records([_record(line, names) for line in lines], names) for lines in batches)
+        return names, (RowBatch(list(records.columns.values()), records) for records in parts)
+    if inputs.kind == "pair":
+        return ["text_1", "text_2"], map(_pairs, batches)
+    return ["text"], map(_mentions, batches) if inputs.kind == "relation" else (
+        RowBatch([each], each) for each in batches
+    )

@@ -27,7 +27,6 @@ _BY_SUFFIX = {
     **{f".{name.lower()}": name for name in ("ARFF", "XML", "SQL", "TOML", "INI")},
 }
 _BY_LINES = {
-    "Rasa's YAML": r"\A(?:(?:#|---|version: ).*\n)*nlu:\s*\n",
     "Weka's ARFF": r"\A(?:%.*\n)*@(?i:relation)\s.*\n(?:%.*\n)*@(?i:attribute)\s",
     "HTML": r"\A\s*<(?i:!doctype html|html|table)[\s>]",
     "XML": r"\A\s*(?:<\?xml\s|<[\w:-]+(?: [^<>\n]*)?>\s*\n\s*<\w)",

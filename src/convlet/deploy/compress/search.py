@@ -96,7 +96,7 @@ def estimated_loss(original: Model, small: Model) -> float | None:
         return None
     random, rates = np.random.default_rng(0), 1 / (np.arange(len(original.vocabulary.words)) + 10)
     words = random.choice(np.array(original.vocabulary.words, object), (500, 12), p=rates / rates.sum())
-    texts = synthetic_texts(original, list(map(" ".join, words)), random, 1)
+    texts = original.inputs.of_texts(synthetic_texts(original, list(map(" ".join, words)), random, 1))
     task, before, after = original.task, original.logits(texts), small.logits(texts)
     beliefs = [task.likelihood(before, task.predicted_mask(logits)) for logits in (before, after)]
     return max(0.0, float(np.mean(beliefs[0] - beliefs[1])))

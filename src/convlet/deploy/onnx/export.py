@@ -93,6 +93,7 @@ def export(model: Model, path: Path) -> None:
         del part.metadata_props[:]  # They hold the paths of this machine's source files.
     metadata = {"labels": task.classes.tolist(), "task": task.name, "tokeniser": _tokeniser(model)}
     metadata |= {"thresholds": task.probabilities(task.thresholds).tolist()} if isinstance(task, MultiLabel) else {}
+    metadata |= {"record": model.inputs.schema.to_json()} if model.inputs.schema else {}
     if isinstance(task, Relation) and task.directions and task.directions.text_order:
         metadata["swapped_labels"] = task.directions.destinations()[1].tolist()
     for name, value in metadata.items():

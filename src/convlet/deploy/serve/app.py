@@ -8,6 +8,7 @@ import hmac
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
+from html import escape
 from importlib.resources import files
 from typing import Any
 
@@ -52,7 +53,14 @@ def _refusal(status: int, detail: str) -> Reply:
 def _pages(model: Model, registry: CollectorRegistry, has_token: bool) -> FastAPI:
     app = FastAPI(title="convlet", version=convlet.__version__, redoc_url=None)
     page = (files("convlet.deploy.serve") / "page.html").read_text("utf-8")
-    page = page.replace("<body>", f'<body data-kind="{model.inputs.kind}" data-token="{"needed" * has_token}">')
+    columns = [(column.name, column.kind) for column in model.inputs.schema.columns] if model.inputs.schema else []
+    facts = {
+        "kind": "record" if columns else model.inputs.kind,
+        "token": "needed" * has_token,
+        "columns": json.dumps(columns),
+    }
+    attributes = " ".join(f'data-{name}="{escape(value)}"' for name, value in facts.items())
+    page = page.replace("<body>", f"<body {attributes}>")
 
     @app.get("/", include_in_schema=False)
     async def home() -> HTMLResponse:
@@ -66,7 +74,7 @@ def _pages(model: Model, registry: CollectorRegistry, has_token: bool) -> FastAP
     async def metrics() -> Response:
         return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
 
-    add_predict_path(schema := app.openapi(), model.inputs.kind)
+    add_predict_path(schema := app.openapi(), model.inputs)
     if has_token:
         schema["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
         schema["security"] = [{"token": []}]

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from convlet.deploy.serve.schema import MAX_TEXTS, MAX_TOP, Request
-from convlet.deploy.warm_up import EXAMPLES, warm_up
+from convlet.deploy.warm_up import example_rows, warm_up
 from convlet.errors import ConvletWarning, DataError
 from convlet.explaining import explanations_of
 from convlet.model import Model, Prediction
@@ -47,7 +47,7 @@ class Responder:
 
     def _checked_rows(self, request: Any) -> list[Any]:
         if type(request) is not dict or type(texts := request.get("texts")) is not list:
-            example = json.dumps({"texts": EXAMPLES[self._model.inputs.kind]})
+            example = json.dumps({"texts": example_rows(self._model.inputs)})
             raise DataError(f'The body must be an object whose "texts" is a list, such as {example}.')
         if len(texts) > MAX_TEXTS:
             raise TooLarge(f"There are {len(texts):,} texts, and the limit is {MAX_TEXTS:,}. Send them in parts.")

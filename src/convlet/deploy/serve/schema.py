@@ -5,7 +5,8 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.json_schema import models_json_schema
 
-from convlet.deploy.warm_up import EXAMPLES
+from convlet.deploy.warm_up import example_rows
+from convlet.text.inputs import Inputs
 
 MAX_TEXTS, MAX_TOP = 10_000, 100
 _FAULTS = {400: "The body is not JSON", 401: "The token is wrong", 413: "Too large", 422: "The texts cannot be used"}
@@ -15,7 +16,7 @@ class Request(BaseModel):
     model_config = ConfigDict(strict=True, extra="forbid")
 
     texts: Annotated[
-        list[Any], Field(max_length=MAX_TEXTS, description="Strings or, for a model of pairs, lists of two.")
+        list[Any], Field(max_length=MAX_TEXTS, description="Strings, lists of two for pairs, or objects for records.")
     ]
     top: Annotated[int | None, Field(description=f"Also give this many likeliest labels, up to {MAX_TOP}.")] = None
     explain: Annotated[bool | None, Field(description="Also give the phrases for and against the label.")] = None
@@ -40,7 +41,7 @@ class Refusal(BaseModel):
     detail: str
 
 
-def add_predict_path(openapi: dict[str, Any], kind: str) -> None:
+def add_predict_path(openapi: dict[str, Any], inputs: Inputs) -> None:
     """Describe `POST /predict` in an OpenAPI document, since FastAPI does not route it."""
     models = [(model, "validation") for model in (Request, Reply, Refusal)]
     references, schemas = models_json_schema(models, ref_template="#/components/schemas/{model}")  # type: ignore[arg-type]
@@ -53,7 +54,7 @@ def add_predict_path(openapi: dict[str, Any], kind: str) -> None:
 
     operation = {
         "summary": "Label some texts",
-        "requestBody": {"required": True, **body(Request, "The texts", example={"texts": EXAMPLES[kind]})},
+        "requestBody": {"required": True, **body(Request, "The texts", example={"texts": example_rows(inputs)})},
         "responses": {"200": body(Reply, "One for each text, in order")}
         | {str(status): body(Refusal, fault) for status, fault in _FAULTS.items()},
     }

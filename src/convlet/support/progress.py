@@ -6,9 +6,26 @@ from contextlib import contextmanager
 
 from convlet.support.messages import say
 
+_WIDTH = 40
+
 
 @contextmanager
 def progress_bar(title: str) -> Iterator[Callable[[float], None]]:
+    """Yield a function that takes the fraction that is done. A log, which cannot redraw, gets a line each quarter."""
+    if "ipykernel" in sys.modules:  # A notebook redraws a line after a carriage return, but has no terminal codes.
+        shown = -1
+
+        def draw(done: float) -> None:
+            nonlocal shown
+            if (filled := int(done * _WIDTH)) > shown:
+                shown = filled
+                print(f"{title}: {'█' * filled:░<{_WIDTH}} {done:.0%}", end="\r", file=sys.stderr, flush=True)
+
+        try:
+            yield draw
+        finally:
+            say("")
+        return
     if not sys.stderr.isatty():
         reported = -1
 

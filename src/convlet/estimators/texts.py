@@ -1,5 +1,8 @@
-"""The estimator for texts."""
+"""The estimators for texts and records."""
 
+from sklearn.base import RegressorMixin
+
+from convlet.estimators.base import Estimator
 from convlet.estimators.classifier import Classifier
 from convlet.networks.settings import Settings, with_settings_documented
 
@@ -7,6 +10,8 @@ from convlet.networks.settings import Settings, with_settings_documented
 class TextClassifier(Classifier):
     """Labels texts with a small convolutional network. A setting left at None takes the model's own default,
     and one that the model does not have is an error.
+
+    `X` is a column of strings or, for records, a data frame of several columns or a list of dicts.
 
     Parameters
     ----------
@@ -30,6 +35,8 @@ class TextClassifier(Classifier):
         A Hugging Face model to learn from: a sentence encoder, a plain encoder, or a classifier for these labels.
     copies : int
         How many altered copies of the texts the teacher labels. By default 20 of each, up to 100,000 in all.
+    verbose : bool
+        Whether `fit` shows its messages and a progress bar. The messages always go to the logger "convlet" too.
     {settings}
 
     Attributes
@@ -40,6 +47,20 @@ class TextClassifier(Classifier):
         Accuracy on the held-out rows, or micro-F1 with several labels per text.
     n_iter_ : int
         The epochs behind the kept weights.
+    learning_curve_ : list of (epoch, score, loss)
+        The metric and the loss on the held-out rows after each epoch.
+    feature_names_in_ : ndarray
+        For records, the names of the columns that are read.
     """
 
     __doc__ = with_settings_documented(__doc__, Settings)
+
+
+class TextRegressor(RegressorMixin, Estimator):
+    """Gives texts or records a number, such as a rating or a price, within the range of those that it was trained on.
+
+    It takes `TextClassifier`'s input and parameters, but for `class_weight`. As in scikit-learn, `score` is R squared.
+    `held_out_score_` is Pearson's r.
+    """
+
+    _regresses = True
