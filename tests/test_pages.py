@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+import test_records
 from conftest import ROOT, SMALL, delimited, forbid_training, quick, reviews, tickets
 from containers import put
 from playwright.sync_api import expect, sync_playwright
@@ -123,3 +124,17 @@ def test_entities_are_marked_by_selecting_them(visit):
         text = "the <e1>fire</e1> caused the <e2>flood</e2>"
         expect(page.locator("#reasons")).to_have_text(text)
         expect(page.locator(".chosen")).to_have_text(load(FIXTURES / "format-2-pcnn.convlet").predict([text])[0])
+
+
+def test_the_servers_page_has_a_field_for_each_column(visit, tmp_path):
+    name = f'{HOSTILE}"</body>'
+    records, labels = test_records.tickets(200)
+    records = [{name if key == "channel" else key: cell for key, cell in record.items()} for record in records]
+    quick().fit(records, labels).save(tmp_path / "m")
+    with serving(tmp_path / "m") as server:
+        page = visit(server.url)
+        assert [label.strip() for label in page.locator("label:visible").all_inner_texts()] == list(records[0])
+        page.get_by_label("script").fill("phone")
+        expect(page.locator(".chosen")).to_have_text("phone")
+        expect(page.locator("#reasons p")).to_have_text(f"{name}: phone")
+        expect(page.locator("#reasons mark.for")).to_have_text("phone")

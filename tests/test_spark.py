@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import test_records
 from conftest import quick, reviews, tickets
 
 from convlet import PairRegressor, RelationClassifier, SettingError, load
@@ -70,3 +71,12 @@ def test_what_cannot_work_is_refused_on_the_driver(spark, ticket_model):
     bagged = RelationClassifier("pcnn", bags="one", vectors="random", maps=4, epochs=1).fit(rows, ["x", "y"])
     with pytest.raises(SettingError, match="partitions"):
         with_predictions(frame, bagged, "body")
+
+
+def test_records_are_found_by_their_columns(spark):
+    records, labels = test_records.tickets(200)
+    model, rows = quick().fit(records, labels), [*test_records.with_gaps(records[:12]), dict.fromkeys(records[0])]
+    frame = spark.createDataFrame(rows, "amount double, body string, subject string, channel string")
+    assert [row.prediction for row in with_predictions(frame, model).collect()] == [*model.predict(rows[:12]), None]
+    with pytest.raises(SettingError, match="lacks 'body'"):
+        with_predictions(frame.drop("body"), model)

@@ -19,6 +19,7 @@ from convlet.tasks.targets import Targets
 _MARKS = 5
 _SKEWED_FRACTION = 0.6
 _QUANTILES = 0, 0.05, 0.2, 0.4, 0.6, 0.8, 0.93, 0.98, 0.995, 1
+_NEGLIGIBLE = 0.002
 _PATH_STEPS = 8
 
 
@@ -53,8 +54,15 @@ class Regression(Task):
     @staticmethod
     def from_json(stored: dict[str, Any]) -> "Regression":
         marks = np.array(stored["marks"], np.float64)
-        require(marks.ndim == 1 and len(marks) > 1 and (np.diff(marks) > 0).all(), "its scale is not valid")
+        require(
+            marks.ndim == 1 and 1 < len(marks) <= len(_QUANTILES) and (np.diff(marks) > 0).all(),
+            "its scale is not valid",
+        )
         return Regression(marks)
+
+    @property
+    def _is_skewed(self) -> bool:
+        return len(self.classes) > _MARKS
 
     def to_json(self) -> dict[str, Any]:
         return {"name": self.name, "marks": self.classes.tolist()}
@@ -100,7 +108,11 @@ class Regression(Task):
         return self.likelihood(logits, mask), self.confidences(logits)
 
     def answers(self, logits: np.ndarray) -> np.ndarray:
-        return (self.probabilities(logits) * self.classes).sum(axis=1)
+        probabilities = self.probabilities(logits)
+        if self._is_skewed:  # A softmax never reaches 0, and a trace of the highest price would swamp a low one.
+            probabilities = (probabilities - _NEGLIGIBLE).clip(0)
+            probabilities /= probabilities.sum(axis=1, keepdims=True)
+        return (probabilities * self.classes).sum(axis=1)
 
     def decoder(self, rule: DecodingRule) -> Decoder:
         if rule.threshold is not None:

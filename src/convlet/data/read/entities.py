@@ -240,7 +240,8 @@ def entity_reader(table: Table, named_text: list[int], name: str) -> tuple[int, 
         def test(cells: list[Any]) -> bool:
             cell = _normalise(str(cells[column]))
             is_name = bool(cell) and not cell.isdigit()
-            return isinstance(cells[column], dict) or (is_name and cell in _normalise(str(cells[text])))
+            sentence = "".join(map(str, cells[text])) if isinstance(cells[text], list) else str(cells[text])
+            return isinstance(cells[column], dict) or (is_name and cell in _normalise(sentence))
 
         return column != text and _holds_for_most_rows(table, test)
 

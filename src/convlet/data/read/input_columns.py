@@ -49,11 +49,12 @@ def _fields_of_model(
     chooser: ColumnChooser, table: Table, options: ReadOptions, name: str, wanted: list[str]
 ) -> Fields:
     """Find the columns of a model of records, by their names or as the user has listed them."""
-    if given := [*options.texts, *options.record]:
+    given = [_named(chooser, column) for column in (*options.texts, *options.record)]
+    names = {normalise_name(table.columns[columns[0]]) for columns in given}
+    if not names <= set(map(normalise_name, wanted)) or (len(given) == len(wanted) and not table.has_header):
         if len(given) != len(wanted):
             raise DataError(f"The model reads {first_few(wanted, 20)}. Give --column for each of those, in that order.")
-        if set(map(normalise_name, given)) != set(map(normalise_name, wanted)):
-            return {field: _named(chooser, column) for field, column in zip(wanted, given, strict=True)}
+        return dict(zip(wanted, given, strict=True))
     if table.has_header:
         fields = {field: chooser.all_named(field) for field in wanted}
     else:  # Names such as column_2 would be off by one in a file without the labels.
