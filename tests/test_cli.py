@@ -191,7 +191,7 @@ def test_a_late_fault_leaves_no_output(convlet, ticket_model):
         ("evaluate gone a.csv", "Cannot open the model"),
         ("train a.csv -o m --model dcnn --set dimensions=50", "multiple of 4"),
         ("train a.csv -o m --model gru --set pooling=max", "has no setting 'pooling'"),
-        ("train a.csv -o m --task regress", "pairs of texts"),
+        ("train a.csv -o m --task regress", "line 2: the score 'account' is not a number"),
         ("train a.csv -o m --vectors a.csv", "does not start as word vectors do"),
         ("train a.csv -o m --set negative=billing", "no marked entities"),
         ("embed MODEL a.csv -o out.csv", ".npy"),

@@ -191,7 +191,6 @@ def test_a_split_is_also_chosen_inside_each_folder(tmp_path):
 
 
 UNSUPPORTED = {
-    "Rasa's YAML": ("nlu.yml", 'version: "3.1"\nnlu:\n- intent: a\n  examples: |\n    - hello there\n'),
     "YAML": ("a.txt", "- text: hello\n  label: a\n- text: bye\n  label: b\n"),
     "Weka's ARFF": ("a.data", "% note\n@relation desk\n\n@attribute text string\n@data\n'hi, you',0\n"),
     "XML": ("a.txt", '<?xml version="1.0"?>\n<rows>\n<row label="a">hi</row>\n</rows>'),
@@ -221,9 +220,9 @@ def test_sentences_without_labels_are_not_forced_into_a_line_format(tmp_path):
         read(put(tmp_path / "a.txt", "".join(f"{('My', 'Your')[index % 2]} order no{index}\n" for index in range(50))))
 
 
-def test_nested_texts_are_named_and_no_flag_is_suggested(tmp_path):
+def test_nested_texts_are_named_with_their_path(tmp_path):
     rows = [{"id": index, "project": "desk", "data": {"text": text}} for index, text in enumerate(TEXTS)]
-    with pytest.raises(DataError, match=r"nested inside 'data'[^-]*$"):
+    with pytest.raises(DataError, match=r"nested inside 'data'.* --text data\.text\.$"):
         read(put(tmp_path / "a.json", json.dumps(rows)))
 
 

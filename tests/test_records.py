@@ -210,7 +210,7 @@ def test_a_rare_word_of_any_column_is_not_stored():
 @pytest.mark.parametrize("leak", [lambda label, _: f"team {label}", lambda label, row: 1000 * len(label) + row / 7])
 def test_a_column_that_gives_the_label_away_is_pointed_out(leak, recwarn):
     records, labels = tickets(200)
-    quick(epochs=1).fit(records, labels)
+    quick(epochs=1).fit(records * 2, labels * 2)
     assert not recwarn.list
     labels = [label.replace("phone", "by a call") for label in labels]
     leaking = [record | {"queue": leak(*each)} for record, *each in zip(records, labels, range(200), strict=True)]

@@ -125,6 +125,8 @@ def test_scores_in_parts_agree_with_the_whole(monkeypatch):
         "pearson": pytest.approx(metrics.pearson(true, predicted)),
         "spearman": pytest.approx(metrics.spearman(true, predicted), abs=0.03),
         "mean_squared_error": pytest.approx(((true - predicted) ** 2).mean()),
+        "rmse": pytest.approx(((true - predicted) ** 2).mean() ** 0.5),
+        "mae": pytest.approx(abs(true - predicted).mean()),
     }
 
 

@@ -11,7 +11,7 @@ from convlet.metrics import spearman
 from convlet.text.records import Records
 from convlet.training.dataset import Dataset
 
-_SAMPLED_ROWS, _MIN_ROWS = 5000, 20
+_SAMPLED_ROWS, _MIN_ROWS, _ROWS_PER_VALUE = 5000, 20, 5
 _ERRORS_LEFT = 0.1  # Of those that the commonest label makes.
 _MIN_CORRELATION = 0.98
 
@@ -23,7 +23,8 @@ def determines(cells: Sequence[Hashable], labels: Sequence[Hashable]) -> bool:
         by_cell[cell][label] += 1
     n_right = sum(top for counts in by_cell.values() if (top := max(counts.values())) > 1)
     n_hard = len(labels) - max(Counter(labels).values(), default=0)
-    return n_hard >= _MIN_ROWS / 2 and len(labels) - n_right <= _ERRORS_LEFT * n_hard
+    has_groups = len(by_cell) <= len(labels) / _ROWS_PER_VALUE  # Copies of rows agree in every column.
+    return has_groups and n_hard >= _MIN_ROWS / 2 and len(labels) - n_right <= _ERRORS_LEFT * n_hard
 
 
 def _orders(numbers: np.ndarray, labels: list[Any], are_scores: bool) -> bool:
@@ -36,7 +37,7 @@ def _orders(numbers: np.ndarray, labels: list[Any], are_scores: bool) -> bool:
     # Equal numbers are one cell, and otherwise each run of rows with one label is.
     is_new = [labels[a] != labels[b] and numbers[a] != numbers[b] for a, b in pairwise(rows)]
     n_runs, n_labels = sum(is_new) + 1, len(set(labels))
-    return n_runs <= 2 * n_labels <= len(rows) / 5 and determines(
+    return n_runs <= 2 * n_labels <= len(rows) / _ROWS_PER_VALUE and determines(
         np.cumsum([0, *is_new]).tolist(), [labels[row] for row in rows]
     )
 
