@@ -51,7 +51,7 @@ def record_text(record: dict, columns: list[dict], main: int | None) -> str:
     for index, column in sorted(enumerate(columns), key=lambda each: each[0] != main):
         cell = record[column["name"]]
         if column["kind"] != "number":
-            parts += [chr(FIRST_MARKER + index)] * (index != main) + [cell] if cell and cell.strip() else []
+            parts += [chr(FIRST_MARKER + index) * (index != main) + cell] if cell and cell.strip() else []
         elif cell is not None:
             first, count, fine = FIRST_BIN + 64 * index, len(column["edges"]) + 1, bisect_right(column["edges"], cell)
             parts += [chr(first + 32 + 4 * fine // count)] * (count > 4) + [chr(first + fine)]

@@ -4,6 +4,8 @@ import shlex
 import shutil
 
 import pytest
+import test_records
+import test_regression
 from conftest import ROOT, delimited, reviews, tickets
 
 import convlet as package
@@ -43,6 +45,8 @@ def write_files(folder, ticket_model):
         "checked.csv new.csv": delimited([("text", "label"), *test]),
         "reviews.csv": delimited([("text", "label"), *zip(*films, strict=True)]),
         "train.txt test.txt": "".join(f"__label__{label} {text}\n" for text, label in train),
+        "desk.csv": test_records.as_csv(*test_records.tickets(28)),
+        "rated.csv": delimited([("text", "stars"), *zip(*test_regression.ratings(60), strict=True)]),
         "raw.txt": "\n".join([*films[0], *tickets("train")[0]]),
         "pairs.tsv": delimited(pairs, "\t"),
         "TRAIN_FILE.TXT TEST_FILE_FULL.TXT": "".join(f"{line}{label}\nComment:\n\n" for line, label in numbered),
@@ -72,7 +76,9 @@ def test_the_examples_run(page, convlet, tmp_path, ticket_model, request, monkey
         exec(block, names)
     if page in ("README.md", "python.md"):
         assert names["model"].predict(["My parcel is late"])[0] == "delivery"
-    if result := {"tasks.md": "similarity", "relations.md": "triple", "trust.md": "reasons"}.get(page):
+    if result := {"tasks.md": "similarity", "relations.md": "triple", "trust.md": "reasons", "records.md": "stars"}.get(
+        page
+    ):
         assert len(names[result])
     if page == "contributing.md":
         monkeypatch.setitem(NETWORKS, "word-max", names["WordMax"])

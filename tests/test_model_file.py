@@ -36,6 +36,8 @@ def test_every_kept_model_still_gives_its_answers_and_saves_again(path, tmp_path
     for model in load(path).model_, load(tmp_path / "m").model_:
         assert model.task.classes.tolist() == expected["classes"]
         np.testing.assert_allclose(model.probabilities(expected["texts"]), expected["probabilities"], atol=1e-4)
+    if "answers" in expected:
+        np.testing.assert_allclose(load(path).predict(expected["texts"]), expected["answers"], rtol=1e-3)
     if "typicality" in expected:
         model = load(tmp_path / "m")
         np.testing.assert_allclose(model.score_samples(expected["texts"]), expected["typicality"], atol=1e-3)

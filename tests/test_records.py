@@ -22,9 +22,13 @@ from sklearn.model_selection import cross_val_score
 
 from convlet import ConvletWarning, DataError, ModelFileError, TextClassifier, load
 from convlet.model import file
+from convlet.text.alphabet import Alphabet
+from convlet.text.arrow import as_encoded
 from convlet.text.keys import keys_of, pair_key
 from convlet.text.ngram_terms import FIRST_BIN, FIRST_MARKER, column_keys
 from convlet.text.record_schema import MAX_BINS
+from convlet.text.record_texts import RecordTexts, interleaved
+from convlet.text.tokeniser import tokenise
 from convlet.training.column_kinds import bin_edges
 
 pytestmark = pytest.mark.usefixtures("without_folds")
@@ -95,7 +99,7 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", FORMS)
-@pytest.mark.parametrize("count", [12, 240])  # Only so many are joined by Arrow.
+@pytest.mark.parametrize("count", [12, 240])  # Only so many are read from Arrow's buffers.
 def test_every_form_gives_the_same_answers(form, count):
     records = with_gaps(NEW[:count])
     expected = np.vstack([trained().predict_proba([record]) for record in records])
@@ -400,3 +404,22 @@ def test_standard_input_and_the_server_take_objects(tmp_path):
         ):
             status, reply = server.ask({"texts": texts})
             assert (status, fault in reply["detail"]) == (422, True)
+
+
+CELLS = st.text(st.sampled_from([*"ab, \n\u00a0é送", "\u0301"]), max_size=40)
+
+
+@given(st.lists(st.tuples(CELLS, CELLS, CELLS), min_size=1, max_size=5), st.booleans())
+def test_the_tokeniser_joins_cells_as_python_does(rows, is_encoded):
+    columns = [(as_encoded if is_encoded else list)(column) for column in zip(*rows, strict=True)]
+    texts = RecordTexts(interleaved(columns), np.array([32, FIRST_MARKER, 32], np.uint32))
+    expected = [f"{a}{chr(FIRST_MARKER) if b.strip() else ' '}{b} {c}" for a, b, c in rows]
+    assert (list(texts), texts[-1], list(texts[1:])) == (expected, expected[-1], expected[1:])
+    assert tokenise(texts, Alphabet.from_unicode()) == tokenise(expected, Alphabet.from_unicode())
+
+
+def test_a_record_longer_than_the_buffers_and_other_ways_of_splitting():
+    long = NEW[2] | {"body": "hello team " * 30_000}
+    expected = np.vstack([trained().predict_proba([record]) for record in (NEW[0], long, NEW[1])])
+    np.testing.assert_array_equal(trained().predict_proba([NEW[0], long, NEW[1]]), expected)
+    assert quick(tokens="spaces").fit(*tickets(400)).score(NEW, NEW_LABELS) > 0.95

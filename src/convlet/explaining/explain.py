@@ -16,7 +16,8 @@ from convlet.model.prediction import WeightedSpans
 from convlet.support.collector import collector_paused
 from convlet.support.messages import first_few
 from convlet.text.mentions import EDGES, Mention
-from convlet.text.records import as_records
+from convlet.text.record_texts import RecordTexts
+from convlet.text.records import Records
 
 _EDGE = re.compile(f"[{EDGES}]")
 
@@ -42,12 +43,16 @@ def explanations_of(
     if not len(logits):
         return Explanations()
     classes = logits.argmax(axis=1) if explained_class is None else np.full(len(logits), explained_class)
-    texts, schema = list(texts), model.inputs.schema
-    weighted = prediction.attributions or occlusion_weights(model, texts, classes, n_jobs)
+    schema, weighted = (
+        model.inputs.schema,
+        prediction.attributions or occlusion_weights(model, list(texts), classes, n_jobs),
+    )
     # Occlusion has already joined the words of a long text.
     may_join = (np.diff(weighted.offsets) < MAX_SPANS) | bool(prediction.attributions)
     if schema:
-        weighted, shown = spans_by_cell(weighted, schema, as_records(rows))
+        assert isinstance(rows, Records)
+        assert isinstance(texts, RecordTexts)
+        weighted, shown = spans_by_cell(weighted, schema, rows, texts)
         may_join = may_join.repeat(len(schema.columns))
     elif model.inputs.kind == "relation":
         for row, marked, (first, last) in zip(rows, texts, pairwise(weighted.offsets.tolist()), strict=True):

@@ -57,7 +57,7 @@ def filters_of(model: Model, rows: Sequence[Any], top: int, n_jobs: int | None) 
     )
     if not (attributor and len(rows)):
         return []
-    texts, widths = model.parse(_sample(rows)).texts, np.repeat(sorted(recipe.widths, reverse=True), recipe.maps)
+    texts, widths = list(model.parse(_sample(rows)).texts), np.repeat(sorted(recipe.widths, reverse=True), recipe.maps)
 
     def winning_windows(workspace: Workspace) -> tuple[np.ndarray, ...]:
         """Return each filter's activation and its window's start and end, each of shape (texts, filters)."""

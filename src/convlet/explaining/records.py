@@ -10,28 +10,30 @@ from convlet.explaining.phrases import joined
 from convlet.model.prediction import WeightedSpans
 from convlet.support.arrays import offsets_of
 from convlet.text.record_schema import RecordSchema
+from convlet.text.record_texts import RecordTexts
 from convlet.text.records import Records
 from convlet.text.strings import lengths_of
 
 
-def spans_by_cell(weighted: WeightedSpans, schema: RecordSchema, records: Records) -> tuple[WeightedSpans, list[str]]:
+def spans_by_cell(
+    weighted: WeightedSpans, schema: RecordSchema, records: Records, texts: RecordTexts
+) -> tuple[WeightedSpans, list[str]]:
     """Return the spans within each cell, and the cells: row by row, in the schema's `order`.
 
     A category or a number is one span. The weight of a column's marker goes to the first word after it.
     """
     width, columns = len(schema.order), [schema.columns[index] for index in schema.order]
     cells = list(chain.from_iterable(zip(*(records.texts(column.name) for column in columns), strict=True)))
-    part_starts = offsets_of(np.stack(list(map(lengths_of, schema.parts(records))), axis=1).ravel() + 1)
-    spans = weighted.spans + part_starts[width * weighted.texts, None]
-    cell = part_starts.searchsorted(spans[:, 0], "right") - 1
+    starts = offsets_of(lengths_of(list(texts.cells)) + 1)
+    spans = weighted.spans + starts[width * weighted.texts, None]
+    cell = (starts - 1).searchsorted(spans[:, 0], "right") - 1  # A marker stands just before its cell.
+    spans -= starts[cell, None]
 
-    prefixes = np.array([len(schema.prefixes[index]) for index in schema.order])[cell % width]
-    spans -= (part_starts[cell] + prefixes)[:, None]
     is_whole = np.array([column.kind != "text" for column in columns])[cell % width]
     follows = (np.diff(cell, prepend=-1) == 0) & (is_whole | (np.append(0, spans[:-1, 0]) < 0))
-    stripped = lengths_of(list(map(str.strip, cells)))[cell, None]
-    indents = (lengths_of(cells) - lengths_of(list(map(str.lstrip, cells))))[cell, None]
-    spans = indents + np.where(is_whole[:, None], stripped * (0, 1), spans.clip(0, stripped))
+    indents = lengths_of(cells) - lengths_of(list(map(str.lstrip, cells)))
+    bounds = np.stack([indents, np.maximum(indents, lengths_of(list(map(str.rstrip, cells))))], axis=1)[cell]
+    spans = np.where(is_whole[:, None], bounds, spans.clip(bounds[:, :1], bounds[:, 1:]))
     return joined(WeightedSpans(spans, weighted.weights, cell.searchsorted(np.arange(len(cells) + 1))), follows), cells
 
 

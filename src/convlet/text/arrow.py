@@ -40,31 +40,10 @@ def as_texts(column: Any, blank_nulls: bool = False) -> Sequence[Any]:
     return as_list(column, "texts")
 
 
-def _as_arrow(texts: Sequence[str]) -> Any:
+def as_encoded(texts: Sequence[str]) -> EncodedTexts:
+    """This raises `UnicodeEncodeError` for a lone surrogate."""
+    if isinstance(texts, EncodedTexts):
+        return texts
     import pyarrow as pa
 
-    if not isinstance(texts, EncodedTexts):
-        return pa.array(texts, pa.large_string())
-    # An Arrow array has no gaps, so what lies between the texts becomes items that are then left out.
-    has_gaps = not np.array_equal(texts.starts[1:], texts.ends[:-1])
-    offsets = (
-        np.column_stack([texts.starts, texts.ends]).ravel() if has_gaps else np.append(texts.starts, texts.ends[-1])
-    )
-    items = pa.LargeStringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(texts.data))
-    return items.take(np.arange(0, len(items), 2)) if has_gaps else items
-
-
-def joined_columns(columns: Sequence[Sequence[str]], prefixes: Sequence[str]) -> EncodedTexts:
-    """Return each row's stripped cells with spaces between them. A cell that is not blank gets its column's prefix."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
-    def scalar(text: str) -> Any:
-        return pa.scalar(text, pa.large_string())
-
-    parts = []
-    for index, (column, prefix) in enumerate(zip(columns, prefixes, strict=True)):
-        cells, gap = pc.utf8_trim_whitespace(_as_arrow(column)), " " * (index > 0)
-        before = pc.if_else(pc.binary_length(cells).cast(pa.bool_()), scalar(gap + prefix), scalar(gap))
-        parts += [before, cells] if gap + prefix else [cells]
-    return encoded_texts(pc.binary_join_element_wise(*parts, scalar("")))
+    return encoded_texts(pa.array(texts, pa.large_string()))

@@ -1,7 +1,7 @@
 """A model reads a record as one text, so records need nothing of their own from the networks.
 
 The main column comes first, as it is. Each other column of text or categories follows a marker token of its own, and
-a number is the tokens of its bins. Those tokens are private-use characters, which every alphabet keeps apart.
+a number is the tokens of its bins. Those tokens are private-use characters.
 """
 
 import re
@@ -9,20 +9,21 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from convlet.support.arrays import require
-from convlet.text.arrow import joined_columns
+from convlet.support.arrays import offsets_of, require
+from convlet.text.arrow import as_encoded
 from convlet.text.ngram_terms import FIRST_BIN, FIRST_MARKER
+from convlet.text.record_texts import RecordTexts, interleaved
 from convlet.text.records import MAX_COLUMNS, Records
 from convlet.text.strings import EncodedTexts
 
 ColumnKind = Literal["text", "category", "number"]
 MAX_BINS, _COARSE_BINS, _CODES_PER_COLUMN = 32, 4, 64
 _RESERVED = re.compile(f"[{chr(FIRST_MARKER)}-\U0010ffff]")
-_MIN_ARROW_ROWS = 200
 
 
 class Column(NamedTuple):
@@ -39,13 +40,26 @@ class Column(NamedTuple):
     decimal_comma: bool = False
 
 
-def _bin_tokens(index: int, column: Column) -> list[str]:
-    """Return the text of each bin, and then that of a blank cell. Neighbouring bins share a coarse token as well."""
-    first, count = FIRST_BIN + _CODES_PER_COLUMN * index, len(column.edges) + 1
-    coarse = (
-        f"{chr(first + MAX_BINS + fine * _COARSE_BINS // count)} " * (count > _COARSE_BINS) for fine in range(count)
-    )
-    return [*(shared + chr(first + fine) for fine, shared in enumerate(coarse)), ""]
+class _Bins:
+    """The tokens of a column of numbers. Neighbouring bins share a coarse token, beside their own."""
+
+    def __init__(self, index: int, edges: Sequence[float]) -> None:
+        first, count = FIRST_BIN + _CODES_PER_COLUMN * index, len(edges) + 1
+        coarse = (
+            chr(first + MAX_BINS + fine * _COARSE_BINS // count) * (count > _COARSE_BINS) for fine in range(count)
+        )
+        self.texts = np.array([*(shared + chr(first + fine) for fine, shared in enumerate(coarse)), ""], object)
+        self._edges = np.append(edges, np.nan)  # NaN sorts last, so a blank cell gets the last of the texts.
+        self._data, self._offsets = (
+            "".join(self.texts).encode(),
+            offsets_of(np.array([len(t.encode()) for t in self.texts])),
+        )
+
+    def of(self, numbers: np.ndarray, is_encoded: bool) -> Sequence[str]:
+        bins = self._edges.searchsorted(numbers, "right")
+        if is_encoded:
+            return EncodedTexts(self._data, self._offsets[bins], self._offsets[bins + 1])
+        return self.texts[bins].tolist()
 
 
 @dataclass(frozen=True)
@@ -83,63 +97,53 @@ class RecordSchema:
         return sorted(range(len(self.columns)), key=lambda index: index != self.main)
 
     @cached_property
-    def prefixes(self) -> list[str]:
-        """What comes before each column's cell, unless that is blank."""
-        is_marked = (index != self.main and column.kind != "number" for index, column in enumerate(self.columns))
-        return [f"{chr(FIRST_MARKER + index)} " * marked for index, marked in enumerate(is_marked)]
+    def markers(self) -> np.ndarray:
+        """The code point before each cell of a record's text. It is a space for the main column and for numbers."""
+        is_marked = [index != self.main and column.kind != "number" for index, column in enumerate(self.columns)]
+        return np.where(is_marked, FIRST_MARKER + np.arange(len(is_marked)), ord(" "))[self.order].astype(np.uint32)
 
     @cached_property
-    def _bins(self) -> dict[str, np.ndarray]:
+    def _bins(self) -> dict[str, _Bins]:
         numbered = (each for each in enumerate(self.columns) if each[1].kind == "number")
-        return {column.name: np.array(_bin_tokens(index, column), object) for index, column in numbered}
+        return {column.name: _Bins(index, column.edges) for index, column in numbered}
+
+    @property
+    def reserved(self) -> str:
+        """The characters that the tokeniser has to keep as tokens of their own."""
+        tokens = [*map(chr, self.markers.tolist()), *chain(*(bins.texts for bins in self._bins.values()))]
+        return "".join(tokens).replace(" ", "")
 
     def with_numbers(self, records: Records) -> Records:
         """Return the records with their columns of numbers parsed."""
         numeric = (column for column in self.columns if column.kind == "number")
         return records.with_columns({name: records.numbers(name, commas) for name, _, _, commas in numeric})
 
-    def _binned(self, records: Records, column: Column) -> list[str]:
-        numbers = records.numbers(column.name, column.decimal_comma)
-        bins = np.where(np.isnan(numbers), -1, np.searchsorted(column.edges, numbers, "right"))
-        return self._bins[column.name][bins].tolist()
-
-    def parts(self, records: Records) -> list[list[str]]:
-        """Return each column's part in each record's text, in the columns' `order`."""
-
-        def part(column: Column, prefix: str) -> list[str]:
-            if column.kind == "number":
-                return self._binned(records, column)
-            try:
-                cells = list(map(str.strip, records.columns[column.name]))
-            except TypeError:
-                cells = list(map(str.strip, records.texts(column.name)))
-            return [cell and prefix + cell for cell in cells] if prefix else cells
-
-        return [part(self.columns[index], self.prefixes[index]) for index in self.order]
-
-    def texts(self, records: Records) -> Sequence[str]:
-        """Return each record as one text: its `parts` with spaces between them."""
-        cells = records.columns[self.names[self.order[0]]]
-        if isinstance(cells, EncodedTexts) and len(cells) >= _MIN_ARROW_ROWS:
-            with suppress(UnicodeEncodeError):  # Arrow cannot hold a lone surrogate.
-                columns = [self._cells(records, self.columns[index]) for index in self.order]
-                return joined_columns(columns, [self.prefixes[index] for index in self.order])
-        return list(map(" ".join, zip(*self.parts(records), strict=True)))
-
-    def _cells(self, records: Records, column: Column) -> Sequence[str]:
+    def _cells(self, records: Records, column: Column, is_encoded: bool) -> Sequence[str]:
         if column.kind == "number":
-            return self._binned(records, column)
+            return self._bins[column.name].of(records.numbers(column.name, column.decimal_comma), is_encoded)
         cells = records.columns[column.name]
-        return cells if isinstance(cells, EncodedTexts) else records.texts(column.name)
+        if is_encoded and type(cells) is EncodedTexts:
+            return cells
+        if type(cells) is not list or set(map(type, cells)) != {str}:
+            cells = records.texts(column.name)
+        return as_encoded(cells) if is_encoded else cells
+
+    def texts(self, records: Records) -> RecordTexts:
+        """Return each record as one text, with the cells in their `order`. Cells in UTF-8 are not decoded."""
+        columns = [self.columns[index] for index in self.order]
+        if type(first := records.columns[columns[0].name]) is EncodedTexts and len(first):
+            with suppress(UnicodeEncodeError):
+                return RecordTexts(interleaved([self._cells(records, each, True) for each in columns]), self.markers)
+        return RecordTexts(interleaved([self._cells(records, each, False) for each in columns]), self.markers)
 
     @cached_property
     def _descriptions(self) -> dict[str, str]:
         descriptions = {}
         for index, (name, kind, edges, _) in enumerate(self.columns):
-            descriptions[chr(FIRST_MARKER + index)] = f"| {name}:"
+            descriptions[chr(FIRST_MARKER + index)] = f" | {name}: "
             ranges = [f"under {edges[0]:g}", *(f"from {edge:g}" for edge in edges)] if edges else ["given"]
-            for tokens, values in zip(self._bins[name] if kind == "number" else (), ranges, strict=False):
-                descriptions[tokens[-1]] = f"| {name}: {values}"
+            for tokens, values in zip(self._bins[name].texts if kind == "number" else (), ranges, strict=False):
+                descriptions[tokens[-1]] = f" | {name}: {values} "
         return descriptions
 
     def readable(self, text: str) -> str:

@@ -39,7 +39,7 @@ def cell_text(cell: Any) -> str | None:
     return "" if _is_missing(cell) else str(cell)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Records(Sequence[dict[str, Any]]):
     """Records, stored by column.
 
@@ -75,7 +75,7 @@ class Records(Sequence[dict[str, Any]]):
     def numbers(self, name: str, decimal_comma: bool) -> np.ndarray:
         """Return a column's cells as float64, with NaN for those that are blank."""
         column = self.columns[name]
-        cells = list(column) if isinstance(column, EncodedTexts) else column
+        cells = list(column) if type(column) is EncodedTexts else column
         try:
             if (numbers := np.asarray(cells, np.float64)).ndim == 1:
                 return numbers
@@ -161,6 +161,8 @@ def _checked_names(names: list[str]) -> list[str]:
 
 def as_records(rows: Any, names: Sequence[str] | None = None) -> Records:
     """Return these columns of a data frame or of some dicts, or else all of their columns."""
+    if type(rows) is list:
+        return _of_dicts(rows, names)
     if isinstance(rows, Records):
         _check_present(names := names or _checked_names(list(rows.columns)), list(rows.columns))
         return replace(rows, columns={name: rows.columns[name] for name in names})

@@ -18,6 +18,7 @@ from convlet.text.code_points import copy_strings, decode_texts
 from convlet.text.folding import Tables, fold
 from convlet.text.keys import EMPTY_KEY, extend_key, find_each, key_of, key_table
 from convlet.text.lexicon import join_words
+from convlet.text.record_texts import RecordTexts, join_cells
 from convlet.text.strings import EncodedTexts
 
 _KEY_STEPS = 8  # Most words have no more letters.
@@ -147,7 +148,7 @@ class Tokens:
         self.keys = np.empty(size, np.uint64)
         self.text_starts, self.offsets = np.zeros((2, n_texts + 1), np.int64)
         self.letters, self.letter_offsets = np.empty(size * MAX_FOLD, np.uint32), np.zeros(size, np.int64)
-        self._target = self.codes, self.text_starts, self.capacity
+        self._characters = alphabet.tables[0]
         words = (alphabet.lexicon_table, lexicon.buffers_for(size)) if alphabet.lexicon else (None, None)
         inputs = alphabet.tables, *words, vocabulary, self.codes, self.text_starts
         outputs = self.starts, self.ends, self.keys, self.ids, self.offsets, self.letters, self.letter_offsets
@@ -156,10 +157,19 @@ class Tokens:
     def load(self, texts: Sequence[str], enough: int = sys.maxsize) -> int:
         """Take texts until they have `enough` characters, or the next does not fit or is no string. Return how many."""
         assert len(texts) < len(self.offsets)
+        if type(texts) is not RecordTexts:
+            return self._load(texts, self.text_starts, enough)
+        cells, width, cell_starts = texts.cells, len(texts.markers), np.zeros(len(texts.cells) + 1, np.int64)
+        count = self._load(cells, cell_starts, enough) // width
+        count = count or self._load(cells[:width], cell_starts, sys.maxsize) // width  # One record may be enough.
+        join_cells(self._characters, self.codes, self.text_starts, cell_starts, texts.markers, count)
+        return count
+
+    def _load(self, texts: Sequence[str], starts: np.ndarray, enough: int) -> int:
         if type(texts) is EncodedTexts:
-            return decode_texts(*self._target, enough, texts.data, texts.starts, texts.ends)
+            return decode_texts(self.codes, starts, self.capacity, enough, texts.data, texts.starts, texts.ends)
         texts = texts if type(texts) is list else list(texts)
-        return copy_strings(*self._target, enough, id(texts), len(texts))
+        return copy_strings(self.codes, starts, self.capacity, enough, id(texts), len(texts))
 
     def spans(self, n_texts: int) -> np.ndarray:
         """Return each token's start and end in its own text, shape (n_tokens, 2)."""
@@ -176,6 +186,8 @@ class Tokens:
 
 def capacity_for(texts: Sequence[str]) -> int:
     """Return the `n_characters` with which `Tokens` can load all of the texts."""
+    if type(texts) is RecordTexts:
+        return capacity_for(texts.cells) + len(texts.cells) - len(texts)
     return int((texts.ends - texts.starts).sum()) if type(texts) is EncodedTexts else sum(map(len, texts))
 
 

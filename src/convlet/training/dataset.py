@@ -94,8 +94,9 @@ class Dataset:
     def with_dev(self, rows: Any, labels: Any) -> "Dataset":
         """Return the dataset with a validation set of the user's own, which is never trained on."""
         rows, texts = _checked_rows(self.inputs, rows)
-        all_rows: Sequence[Any]
-        all_rows = self.rows.followed_by(rows) if isinstance(self.rows, Records) else stored(chain(self.rows, rows))
+        all_rows: Any = (
+            self.rows.followed_by(rows) if isinstance(self.rows, Records) else stored(chain(self.rows, rows))
+        )
         return replace(
             self,
             rows=all_rows,

@@ -76,6 +76,7 @@ def _with_word_lists(
     """Choose each source's word lists, if it has any. They decide how unspaced text is split, and what a name means."""
     alphabet = Alphabet.from_unicode().splitting(recipe.tokens)
     alphabet = alphabet.with_singles(EDGES) if recipe.markers else alphabet
+    alphabet = alphabet.with_singles(rows.inputs.schema.reserved) if rows.inputs.schema else alphabet
     uses_names = recipe.label_names and rows.inputs.kind == "text" and rows.task.has_labels and not rows.n_synthetic
     # Labels are often in English, whatever the texts are in.
     name_words = list(chain(*words_of_names(rows.task, alphabet))) if uses_names else []

@@ -25,7 +25,7 @@ def recalibrated(model: Model, dev: Dev) -> Model:
     parsed, logits, truth = prediction.parsed, prediction.logits, np.zeros(prediction.logits.shape, bool)
     for row, row_labels in enumerate(labels):
         truth[row, [indices[label] for label in row_labels if label in indices]] = True
-    groups = row_groups(find_duplicates(parsed.texts), kind, bags_of(*parsed) if kind == "relation" else [])
+    groups = row_groups(find_duplicates(list(parsed.texts)), kind, bags_of(*parsed) if kind == "relation" else [])
     counted, targets = few_of_each(groups), Targets.from_mask(truth)
     calibration, typicality = abstention_thresholds(
         task, logits[counted], targets.select(counted), groups[counted], len(np.unique(groups))
