@@ -29,6 +29,19 @@ BAD = ["bad", "awful", "dreadful", "poor", "boring", "terrible"]
 THINGS = ["film", "meal", "hotel", "book", "phone", "trip", "show", "room", "service", "song"]
 
 
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the tests that are marked slow")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not item.config.getoption("--slow"):
+        pytest.skip("slow: add --slow")
+
+
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
 def reviews(rows, seed=0):
     """Balanced rows in which "not" turns the label over, so that word order matters."""
     chance, texts, labels = random.Random(seed), [], []

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import dataset_and_config, delimited, table, training_set
+from conftest import dataset_and_config, delimited, slow, table, training_set
 from hypothesis import given
 from hypothesis import strategies as st
 from servers import serving
@@ -251,7 +251,7 @@ def test_torch_agrees(name):
 
 
 @pytest.mark.parametrize(
-    ("name", "network"), [("head first", "auto"), ("e1 first", "auto"), ("directed, no negative", "pcnn")]
+    ("name", "network"), [("head first", "auto"), slow("e1 first", "auto"), slow("directed, no negative", "pcnn")]
 )
 def test_onnx_agrees(name, network, tmp_path):
     from predict_onnx import Exported

@@ -66,6 +66,7 @@ def worker(agent, rank):
 
 
 @linux_only
+@pytest.mark.slow
 def test_training_resumes_after_a_worker_dies(data):
     words = "-m", "convlet", "train", *data, "-o", "two", "--set", "epochs=100", "--set", "stopping=best"
     words += "--dev", "a.csv"  # Otherwise the folds would take most of the time.
@@ -96,6 +97,7 @@ def test_processes_with_different_rows_are_refused(data):
     assert not Path("m").exists()
 
 
+@pytest.mark.slow
 def test_two_workers_share_one_study(data):
     optuna = pytest.importorskip("optuna")
     TextClassifier(vectors="random", dimensions=16, maps=8).fit(*reviews(200))  # Compiles the kernels.

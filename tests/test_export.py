@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import ROOT, quick, reviews, tickets, trained
+from conftest import ROOT, quick, reviews, slow, tickets, trained
 from hypothesis import given
 from hypothesis import strategies as st
 from predict_onnx import Exported
@@ -33,22 +33,23 @@ def check_file(model, path, texts, tolerance):
         np.testing.assert_allclose(exported.probabilities(batch), model.predict_proba(batch), atol=tolerance)
 
 
-@pytest.mark.parametrize("name", ["auto", "kim-multichannel", "deep-bow", "max-tdnn", "lstm"])
+@pytest.mark.parametrize("name", ["auto", "lstm", *map(slow, ["kim-multichannel", "deep-bow", "max-tdnn"])])
 def test_trained_networks_at_other_lengths_and_batch_sizes(name, tmp_path):
     check(trained(name), tmp_path / "m.onnx", TEXTS, 0.02 if name == "kim-multichannel" else 0.01)
 
 
-@pytest.mark.parametrize("name", ["2-rcnn", "2-ngrams", "2-lenet", "2-gru", "3-packed", "5-auto"])
+@pytest.mark.parametrize("name", ["2-ngrams", *map(slow, ["2-rcnn", "2-lenet", "2-gru", "3-packed", "5-auto"])])
 def test_kept_models(name, tmp_path):
     check(load(FIXTURES / f"format-{name}.convlet"), tmp_path / "m.onnx", TEXTS, 0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pooling", ["k-max", "p-norm", "local-average"])
 def test_other_poolings(pooling, tmp_path):
     check(quick(pooling=pooling, convolution="narrow").fit(*reviews(100)), tmp_path / "m.onnx", TEXTS, 1e-4)
 
 
-@pytest.mark.parametrize("name", ["pcnn", "zeng"])
+@pytest.mark.parametrize("name", ["pcnn", slow("zeng")])
 def test_relations(name, tmp_path):
     path = FIXTURES / f"format-2-{name}.convlet"
     texts = json.loads(path.with_suffix(".json").read_bytes())["texts"]

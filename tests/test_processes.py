@@ -80,6 +80,7 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
     assert python(code) == "True\n"
 
 
+@pytest.mark.slow
 def test_training_repeats_in_a_new_process_that_compiles_its_own_kernels(tmp_path):
     code = "import sys; from convlet.cli import main; sys.exit(main(['train', sys.argv[1], '-o', sys.argv[2]]))"
     for seed in "1", "2":
@@ -99,6 +100,7 @@ def compiles(cache, *arguments):
     return "Compiling" in subprocess.run(command, env=env, capture_output=True, text=True, check=True).stderr
 
 
+@pytest.mark.slow
 def test_compile_without_a_model_covers_every_number_of_classes():
     def forms(count):
         return blocks_for(count), count >= MIN_OUTPUTS, count > _MAX_FOLDED_OUTPUTS

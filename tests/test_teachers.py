@@ -15,7 +15,7 @@ from containers import put
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer import modules
 
-from convlet import PairRegressor, SettingError, TextClassifier, load
+from convlet import PairRegressor, SettingError, TextClassifier, TextRegressor, load
 from convlet.distillation.copies import altered_copies
 from convlet.distillation.labels import matched_outputs
 from convlet.distillation.source import ModelFiles
@@ -120,6 +120,17 @@ def test_a_teacher_that_does_not_help_is_dropped(tmp_path, caplog):
     model = quick(teacher=make_teacher(tmp_path, "classifier", knows=-1), copies=2000).fit(texts, labels)
     assert (model.model_.record.distillation["kept"], model.score(texts, labels)) == ("untaught", 1)
     assert "baseline without distillation is kept" in caplog.text
+
+
+def test_a_teacher_labels_records_and_gives_numbers(tmp_path):
+    def records(texts):
+        return [{"note": "so far", "text": text, "size": len(text)} for text in texts]
+
+    options = {"teacher": make_teacher(tmp_path, "sentence encoder"), "copies": 100, "random_state": 0}
+    scores = [[float(label == "pos") for label in labels] for labels in (TRAIN[1], DEV[1])]
+    model = TextRegressor(vectors="random", dimensions=16, maps=8, **options)
+    model.fit(records(TRAIN[0]), scores[0], dev=(records(DEV[0]), scores[1]), unlabelled=records(UNLABELLED))
+    assert model.score(records(DEV[0]), scores[1]) > 0.5
 
 
 def test_several_labels_and_scored_pairs(tmp_path):

@@ -50,7 +50,7 @@ def test_label_studio_takes_the_ground_truth_or_the_majority(read):
     a, b = annotation(result("a")), annotation(result("b"))
     span = {"from_name": "names", "type": "labels", "value": {"start": 0, "end": 3, "labels": ["x"]}}
     tasks = [
-        task("not yet"),
+        task("not yet", topic="imported"),
         task("most", a, a, b, label="from before"),
         task("latest", a, b),
         task("truth", annotation(result("b"), span, ground_truth=True), a, a),
@@ -279,6 +279,11 @@ NESTED = [
 )
 def test_dotted_paths(read, document, text, label, expected):
     assert read({"a.json": document}, texts=[text], labels=[label]) == expected
+
+
+def test_rows_by_their_ids_may_hold_lists_of_their_own(read):
+    rows = {"t1": {"text": "x", "label": "a", "notes": [{"text": "y"}]}, "t2": {"text": "z", "label": "b"}}
+    assert read({"a.json": rows}) == [("x", "a"), ("z", "b")]
 
 
 def test_a_path_that_leads_nowhere_is_named(read):

@@ -77,7 +77,8 @@ def _table_of_objects(
 
     def rows() -> Iterator[Row]:
         for number, row in objects():
-            cells = flat(row)
+            # An imported value under a control's name is no annotation.
+            cells = flat(row) | dict.fromkeys(labels.difference(export.labels(row)) if export else ())
             yield number, [cells.get(key, ABSENT) for key in columns]
 
     format, roles = (f"{format} of {export.name}", Roles(export.texts, labels)) if export else (format, Roles())
@@ -110,13 +111,14 @@ def _has_named_columns(document: Any) -> bool:
 
 def _list_of_rows(document: dict[str, Any], name: str, options: ReadOptions) -> tuple[str, list[Any]] | None:
     """Return the path and the items of the list of objects that a document holds, if it has any."""
+    values = list(document.values())
+    if len(values) > 1 and not options.sheet and _all_of(dict, values) and set(values[0]).intersection(*values):
+        return None  # These are rows by their ids, or columns. Any list is inside a cell.
     lists = lists_of_objects(document)
     named = [options.sheet, _RASA_EXAMPLES]
     named += [path for path in lists if any(wanted.startswith(f"{path}.") for wanted in options.wanted_names)]
     if path := next((path for path in named if path in lists), None):
         return path, lists[path]
-    if len(lists) > 1 and "." in next(iter(lists)) and _all_of(dict, document.values()):
-        return None  # These are rows by their ids, each with a list of its own.
     if len(lists) > 1:
         raise DataError(f"{name} holds several lists: {first_few(lists, 10)}. Choose with --sheet NAME.")
     return next(iter(lists.items()), None)
