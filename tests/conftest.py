@@ -148,6 +148,17 @@ def spark():
             yield session
 
 
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("needs Chromium")
+    quiet = "--disable-gpu --disable-quic --disable-background-networking --disable-component-update --disable-sync"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=quiet.split())
+
+
 @pytest.fixture
 def public_data():
     folder = Path(os.environ.get("CONVLET_DATA", ROOT.parent / "shared/data"))

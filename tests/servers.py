@@ -1,4 +1,4 @@
-"""Starting `convlet serve` on a free port of this machine, and talking to it."""
+"""Starting `convlet serve` or `convlet label` on a free port of this machine, and talking to it."""
 
 import http.client
 import json
@@ -11,7 +11,7 @@ from conftest import CONVLET
 
 class Served:
     def __init__(self, process):
-        ready = next(line for line in process.stderr if not line.startswith("Compiling"))
+        ready = next(line for line in process.stderr if "http://" in line)
         self.process, self.port = process, int(re.search(r":(\d+)/", ready)[1])
         self.url = f"http://127.0.0.1:{self.port}/"
 
@@ -28,8 +28,8 @@ class Served:
 
 
 @contextmanager
-def serving(model, *options):
-    command = *CONVLET, "serve", model, "--port", "0", *options
+def serving(path, *options, command="serve"):
+    command = *CONVLET, command, path, "--port", "0", *options
     with subprocess.Popen(command, stderr=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
         try:
             yield Served(process)

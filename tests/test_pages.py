@@ -2,29 +2,19 @@
 
 import json
 import re
-import shutil
 from pathlib import Path
 
 import pytest
 import test_records
 from conftest import ROOT, SMALL, delimited, forbid_training, quick, reviews, tickets
 from containers import put
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from servers import serving
 
 from convlet import load
 
 FIXTURES = Path(__file__).parent / "fixtures"
 HOSTILE = "<script>document.title = 'run'</script><img src=x onerror=\"document.title = 'run'\">"
-QUIET = "--disable-gpu --disable-quic --disable-background-networking --disable-component-update --disable-sync"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("needs Chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=QUIET.split())
 
 
 @pytest.fixture

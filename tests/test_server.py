@@ -89,7 +89,7 @@ def test_a_body_of_100_mb_is_refused_whether_or_not_it_says_so(server):
 
 
 def test_large_bodies_wait_outside_while_the_server_holds_too_many(numbered, monkeypatch):
-    monkeypatch.setattr("convlet.deploy.serve.app.MAX_BUFFERED_BYTES", 50_000)
+    monkeypatch.setattr("convlet.deploy.serve.gate.MAX_BUFFERED_BYTES", 50_000)
     app, statuses = App(Model.load(numbered), "127.0.0.1", None, 1), []
     scope = {"path": "/predict", "method": "POST", "headers": [(b"host", b"localhost")]}
 
@@ -116,8 +116,8 @@ def test_large_bodies_wait_outside_while_the_server_holds_too_many(numbered, mon
 def test_clients_that_stall_are_cut_off_and_give_their_room_back(numbered, monkeypatch):
     code = """
 from convlet.cli import run
-from convlet.deploy.serve import app
-app.MAX_BODY_SECONDS, app.MAX_BUFFERED_BYTES = 2, 50_000
+from convlet.deploy.serve import gate
+gate.MAX_BODY_SECONDS, gate.MAX_BUFFERED_BYTES = 2, 50_000
 run()
 """
     monkeypatch.setattr("servers.CONVLET", (sys.executable, "-c", code))
@@ -132,7 +132,7 @@ run()
 
 
 def test_a_trickle_of_bytes_does_not_extend_the_time_limit(numbered, monkeypatch):
-    monkeypatch.setattr("convlet.deploy.serve.app.MAX_BODY_SECONDS", 0.05)
+    monkeypatch.setattr("convlet.deploy.serve.gate.MAX_BODY_SECONDS", 0.05)
     app, sent = App(Model.load(numbered), "127.0.0.1", None, 1), []
     scope = {"path": "/predict", "method": "POST", "headers": [(b"host", b"localhost")]}
 

@@ -23,3 +23,7 @@ class ConvletWarning(UserWarning):
 
 class TrainingError(ConvletError, RuntimeError):
     """Training could not start or did not converge."""
+
+
+class CheckFailed(Exception):
+    """A command did its work, and found what it was asked to give an exit status for."""

@@ -12,7 +12,7 @@ from importlib import import_module
 from cyclopts import App, CycloptsError, Parameter
 
 from convlet import __version__
-from convlet.errors import ConvletError, ConvletWarning
+from convlet.errors import CheckFailed, ConvletError, ConvletWarning
 from convlet.support.messages import say
 
 _COMMANDS = (
@@ -21,6 +21,10 @@ _COMMANDS = (
     "evaluate",
     "embed",
     "info",
+    "label",
+    "suggest",
+    "compare",
+    "drift",
     "audit",
     "tune",
     "sweep",
@@ -30,7 +34,7 @@ _COMMANDS = (
     "compile",
     "vectors",
 )
-_REFUSED, _BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED, _TERMINATED = 1, 2, 130, 141, 143
+_REFUSED, _BAD_INPUT, _CHECK_FAILED, _INTERRUPTED, _PIPE_CLOSED, _TERMINATED = 1, 2, 3, 130, 141, 143
 
 
 class _Terminated(KeyboardInterrupt):
@@ -79,6 +83,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
     except CycloptsError:  # Already printed.
         return _BAD_INPUT
+    except CheckFailed:
+        return _CHECK_FAILED
     except ConvletError as error:
         say(f"Error: {error}")
         return _BAD_INPUT

@@ -83,8 +83,9 @@ class ReadingOptions:
         schema: ModelSchema | None = None,
         entities: bool = True,
         split: Split = "train",
-        regresses: bool = False,
+        **more: Any,
     ) -> DataFile:
+        """`more` are other fields of `ReadOptions`."""
         if len(self.text) > 2 or (len(self.text) == 2 and self.column):
             raise SettingError(
                 f"--text is given {len(self.text)} times. Name one column, or the two of a pair. For the columns of a "
@@ -99,7 +100,7 @@ class ReadingOptions:
         options = ReadOptions(
             labelled, self.text, self.label, self.label_separator, schema, entities, split, self.sheet
         )
-        options = replace(options, header=self._header_number(), record=self.column, regresses=regresses)
+        options = replace(options, header=self._header_number(), record=self.column, **more)
         data = DataFile(path, options, self.format, self.encoding)
         say(data.describe())
         return data
@@ -137,8 +138,10 @@ def model_schema(model: Model) -> ModelSchema:
     return schema_of(model.task, model.inputs, columns._replace(text_columns=schema.names) if schema else columns)
 
 
-def open_for(model: Model, reading: ReadingOptions, path: Path, labelled: bool) -> DataFile:
-    return reading.open(path, labelled, model_schema(model), split="test", regresses=not model.task.has_labels)
+def open_for(model: Model, reading: ReadingOptions, path: Path, labelled: bool | None) -> DataFile:
+    """If `labelled` is None, the labels are read where the file has any."""
+    options = {"regresses": not model.task.has_labels, "may_be_labelled": labelled is None}
+    return reading.open(path, bool(labelled), model_schema(model), True, "test", **options)
 
 
 def spellings(classes: Sequence[Any]) -> dict[str, Any]:
@@ -151,6 +154,22 @@ def spellings(classes: Sequence[Any]) -> dict[str, Any]:
             forms = str(label), str(label).lower(), str(label).upper(), str(int(label)), f"{int(label)}.0"
             ways |= dict.fromkeys(forms, label)
     return ways | {to_text(label): label for label in classes}
+
+
+def as_classes(classes: list[Any], labels: list[Any]) -> list[Any]:
+    """Convert a file's labels to the classes that they spell, and others to the classes' type where possible."""
+    ways = spellings(classes)
+
+    def convert(label: Any) -> Any:
+        if label is None:
+            return None
+        if isinstance(label, list):
+            return list(map(convert, label))
+        if (text := to_text(label)) in ways or isinstance(classes[0], str):
+            return ways.get(text, text)
+        return int(text) if text.removeprefix("-").isdecimal() else label
+
+    return list(map(convert, labels))
 
 
 def warn(findings: Iterable[str]) -> None:
@@ -198,7 +217,7 @@ class LabelledPart(NamedTuple):
 def labelled_parts(model: Model, file: DataFile) -> Iterator[LabelledPart]:
     ways, skipped, lines = spellings(model.task.classes.tolist()), 0, list[int]()
 
-    def as_classes(labels: Any) -> tuple[Any, ...]:
+    def as_tuple(labels: Any) -> tuple[Any, ...]:
         return tuple(ways.get(label, label) for label in map(to_text, labels if type(labels) is list else [labels]))
 
     keep_empty_texts, rejected = model.task.has_labels, 0  # No score stands for no answer.
@@ -208,7 +227,7 @@ def labelled_parts(model: Model, file: DataFile) -> Iterator[LabelledPart]:
         if not model.task.has_labels:
             yield LabelledPart(part.texts, list(zip(file.scores(part), strict=True)), part.lines)
         elif part.labels:  # They are all lists, or none is.
-            convert = as_classes if type(part.labels[0]) is list else cache(as_classes)
+            convert = as_tuple if type(part.labels[0]) is list else cache(as_tuple)
             yield LabelledPart(part.texts, list(map(convert, part.labels)), part.lines)
     _report_left_out(file, skipped, lines, keep_empty_texts)
     _report_rejected(rejected)

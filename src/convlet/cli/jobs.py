@@ -5,19 +5,30 @@ import shlex
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
 from cyclopts import Parameter
 
-from convlet.cli.common import ReadingOptions, held_out_score, model_schema, read_examples, schema_of, spellings, warn
+from convlet.cli.common import (
+    ReadingOptions,
+    as_classes,
+    held_out_score,
+    model_schema,
+    read_examples,
+    schema_of,
+    warn,
+)
 from convlet.data import checks
+from convlet.data.read.descriptions import read_descriptions
 from convlet.data.read.examples import DataFile, Examples
 from convlet.data.read.facts import label_by_facts, read_facts
 from convlet.data.read.label_cells import SEPARATORS, score, split_labels
 from convlet.data.read.labels import separator_option
 from convlet.data.table import ModelSchema, to_text
+from convlet.distillation.self_training import Sources, sources_of
 from convlet.errors import DataError, SettingError
 from convlet.model import Model
 from convlet.model.record import SourceColumns
@@ -26,9 +37,11 @@ from convlet.networks.settings import checked_settings
 from convlet.support.messages import counted, first_few, say
 from convlet.tasks import Relation, Task
 from convlet.tasks.label_structure import parse_written
+from convlet.text.stored import stored
 from convlet.training import Dataset, TrainingConfig
 from convlet.training.leaks import determines, revealing_columns
 from convlet.training.loop.distributed import ProcessGroup
+from convlet.training.relabelling import Relabelling
 from convlet.vectors.sources import files_of
 
 _EXAMPLES = {
@@ -115,12 +128,15 @@ class TrainingOptions:
         regresses = not initial.task.has_labels if initial else self.task == "regress"
         return reading.open(data, not self.facts, schema, entities=self.task is None, regresses=regresses)
 
-    def job(
-        self, file: DataFile, reading: ReadingOptions, initial: Model | None = None, group: ProcessGroup | None = None
-    ) -> Job:
-        """Read and check the rows, saying what was understood and warning of what would harm the model."""
-        settings, (fraction, class_weight, negative) = self._settings()
-        config = TrainingConfig.checked(
+    def config(
+        self,
+        file: DataFile,
+        initial: Model | None = None,
+        relabelling: Relabelling | None = None,
+        group: ProcessGroup | None = None,
+    ) -> TrainingConfig:
+        settings, (fraction, _, _) = self._settings()
+        return TrainingConfig.checked(
             self.model or (initial.architecture if initial else "auto"),
             "relation" if self.facts else file.kind,
             settings,
@@ -129,12 +145,26 @@ class TrainingOptions:
             n_jobs=self.threads,
             device=self.device,
             initial_model=initial,
+            relabelling=relabelling,
             process_group=group,
         )
+
+    def job(
+        self,
+        file: DataFile,
+        reading: ReadingOptions,
+        initial: Model | None = None,
+        relabelling: Relabelling | None = None,
+        group: ProcessGroup | None = None,
+    ) -> Job:
+        """Read and check the rows, saying what was understood and warning of what would harm the model."""
+        config, (_, class_weight, negative) = self.config(file, initial, relabelling, group), self._settings()[1]
         examples = _labelled_by(self.facts, file, reading, self.seed) if self.facts else read_examples(file, False)
         regress = not initial.task.has_labels if initial else _regresses(self.task, file, examples)
         if initial and not regress:
-            examples.labels = _like(initial.task.classes.tolist(), examples.labels)
+            examples.labels = as_classes(initial.task.classes.tolist(), examples.labels)
+        if relabelling:
+            examples = _relabelled(file, examples, relabelling)
         counts = Counter[Any]() if regress else checks.class_counts(examples.labels)
         if not (regress or self.facts):
             if not (self.task or initial):
@@ -146,19 +176,70 @@ class TrainingOptions:
             dataset = Dataset.checked(config, examples.texts, labels, None, class_weight, regress, negative)
         except DataError as error:
             raise DataError(str(error) if str(error).startswith(file.name) else f"{file.name}: {error}") from None
-        _describe(dataset, initial, examples, counts)
+        _describe(dataset, config.start.model, examples, counts)
         for note in *checks.unused_prose(file), *_unused_leaks(file):
             say(note)
         warn(revealing_columns(dataset))
         names = file.input_names, file.column_names(file.label_columns)
         job = Job(dataset, config, SourceColumns(*names, examples.separator), examples.lines)
+        return self._with_dev(job, reading, file, examples, relabelling)
+
+    def _with_dev(
+        self,
+        job: Job,
+        reading: ReadingOptions,
+        file: DataFile,
+        examples: Examples,
+        relabelling: Relabelling | None = None,
+    ) -> Job:
         if not self.dev:
             return job
+        dataset, regress = job.dataset, not job.dataset.task.has_labels
         dev_file = reading.open(self.dev, True, job.schema, split="dev", regresses=regress)
         dev = read_examples(dev_file, keep_empty_texts=True)
+        dev = _relabelled(dev_file, dev, relabelling) if relabelling else dev
         warn(checks.validation_leaks(dev_file, dev, file, examples))
         rows, labels = (dev.texts, dev_file.scores(dev)) if regress else _of_known_classes(dataset.task, dev_file, dev)
         return job._replace(dataset=dataset.with_dev(rows, labels))
+
+    def job_without_teacher(
+        self, data: Path, reading: ReadingOptions, descriptions: Path | None, unlabelled: Path | None
+    ) -> tuple[Job, Sources]:
+        """Read a file of which any part may be labelled, with the descriptions and the further unlabelled texts."""
+        if self.facts or self.task == "regress":
+            raise SettingError("--descriptions, and --unlabelled without --teacher, are for a classifier of texts.")
+        described = read_descriptions(descriptions, reading.encoding) if descriptions else {}
+        file = reading.open(data, not described, entities=False, may_be_labelled=bool(described), described=described)
+        config, rows = self.config(file), file.all_rows()
+        labels = as_classes(list(described), rows.labels) if described else rows.labels
+        examples = rows._replace(labels=labels).labelled()
+        sources = sources_of(config, rows.inputs, labels, described, class_weight=self._settings()[1][1])
+        columns = SourceColumns(file.input_names, file.column_names(file.label_columns))
+        job = self._with_dev(Job(sources.dataset, config, columns, examples.lines), reading, file, examples)
+        batches = reading.open(unlabelled, False, job.schema).batches() if unlabelled else ()
+        texts = [
+            *sources.unlabelled,
+            *(text for batch in batches for text in job.dataset.inputs.checked(batch.texts).texts),
+        ]
+        counts_of_rows = f"{counted(len(examples.labels), 'labelled row')}, {len(texts):,} unlabelled"
+        say(f"There are {counts_of_rows}, and {counted(len(described), 'description')}.")
+        if examples.labels:
+            say(_sizes(counts := checks.class_counts(examples.labels)))
+            warn(checks.label_warnings(file, examples, counts))
+            if described and (others := [label for label in counts if label not in described]):
+                warn([f"the labels {first_few(others)} have no description. If one is misspelt, mend it."])
+        return job, sources._replace(dataset=job.dataset, unlabelled=texts)
+
+
+def _relabelled(file: DataFile, examples: Examples, relabelling: Relabelling) -> Examples:
+    labels = list(map(relabelling.of_row, as_classes([*relabelling.renamed, *relabelling.dropped], examples.labels)))
+    kept = [label is not None for label in labels]
+    if not any(kept):
+        raise DataError(f"Every row of {file.name} has a label that is dropped. Give rows with other labels.")
+    if not all(kept):
+        say(f"Left out {counted(kept.count(False), 'row')} of {file.name} whose label is dropped.")
+    texts, lines = stored(compress(examples.texts, kept)), list(compress(examples.lines, kept))
+    return replace(examples, texts=texts, labels=list(compress(labels, kept)), lines=lines)
 
 
 def _labelled_by(facts: Path, file: DataFile, reading: ReadingOptions, seed: int) -> Examples:
@@ -214,7 +295,12 @@ def _describe(dataset: Dataset, initial: Model | None, examples: Examples, count
     if initial:
         known = set(initial.task.classes.tolist())
         new = first_few(label for label in classes.tolist() if label not in known)
-        say(f"Warm start from a model with {counted(len(known), 'class')}. New labels: {new or 'none'}.")
+        say(f"Warm start from a model with {counted(len(examples.labels), 'class')}. New labels: {new or 'none'}.")
+        if without_rows := [label for label in initial.task.classes.tolist() if label not in counts]:
+            say(
+                f"Old labels with no new rows: {first_few(without_rows, 20)}. The model keeps them. "
+                "If one has a new name or is gone, add --rename OLD=NEW or --drop LABEL."
+            )
     if isinstance(task, Relation):
         negative = "No label" if task.negative is None else repr(task.negative_label)
         say(f"The rows are relations between two entities. {negative} means that there is none.")
@@ -228,22 +314,8 @@ def _describe(dataset: Dataset, initial: Model | None, examples: Examples, count
             say(f"A label such as {example[0]!r} is one class. If it is several, add {separator_option(example[1])}.")
 
 
-def _like(classes: list[Any], labels: list[Any]) -> list[Any]:
-    """Convert a file's labels to the classes that they spell, and others to the classes' type where possible."""
-    ways = spellings(classes)
-
-    def convert(label: Any) -> Any:
-        if isinstance(label, list):
-            return list(map(convert, label))
-        if (text := to_text(label)) in ways or isinstance(classes[0], str):
-            return ways.get(text, text)
-        return int(text) if text.removeprefix("-").isdecimal() else label
-
-    return list(map(convert, labels))
-
-
 def _of_known_classes(task: Task, file: DataFile, dev: Examples) -> tuple[list[Any], list[Any]]:
-    labels, known = _like(task.classes.tolist(), dev.labels), set(task.classes.tolist())
+    labels, known = as_classes(task.classes.tolist(), dev.labels), set(task.classes.tolist())
     unknown = [set(label if isinstance(label, list) else [label]) - known for label in labels]
     if lines := [line for line, row_unknown in zip(dev.lines, unknown, strict=True) if row_unknown]:
         where = f"{first_few(sorted(set().union(*unknown), key=str))} ({file.table.locations(lines)})"

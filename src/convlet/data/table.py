@@ -121,6 +121,8 @@ class ReadOptions:
         header: the number of the header's line or row, if the user gave it. 0 means that there is none.
         record: the columns of a record that the user chose, like `texts`.
         regresses: whether the labels are known to be scores.
+        may_be_labelled: whether to read any labels that there are, though `labelled` is false.
+        described: the labels that are known before there is a model.
     """
 
     labelled: bool
@@ -135,10 +137,12 @@ class ReadOptions:
     header: int | None = None
     record: Sequence[str] = ()
     regresses: bool = False
+    may_be_labelled: bool = False
+    described: Collection[str] = ()
 
     @property
     def classes(self) -> Collection[str]:
-        return self.schema.classes if self.schema else ()
+        return self.schema.classes if self.schema else self.described
 
     @property
     def column_names(self) -> list[str]:

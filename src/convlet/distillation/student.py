@@ -140,7 +140,7 @@ def _default_copies(rows: Sequence[Row]) -> int:
     return min(_COPIES_OF_EACH * len(rows), _MAX_COPIES, round(_MAX_COPIED_CHARACTERS / mean_length))
 
 
-def _is_better(student: Score, baseline: Score) -> bool:
+def is_better(student: Score, baseline: Score) -> bool:
     """The loss counts too, because a metric on a few hundred rows is mostly noise."""
     standard_error = (max(baseline.value, 0) * (1 - baseline.value) / baseline.rows) ** 0.5
     has_less_loss = (student.loss or 0) < (baseline.loss or 0)
@@ -177,7 +177,7 @@ def distil(
     for name, score in zip(("teacher", "student", "baseline"), (Score(**record["teacher"]), *scores), strict=True):
         monitor.say(f"Held out, {name}: {score}, loss {score.loss:.3f}.")
     record |= {"student": scores[0].to_json(), "untaught": scores[1].to_json()}  # The model file's name for a baseline.
-    if _is_better(*scores):
+    if is_better(*scores):
         return student.with_record(distillation=record | {"kept": "student"})
     monitor.say("The teacher did not help, so the baseline without distillation is kept.")
     return baseline.with_record(distillation=record | {"kept": "untaught"})

@@ -4,9 +4,10 @@ import copy
 import logging
 import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from convlet.analysis.report import Report
     from convlet.deploy.torch_module import TorchModule
     from convlet.training import Dataset, TrainingConfig
+    from convlet.training.relabelling import Relabelling
 
 
 class NotFittedError(ConvletError, exceptions.NotFittedError):
@@ -68,15 +70,13 @@ class Estimator(Settings[None], TransformerMixin, BaseEstimator):
         tags.transformer_tags.preserves_dtype = []
         return tags
 
-    def _checked(
-        self, X: Any, y: Any, sample_weight: Any, dev: tuple[Any, Any] | None
-    ) -> tuple["Dataset", "TrainingConfig"]:
-        from convlet.training import Dataset, TrainingConfig
+    def _config(self, relabelling: "Relabelling | None" = None) -> "TrainingConfig":
+        from convlet.training import TrainingConfig
 
         seed: Any = self.random_state
         if seed is None or isinstance(seed, np.random.RandomState):
             seed = check_random_state(seed).randint(2**31 - 1)
-        config = TrainingConfig.checked(
+        return TrainingConfig.checked(
             self.model,
             self._kind,
             {name: getattr(self, name, None) for name in SETTINGS},
@@ -85,7 +85,15 @@ class Estimator(Settings[None], TransformerMixin, BaseEstimator):
             n_jobs=self.n_jobs,
             device=self.device,
             initial_model=getattr(self, "model_", None) if self.warm_start else None,
+            relabelling=relabelling,
         )
+
+    def _checked(
+        self, X: Any, y: Any, sample_weight: Any, dev: tuple[Any, Any] | None, relabelling: "Relabelling | None" = None
+    ) -> tuple["Dataset", "TrainingConfig"]:
+        from convlet.training import Dataset
+
+        config = self._config(relabelling)
         class_weight, negative = getattr(self, "class_weight", None), getattr(self, "negative", None)
         dataset = Dataset.checked(config, X, y, sample_weight, class_weight, self._regresses, negative)
         return dataset if dev is None else dataset.with_dev(*dev), config
@@ -98,35 +106,60 @@ class Estimator(Settings[None], TransformerMixin, BaseEstimator):
         *,
         dev: tuple[Any, Any] | None = None,
         unlabelled: Any = None,
+        descriptions: Any = None,
+        rename: Mapping[Any, Any] | None = None,
+        drop: Collection[Any] = (),
         checkpoints: str | PathLike[str] | None = None,
     ) -> Self:
         """Learn from the rows `X` and their labels `y`. Lists of labels, or a 0/1 matrix, mean several per row.
 
         `dev` is (rows, labels) to hold out in place of a part of `X`. They are never trained on. `unlabelled` is more
-        rows, for the `teacher` to label. `checkpoints` is a folder in which the run keeps its state, so that the same
-        call resumes after a stop. That needs a `random_state`.
+        rows, which the `teacher` labels if there is one. `descriptions` maps each label to a sentence, or lists their
+        names; `y` may then be None, or have None for the rows that are unlabelled. `rename` and `drop` change the
+        labels of the model that a `warm_start` continues from. `checkpoints` is a folder in which the run keeps its
+        state, so that the same call resumes after a stop. That needs a `random_state`.
         """
         from convlet.distillation import distil
+        from convlet.distillation.self_training import self_train, sources_of
         from convlet.training import Checkpoint, Monitor, fit
         from convlet.training.leaks import revealing_columns
         from convlet.training.monitor import SILENT
+        from convlet.training.relabelling import Relabelling
 
-        if self.teacher is None and (unlabelled is not None or self.copies is not None):
-            raise SettingError("unlabelled and copies are for a teacher to label. Set teacher too.")
+        if self.teacher is None and self.copies is not None:
+            raise SettingError("copies are for a teacher to label. Set teacher too.")
         if checkpoints is not None and self.random_state is None:
             raise SettingError("A run can resume from its checkpoints only with the same seed. Set random_state.")
-        dataset, config = self._checked(X, y, sample_weight, dev)
+        if (rename or drop) and not (self.warm_start and hasattr(self, "model_")):
+            raise SettingError("rename and drop change the labels of a fitted model. Set warm_start on one.")
+        run: Callable[[Monitor], Model]
+        if descriptions is not None or (unlabelled is not None and self.teacher is None):
+            if self._regresses or self.teacher is not None:
+                raise SettingError("Descriptions, and unlabelled rows alone, are for a classifier without a teacher.")
+            config, class_weight = self._config(), getattr(self, "class_weight", None)
+            sources = sources_of(config, X, y, descriptions, unlabelled, sample_weight, class_weight)
+            dataset = sources.dataset if dev is None else sources.dataset.with_dev(*dev)
+            run = partial(self_train, sources._replace(dataset=dataset), config)
+        else:
+            relabelling = (
+                Relabelling(rename or {}, [drop] if isinstance(drop, str) else drop) if rename or drop else None
+            )
+            dataset, config = self._checked(X, y, sample_weight, dev, relabelling)
+            if relabelling:
+                relabelling.check_absent(dataset.task.classes.tolist())
+            teacher = self.teacher and fspath(self.teacher)
+            run = (
+                partial(distil, dataset, config, teacher, unlabelled, self.copies)
+                if teacher
+                else partial(fit, dataset, config)
+            )
         checkpoint = None if checkpoints is None else Checkpoint(Path(checkpoints).expanduser(), lambda line: None)
         if dataset.inputs.schema:
             self._say(f"Columns: {dataset.inputs.schema}.")
         for finding in revealing_columns(dataset):
             warnings.warn(finding, ConvletWarning, stacklevel=2)
         with progress_bar(f"Training {self.model}") if self.verbose else nullcontext(SILENT.progress) as progress:
-            monitor = Monitor(progress, self._say, checkpoint)
-            if self.teacher is None:
-                self._adopt(fit(dataset, config, monitor))
-            else:
-                self._adopt(distil(dataset, config, fspath(self.teacher), unlabelled, self.copies, monitor))
+            self._adopt(run(Monitor(progress, self._say, checkpoint)))
         if checkpoint:
             checkpoint.discard()
         record = self.model_.record

@@ -66,6 +66,15 @@ class Classifier(ClassifierMixin, Estimator):
         assert typicality is not None
         return typicality
 
+    def suggest(self, X: Any, n: int = 50) -> np.ndarray:
+        """Return the positions of the `n` rows that are most worth labelling next, the most useful first.
+
+        They are uncertain and varied, have no near-duplicates among them, and favour the rare classes.
+        """
+        from convlet.analysis.suggestions import suggest
+
+        return suggest(self._fitted(), self._rows(X), n, self.n_jobs)
+
     def typical_phrases(self, X: Any, top: int = 5) -> dict[Any, list[str]]:
         """Return, for each label, the phrases of these rows that speak for it most."""
         return typical_phrases(self._fitted(), self._rows(X), top, self.n_jobs)

@@ -21,7 +21,7 @@ MAX_COLUMNS = 1000
 CHUNK_ROWS = 50_000  # Records that may lie in a temporary file are read so many at a time.
 
 
-def _is_missing(cell: Any) -> bool:
+def is_missing(cell: Any) -> bool:
     return cell is None or (not isinstance(cell, str) and str(cell) in ("nan", "<NA>", "NaT"))
 
 
@@ -36,7 +36,7 @@ def cell_text(cell: Any) -> str | None:
         return None
     if isinstance(cell, float | np.floating):  # pandas makes floats of integers that have a gap among them.
         return "" if math.isnan(cell) else str(cell).removesuffix(".0")
-    return "" if _is_missing(cell) else str(cell)
+    return "" if is_missing(cell) else str(cell)
 
 
 @dataclass(eq=False)

@@ -16,6 +16,7 @@ from convlet.support.threads import thread_count
 from convlet.text.inputs import Kind
 from convlet.training.devices import checked_device
 from convlet.training.loop.distributed import ProcessGroup
+from convlet.training.relabelling import Relabelling
 from convlet.training.warm_start import ColdStart, WarmStart
 from convlet.vectors.selection import check_languages
 from convlet.vectors.sources import files_of, sources_of
@@ -53,6 +54,7 @@ class TrainingConfig:
         n_jobs: int | None = None,
         device: str = "cpu",
         initial_model: Model | None = None,
+        relabelling: Relabelling | None = None,
         process_group: ProcessGroup | None = None,
     ) -> "TrainingConfig":
         allowed, group = settings_of(architecture, kind), process_group or ProcessGroup()
@@ -75,7 +77,7 @@ class TrainingConfig:
             int(seed),
             max(1, thread_count(None) // group.local_size) if n_jobs is None else thread_count(n_jobs),
             str(device).strip().lower(),
-            WarmStart(initial_model) if initial_model else ColdStart(),
+            WarmStart(initial_model, relabelling) if initial_model else ColdStart(),
             group,
         )
         config._check_requirements()

@@ -15,6 +15,7 @@ from convlet.tasks import Relation, Targets, Task
 from convlet.text.duplicates import Duplicates, find_duplicates
 from convlet.text.inputs import Inputs, ParsedRows
 from convlet.text.mentions import bags_of
+from convlet.text.record_schema import RecordSchema
 from convlet.text.records import CHUNK_ROWS, Records, as_records
 from convlet.text.stored import StoredTexts, stored
 from convlet.text.strings import check_texts
@@ -54,10 +55,13 @@ class Dataset:
         class_weight: Any = None,
         regress: bool = False,
         negative: Any = None,
+        schema: RecordSchema | None = None,
     ) -> "Dataset":
-        """With `regress`, the labels are numbers on a scale."""
+        """With `regress`, the labels are numbers on a scale. Without a `schema`, that of records is inferred."""
         rows = list(rows) if isinstance(rows, Iterator) else rows
-        inputs = Inputs(config.kind, config.template.recipe.tokens, schema=config.start.schema(config.kind, rows))
+        inputs = Inputs(
+            config.kind, config.template.recipe.tokens, schema=schema or config.start.schema(config.kind, rows)
+        )
         rows, texts = _checked_rows(inputs, rows)
         task, targets = config.start.encode_labels(labels, len(rows), regress)
         parameters = {"class_weight": class_weight}

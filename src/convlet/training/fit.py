@@ -29,7 +29,7 @@ def fit(
 def _run_stages(dataset: Dataset, config: TrainingConfig, monitor: Monitor, teacher_labels: SoftLabels | None) -> Model:
     # A teacher has seen the training rows, so its labels would give the folds away. They are also too many to overfit,
     # so a rise in the validation loss is then only noise.
-    has_teacher = teacher_labels is not None
+    has_teacher = teacher_labels is not None and teacher_labels.saw_labels
     has_folds = not has_teacher and cross_validates(dataset, config)
     training_done, random = 1 / FOLDS if has_folds else 1, np.random.default_rng(config.seed)
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 
@@ -13,15 +14,15 @@ from convlet.training.training_set import TrainingSet
 _SEPARATOR = re.compile(r"[_/.:|>-]+|(?<=[a-z])(?=[A-Z])")
 
 
-def _as_texts(task: Task) -> list[str]:
-    return [_SEPARATOR.sub(" ", label) if isinstance(label, str) else "" for label in task.classes.tolist()]
+def name_as_text(label: Any) -> str:
+    return _SEPARATOR.sub(" ", label) if isinstance(label, str) else ""
 
 
 def words_of_names(task: Task, alphabet: Alphabet) -> list[list[str]]:
     """Return the words of each class's name, but for those that all the names have, such as "label"."""
     names = [
         [word for word, _, _ in tokens if word[0].isalpha() and (len(word) > 1 or is_unspaced(word))]
-        for tokens in tokenise(_as_texts(task), alphabet)
+        for tokens in tokenise(list(map(name_as_text, task.classes.tolist())), alphabet)
     ]
     shared = set.intersection(*map(set, names))
     return [[word for word in words if word not in shared] for words in names]

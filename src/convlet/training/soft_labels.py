@@ -12,13 +12,15 @@ _MIN_PROBABILITY = 0.005  # Leaving out smaller ones keeps the targets small how
 class SoftLabels(NamedTuple):
     """The network learns the other model's probabilities, `soft_targets`, and the n-gram term its answers, `targets`.
 
-    The first `n_real_texts` of the texts are the user's own, and the rest are synthetic.
+    The first `n_real_texts` of the texts are the user's own, and the rest are synthetic. Labels that
+    `saw_labels` come from a model that was trained on the user's, and so would give cross-validation's folds away.
     """
 
     texts: list[str]
     targets: Targets
     soft_targets: Targets
     n_real_texts: int = 0
+    saw_labels: bool = True
 
     @staticmethod
     def of(texts: list[str], task: Task, logits: np.ndarray, indices: np.ndarray) -> "SoftLabels":

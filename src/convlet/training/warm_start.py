@@ -5,6 +5,7 @@ The stages of `fit` ask a run's start for each of these, and never ask which kin
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,7 @@ from convlet.text.record_schema import RecordSchema
 from convlet.text.records import are_records, as_records
 from convlet.text.vocabulary import Vocabulary
 from convlet.training.column_kinds import infer_schema
+from convlet.training.relabelling import Relabelling
 from convlet.training.soft_labels import SoftLabels
 from convlet.training.synthetic_texts import synthetic_texts
 
@@ -87,9 +89,15 @@ class ColdStart:
 
 
 class WarmStart(ColdStart):
+    """With a `relabelling`, `model` has the new classes. What the original would answer is still what is rehearsed."""
+
     model: Model
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, relabelling: Relabelling | None = None) -> None:
+        self._original, self._mapping = model, None
+        if relabelling:
+            relabelling.check(model)
+            model, self._mapping = relabelling.applied(model), relabelling.mapping(model.task.classes)[1]
         self.model, self.vocabulary = model, model.vocabulary
         self.ngram_keys = model.ngrams.keys if model.ngrams else ColdStart.ngram_keys
         self.negative_label = model.task.negative_label if isinstance(model.task, Relation) else None
@@ -137,23 +145,22 @@ class WarmStart(ColdStart):
                 "Add some rows with each of the initial model's labels."
             )
 
-    def _output_layer(self) -> dict[str, np.ndarray]:
-        """Return the output layer as it was trained, before the blend was folded in."""
-        dense, blend = self.model.weights.dense, self.model.record.blend
-        bias = (dense["output.bias"] - blend.shift) / blend.network
-        return {"output.weight": dense["output.weight"] / blend.network, "output.bias": bias}
-
     def rehearsal(self, texts: Sequence[str], n_train: int, task: Task, seed: int, threads: int) -> SoftLabels | None:
         """The network is to keep answering as it did alone, and the n-gram term as the whole model did."""
-        model, indices = self.model, self.model.task.indices_in(task)
+        model, indices = self._original, self.model.task.indices_in(task)
         if model.inputs.kind != "text":
             return None
         random = np.random.default_rng(seed)
         templates = [texts[row] for row in random.choice(n_train, _REHEARSAL_TEMPLATES)]
         texts = synthetic_texts(model, templates, random, threads)
-        (weight, bias), rows = self._output_layer().values(), model.inputs.of_texts(texts)
-        network_alone = SoftLabels.of(texts, model.task, model.embed(rows, threads) @ weight.T + bias, indices)
-        whole_model = SoftLabels.of(texts, model.task, model.logits(rows, threads), indices)
+        (weight, bias), rows = _output_layer(model).values(), model.inputs.of_texts(texts)
+        outputs = [model.embed(rows, threads) @ weight.T + bias, model.logits(rows, threads)]
+        if self._mapping is not None:
+            is_kept = model.task.predicted_mask(outputs[1]) @ (self._mapping.sum(axis=1) == 0) == 0
+            texts = list(compress(texts, is_kept))
+            merged = ((model.task.probabilities(logits[is_kept]) @ self._mapping).clip(max=1) for logits in outputs)
+            outputs = list(map(model.task.logits_for, merged))
+        network_alone, whole_model = (SoftLabels.of(texts, self.model.task, logits, indices) for logits in outputs)
         return whole_model._replace(soft_targets=network_alone.soft_targets)
 
     def entity_orders(self, task: Relation) -> tuple[np.ndarray, np.ndarray]:
@@ -170,7 +177,7 @@ class WarmStart(ColdStart):
         )
         for name, table in self.model.weights.embeddings.items():
             weights[name][rows[rows >= 0]] = table.dequantised(rows >= 0)
-        output_layer, classes = self._output_layer(), self.model.task.indices_in(task)
+        output_layer, classes = _output_layer(self.model), self.model.task.indices_in(task)
         for name, values in {**self.model.weights.dense, **output_layer}.items():
             weights[name][classes if name in output_layer else ...] = values
 
@@ -209,6 +216,13 @@ class WarmStart(ColdStart):
             return model
         score = model.record.validation_score and model.record.validation_score._replace(partial=True)
         return replace(model, calibration=Calibration.lacking("continued")).with_record(validation_score=score)
+
+
+def _output_layer(model: Model) -> dict[str, np.ndarray]:
+    """Return the output layer as it was trained, before the blend was folded in."""
+    dense, blend = model.weights.dense, model.record.blend
+    bias = (dense["output.bias"] - blend.shift) / blend.network
+    return {"output.weight": dense["output.weight"] / blend.network, "output.bias": bias}
 
 
 def _file_names(vectors: str) -> list[str]:

@@ -134,6 +134,15 @@ class ColumnChooser:
             matches = matches or self.repeated_labels([name])
         return matches or self.by_name(LABEL_NAMES, texts, "label")
 
+    def labels_if_any(self, options: ReadOptions, texts: list[int]) -> list[int]:
+        """In a file that need not have labels, a name such as "category" is not enough: it has to hold the classes."""
+        names = list(dict.fromkeys(options.schema.labels if options.schema else ()))
+        named = self.repeated_labels(names) or self.all_by_name(names, texts, "label")
+        named = named or self.by_name(
+            [set(map(normalise_name, self._table.roles.labels)), LABEL_NAMES[0]], texts, "label"
+        )
+        return named or [column for column in self.with_classes(options.classes) if column not in texts]
+
     def with_classes(self, classes: Collection[str]) -> list[int]:
         """Find the first column that holds a model's classes, unless it is the only one."""
         columns = range(len(self._names) if len(self._names) > 1 else 0)

@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Callable, Iterable, Iterator, MutableSequence, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, compress, islice
@@ -49,6 +50,20 @@ class Examples:
     padded: dict[str, int] = field(default_factory=dict)  # Each label that had spaces round it, and its first line.
 
 
+class AllRows(NamedTuple):
+    """Every row of a file: its cells, its input to the model, and its label or None."""
+
+    cells: list[list[Any]]
+    inputs: list[Any]
+    labels: list[Any]
+    lines: list[int]
+
+    def labelled(self) -> Examples:
+        rows = [row for row, label in enumerate(self.labels) if label is not None]
+        texts, labels = ([column[row] for row in rows] for column in (self.inputs, self.labels))
+        return Examples(texts, labels, [self.lines[row] for row in rows], [])
+
+
 class _Rejected(NamedTuple):
     """A label that an annotator marked as wrong for its row."""
 
@@ -91,6 +106,9 @@ class DataFile:
             self.text_columns = [text_column]
             taken = [text_column, *self.entities.columns]
             self.label_columns = [relation_column(table, options, taken, name)] if options.labelled else []
+            if options.may_be_labelled:
+                with suppress(DataError):
+                    self.label_columns = [relation_column(table, options, taken, name)]
         elif model_kind == "relation" and table.sample:
             raise DataError(
                 f"{name} has no marked entities, which the model needs. Put <e1></e1> and <e2></e2> round them, "
@@ -103,7 +121,7 @@ class DataFile:
         self._label_reader = LabelReader(
             name, table, options, may_be_lists=not (self.entities or options.regresses), may_be_scores=self.has_pairs
         )
-        answers = answer_column(table) if options.labelled else None
+        answers = answer_column(table) if self.label_columns else None
         self._answer_column = None if answers in self.label_columns else answers
 
     def column_names(self, columns: list[int]) -> list[str]:
@@ -271,6 +289,23 @@ class DataFile:
         if isinstance(examples.texts, Records):
             examples.texts = replace(examples.texts, locate=self._locator(examples.lines))
         return examples
+
+    def all_rows(self) -> AllRows:
+        """Read the whole file into memory. A row whose label cells are blank is unlabelled, whatever the task."""
+        rows, examples = AllRows([], [], [], []), Examples([], [], array("q"), [])
+        for block in self.table.blocks:
+            rows.cells.extend(block.rows)
+            rows.inputs.extend(self._batch_of(block).texts)
+            rows.lines.extend(block.numbers)
+            filled = [row for row in block if not all(is_blank(row[1][column]) for column in self.label_columns)]
+            if filled:
+                part = self._raw_examples(Block(*map(list, zip(*filled, strict=True))), keep_empty_texts=True)
+                examples.texts += part.texts  # type: ignore[operator]
+                examples.labels += part.labels
+                examples.lines.extend(part.lines)
+        examples = self._finalise_labels(examples) if examples.labels else examples
+        rows.labels.extend(map(dict(zip(examples.lines, examples.labels, strict=True)).get, rows.lines))
+        return rows
 
     def _apply_rejections(self, examples: Examples) -> None:
         """Drop the rejected labels. If there is only one class, a rejected row is instead known to have no label."""

@@ -41,7 +41,7 @@ def _named(chooser: ColumnChooser, name: str) -> list[int]:
 
 def _labels(chooser: ColumnChooser, options: ReadOptions, inputs: list[int], named: list[int]) -> list[int]:
     if not options.labelled:
-        return []
+        return (named or chooser.labels_if_any(options, inputs)) if options.may_be_labelled else []
     return named or chooser.labels_by_name(options.schema, inputs) or chooser.labels_by_contents(inputs, options)
 
 
@@ -72,13 +72,14 @@ def _fields_of_model(
 def _texts_or_pair(chooser: ColumnChooser, options: ReadOptions, texts: list[int], labels: list[int]) -> Chosen:
     schema = options.schema
     texts = texts or chooser.texts_by_name(schema, labels)
+    named = labels
     if options.labelled and not labels:
         labels = chooser.labels_by_name(schema, texts)
     if not texts:
         labels = labels or chooser.with_classes(options.classes)
         texts = chooser.texts_by_contents(labels, schema.kind == "pair" if schema else None)
     if not options.labelled:
-        return Chosen(texts, [], {})
+        return Chosen(texts, _labels(chooser, options, texts, named), {})
     return Chosen(texts, labels or chooser.labels_by_contents(texts, options, len(texts) > 1), {})
 
 
@@ -128,8 +129,9 @@ def choose_columns(table: Table, options: ReadOptions, name: str) -> Chosen:
     inputs = [*texts, *chain(*(_named(chooser, column) for column in options.record))]
     if len({*inputs, *labels}) < len(inputs) + len(labels):
         raise chooser.error("one column is named twice, or for both the texts and the labels", "label")
-    if schema or not options.labelled or not options.record:
-        is_open = options.labelled and not (schema or inputs)
+    is_for_training = not schema and (options.labelled or options.may_be_labelled)
+    if not (is_for_training and options.record):
+        is_open = is_for_training and not inputs
         return (
             _all_prose(chooser, table, options, labels) if is_open else _texts_or_pair(chooser, options, inputs, labels)
         )

@@ -98,3 +98,11 @@ def write_matrix(path: Path, batches: Iterable[np.ndarray], width: int) -> int:
         stream.seek(0)
         write_array_header_1_0(stream, {"descr": "<f4", "fortran_order": False, "shape": (rows, width)})
     return rows
+
+
+def labelled_header(names: list[str], added: Sequence[str]) -> list[str]:
+    """Return a header that ends in exactly the `added` names. A column that training would take for one is renamed."""
+    taken = {*added, "labels", "标签"}
+    return unique_names(
+        [*(f"{name}_before" if name.strip().casefold() in taken else name for name in names), *added], []
+    )

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
+from convlet.deploy.serve.gate import TooLarge
 from convlet.deploy.serve.schema import MAX_TEXTS, MAX_TOP, Request
 from convlet.deploy.warm_up import example_rows, warm_up
 from convlet.errors import ConvletWarning, DataError
@@ -19,10 +20,6 @@ from convlet.text.mentions import Mention
 
 MAX_EXPLAINED_CHARACTERS = 200_000
 _SHOWN_PHRASES = 20
-
-
-class TooLarge(DataError):
-    """A request is past one of the limits."""
 
 
 def _mention(row: Any) -> Any:

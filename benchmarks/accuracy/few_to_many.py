@@ -1,0 +1,115 @@
+"""Simulate a model's life from a data set's own labels: names alone, suggested rows, changed labels, and drift."""
+
+import random
+from functools import partial
+from statistics import fmean
+
+from benchmarks.common.data_sets import Examples, load_split
+from benchmarks.common.options import argument_parser, run_parts
+from benchmarks.common.tables import mean_and_range, percent, print_row, start_table
+from benchmarks.common.timing import timed
+from convlet import TextClassifier, load
+from convlet.analysis.drift import drift
+from convlet.model.answers import Answerer
+
+INTENTS = "banking77", "hwu64"
+FIRST_ROWS, ROUND_ROWS, SUGGESTED_ROWS, RANDOM_ROWS = 100, 50, 600, 1000
+NEW_ROWS = 500
+TRAFFIC_ROWS, SAMPLES = 1000, 20
+
+
+def split_of(name, options):
+    return load_split(name, options.data, options.dev)
+
+
+def classifier(seed, **settings):
+    return TextClassifier(random_state=seed, n_jobs=1, **settings)
+
+
+def accuracy(model, test):
+    return 100 * test.accuracy(model.predict(test.texts))
+
+
+def names(options):
+    start_table("Accuracy in percent with no labelled row", "Data", "names alone", "and unlabelled texts", "seconds")
+    for name in (*INTENTS, "bbc"):
+        (train, test, _), seeds = split_of(name, options), range(options.seeds)
+        labels = sorted(set(train.labels))
+        alone = [accuracy(classifier(seed).fit([], None, descriptions=labels), test) for seed in seeds]
+        runs = [timed(partial(classifier(seed).fit, train.texts, None, descriptions=labels)) for seed in seeds]
+        scores = [accuracy(model, test) for model, _ in runs]
+        print_row(name, mean_and_range(alone), mean_and_range(scores), f"{fmean(time for _, time in runs):.0f}")
+
+
+def suggested(train, seed):
+    """Start from random rows, and add those that the last model suggests."""
+    pool = random.Random(seed).sample(train.rows, len(train.texts))
+    labelled, pool = pool[:FIRST_ROWS], pool[FIRST_ROWS:]
+    while len(labelled) < SUGGESTED_ROWS:
+        model = classifier(seed, validation_fraction=0).fit(*Examples.from_rows(labelled))
+        chosen = set(model.suggest([text for text, _ in pool], ROUND_ROWS).tolist())
+        labelled += [pool[row] for row in chosen]
+        pool = [row for at, row in enumerate(pool) if at not in chosen]
+    return Examples.from_rows(labelled)
+
+
+def suggestions(options):
+    columns = f"{SUGGESTED_ROWS} random", f"{SUGGESTED_ROWS} suggested", f"{RANDOM_ROWS:,} random"
+    start_table("Accuracy in percent by the labelled rows", "Data", *columns)
+    for name in INTENTS:
+        split, scores = split_of(name, options), []
+        for seed in range(options.seeds):
+            few, many = (split.sample(count, seed).train for count in (SUGGESTED_ROWS, RANDOM_ROWS))
+            sets = few, suggested(split.train, seed), many
+            scores.append([accuracy(classifier(seed).fit(*rows), split.test) for rows in sets])
+        print_row(name, *map(mean_and_range, zip(*scores, strict=True)))
+
+
+def renaming(options):
+    """A third of the labels get a new name, and another third are merged in twos."""
+    columns = f"`rename`, {NEW_ROWS} new rows", "a warm start without it", "afresh, on all the rows"
+    start_table("Accuracy in percent after a change of labels", "Data", *columns)
+    for name in (*INTENTS, "bbc"):
+        split, scores = split_of(name, options), []
+        for seed in range(options.seeds):
+            rows = random.Random(seed).sample(split.train.rows, len(split.train.texts))
+            labels = random.Random(seed).sample(classes := sorted(set(split.train.labels)), len(classes))
+            third = max(len(labels) // 6, 1) * 2
+            rename = {label: f"new {label}" for label in labels[:third]}
+            rename |= {label: f"group {at // 2}" for at, label in enumerate(labels[third : 2 * third])}
+            new, everything, test = (
+                Examples.from_rows((text, rename.get(label, label)) for text, label in part)
+                for part in (rows[:NEW_ROWS], rows, split.test.rows)
+            )
+            old = classifier(seed, warm_start=True).fit(*Examples.from_rows(rows[NEW_ROWS:]))
+            old.save(options.scratch / "old")
+            unaware = load(options.scratch / "old").set_params(warm_start=True, n_jobs=1)
+            models = old.fit(*new, rename=rename), unaware.fit(*new), classifier(seed).fit(*everything)
+            scores.append([accuracy(model, test) for model in models])
+        print_row(name, *map(mean_and_range, zip(*scores, strict=True)))
+
+
+def alarms(options):
+    """The traffic is rows that were set aside from the training file. The new topic is one class that was left out."""
+    start_table(f"Samples of {TRAFFIC_ROWS:,} rows with an alarm, %", "Data", "unchanged", "a tenth from a new class")
+    for name in (*INTENTS, "thucnews", "r8"):
+        split, verdicts = load_split(name, options.data), ([], [])
+        for seed in range(100 * options.dev, 100 * options.dev + options.seeds):
+            chance = random.Random(seed)
+            rows = chance.sample(split.train.rows, min(len(split.train.texts), 12_000))
+            labels = [label for _, label in rows]
+            new = chance.choice(sorted(label for label in set(labels) if labels.count(label) >= TRAFFIC_ROWS // 10))
+            others, known = [text for text, label in rows if label == new], [row for row in rows if row[1] != new]
+            traffic = [text for text, _ in known[: 2 * TRAFFIC_ROWS]]
+            model = classifier(seed).fit(*Examples.from_rows(known[2 * TRAFFIC_ROWS :])).model_
+            for _ in range(SAMPLES):
+                for results, count in zip(verdicts, (0, TRAFFIC_ROWS // 10), strict=True):
+                    sample = chance.sample(traffic, TRAFFIC_ROWS - count) + chance.sample(others, count)
+                    results.append(drift(model, sample, Answerer(model), 1)["verdict"] == "drift")
+        print_row(name, *(percent(fmean(results)) for results in verdicts))
+
+
+PARTS = {"names": names, "suggestions": suggestions, "renaming": renaming, "alarms": alarms}
+
+if __name__ == "__main__":
+    run_parts(PARTS, argument_parser(__doc__, PARTS, seeds=5, dev=True).parse_args())

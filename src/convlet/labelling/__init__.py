@@ -1,0 +1,1 @@
+"""A local page for labelling texts, with a model that learns from each answer."""
