@@ -56,7 +56,7 @@ def test_a_model_from_no_labelled_row_claims_nothing(convlet):
     model = load("m")
     assert (model.classes_.tolist(), model.held_out_score_) == (list(DESCRIBED), None)
     assert model.score(*tickets("test")) > 0.75
-    assert "Held-out" not in messages
+    assert "Held-out score: none" in messages
     status, _, messages = convlet("predict", "m", "inbox.csv", "--precision", "0.9")
     assert (status, "0 labelled" in messages or "no labelled" in messages) == (2, True)
 

@@ -82,7 +82,7 @@ def test_compare_regressors(convlet, ticket_model):
     scores = np.equal(labels, "pos") * 4.0
     for name, shift in ("old", 1), ("new", 0):
         TextRegressor(vectors="random", dimensions=16, validation_fraction=0).fit(texts, scores + shift).save(name)
-    put(Path("a.csv"), delimited([("text", "score"), *zip(texts, scores, strict=True)]))
+    put(Path("a.csv"), delimited([("text", "label"), *zip(texts, scores, strict=True)]))
     figures = json.loads(convlet("compare", "old", "new", "a.csv", "--json")[1])
     assert (figures["metric"], figures["verdict"], figures["changed"]) == ("RMSE", "better", 200)
     assert "different tasks" in convlet("compare", "old", ticket_model, "a.csv")[2]

@@ -36,7 +36,8 @@ def test_labels_without_new_rows_are_renamed_and_merged_and_named(retrain, ticke
 
 def test_a_dropped_label_goes_with_its_rows(retrain):
     status, _, messages = retrain(["account", "billing", "returns"], "--drop", "returns")
-    assert (status, "Left out 8 rows" in messages) == (0, True)
+    dropped = Path("new.csv").read_text().count(",returns\n")
+    assert (status, f"Left out {dropped} rows" in messages, "a model with 3 classes" in messages) == (0, True, True)
     assert load("m").classes_.tolist() == ["account", "billing", "delivery"]
     assert load("m").predict(["My parcel is late"])[0] == "delivery"
 

@@ -153,7 +153,7 @@ def test_a_teacher_that_cannot_work_is_refused_before_any_training(tmp_path, mon
     with pytest.raises(SettingError, match="is no folder with a model, or could not be downloaded"):
         TextClassifier(teacher=tmp_path / "gone").fit(*TRAIN)
     with pytest.raises(SettingError, match="Set teacher too"):
-        TextClassifier().fit(*TRAIN, unlabelled=["a"])
+        TextClassifier(copies=5).fit(*TRAIN)
 
 
 def test_numbers_are_matched_by_trying_the_teacher():

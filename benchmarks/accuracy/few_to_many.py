@@ -1,9 +1,16 @@
 """Simulate a model's life from a data set's own labels: names alone, suggested rows, changed labels, and drift."""
 
+import json
 import random
+import time
+import urllib.request
 from functools import partial
 from statistics import fmean
 
+import numpy as np
+import pandas as pd
+
+from benchmarks.common.commands import python_server
 from benchmarks.common.data_sets import Examples, load_split
 from benchmarks.common.options import argument_parser, run_parts
 from benchmarks.common.tables import mean_and_range, percent, print_row, start_table
@@ -15,6 +22,7 @@ from convlet.model.answers import Answerer
 INTENTS = "banking77", "hwu64"
 FIRST_ROWS, ROUND_ROWS, SUGGESTED_ROWS, RANDOM_ROWS = 100, 50, 600, 1000
 NEW_ROWS = 500
+INBOX_ROWS, ANSWERS = 100_000, 150
 TRAFFIC_ROWS, SAMPLES = 1000, 20
 
 
@@ -109,7 +117,39 @@ def alarms(options):
         print_row(name, *(percent(fmean(results)) for results in verdicts))
 
 
-PARTS = {"names": names, "suggestions": suggestions, "renaming": renaming, "alarms": alarms}
+def _post(url, body):
+    request = urllib.request.Request(url, json.dumps(body).encode(), {"Content-Type": "application/json"})
+    return json.load(urllib.request.urlopen(request))
+
+
+def page(options):
+    """Answer ten times a second, so that a model is being trained all the while."""
+    columns = "Labelled already", "start, s", "first model, s", "median, ms", "95th percentile", "slowest"
+    start_table(f"From an answer to the next text, on an inbox of {INBOX_ROWS:,}", *columns)
+    rows, chance = load_split("banking77", options.data).train.rows, random.Random(0)
+    truth = {f"{text} ({number})": label for number, (text, label) in enumerate(chance.choices(rows, k=INBOX_ROWS))}
+    (options.scratch / "labels.txt").write_text("\n".join(sorted(set(truth.values()))))
+    for known in 0, 3000:
+        labels = [*list(truth.values())[:known], *[""] * (INBOX_ROWS - known)]
+        pd.DataFrame({"text": list(truth), "label": labels}).to_csv(options.scratch / "inbox.csv", index=False)
+        arguments = options.scratch / "inbox.csv", "-o", options.scratch / f"{known}.csv", "--port", 0
+        arguments, started = (*arguments, "--descriptions", options.scratch / "labels.txt"), time.perf_counter()
+        with python_server("-m", "convlet", "label", *arguments) as (url, _):
+            waits, times = [time.perf_counter() - started], []
+            while not _post(f"{url}progress", {})["progress"]["has_model"]:
+                time.sleep(0.1)
+            waits.append(time.perf_counter() - started)
+            reply = _post(f"{url}show", {})
+            for _ in range(ANSWERS):
+                answer = {"id": reply["row"]["id"], "labels": [truth[reply["row"]["fields"][0][1]]]}
+                reply, seconds = timed(partial(_post, f"{url}answer", answer))
+                times.append(1000 * seconds)
+                time.sleep(0.1)
+        cells = (f"{each:.0f}" for each in np.percentile(times, [50, 95, 100]))
+        print_row(f"{known:,}", *(f"{wait:.1f}" for wait in waits), *cells)
+
+
+PARTS = {"names": names, "suggestions": suggestions, "renaming": renaming, "alarms": alarms, "page": page}
 
 if __name__ == "__main__":
     run_parts(PARTS, argument_parser(__doc__, PARTS, seeds=5, dev=True).parse_args())

@@ -17,9 +17,9 @@ from convlet.model import Model
 from convlet.model.typicality import unit_rows
 from convlet.text.duplicates import find_duplicates
 
-_CANDIDATES_PER_CHOICE, _MIN_CANDIDATES, _MAX_COMPARED = 20, 500, 3000
+_CANDIDATES_PER_CHOICE, _MIN_CANDIDATES, _MAX_COMPARED = 10, 500, 3000
 _RARITY = 0.5  # The exponent of a class's inverse frequency.
-_SHARPNESS = 2
+_SHARPNESS = 4  # The exponent of a cosine, so that only near rows count as alike.
 _BATCH_ROWS = 20_000
 
 

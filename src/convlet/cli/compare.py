@@ -61,6 +61,8 @@ def compare(
     rows = file.all_rows()
     if not rows.inputs:
         raise DataError(f"{file.name} has no rows. Give a file of texts.")
+    if not file.label_columns:
+        say("No labels were found, so only the disagreements are shown. If there are some, name them with --label.")
     inputs = rows.inputs
     if len({(bool(model.inputs.schema), *model_schema(model).texts) for model in models}) > 1:
         if not (data.is_file() or data.is_dir()):

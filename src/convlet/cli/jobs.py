@@ -295,7 +295,7 @@ def _describe(dataset: Dataset, initial: Model | None, examples: Examples, count
     if initial:
         known = set(initial.task.classes.tolist())
         new = first_few(label for label in classes.tolist() if label not in known)
-        say(f"Warm start from a model with {counted(len(examples.labels), 'class')}. New labels: {new or 'none'}.")
+        say(f"Warm start from a model with {counted(len(known), 'class')}. New labels: {new or 'none'}.")
         if without_rows := [label for label in initial.task.classes.tolist() if label not in counts]:
             say(
                 f"Old labels with no new rows: {first_few(without_rows, 20)}. The model keeps them. "
