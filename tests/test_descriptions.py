@@ -30,6 +30,8 @@ pytestmark = pytest.mark.usefixtures("without_folds")
         ("a.txt", ("\n" + LINES.replace("\n", "\r\n\r\n")).encode("utf-16")),
         ("a.md", "# Labels\n" + "".join(f"- {label} - {text}\n" for label, text in DESCRIBED.items())),
         ("a.yaml", "---\n" + "".join(f'{label}: "{text}"\n' for label, text in DESCRIBED.items())),
+        ("a.yml", "labels:\n" + "".join(f"- {label}: >\n    {text}\n" for label, text in DESCRIBED.items())),
+        ("a.csv", f"```\n{delimited((label, text.replace(' ', chr(10))) for label, text in DESCRIBED.items())}```"),
         ("a.csv", delimited([("Label", "Description"), *DESCRIBED.items()])),
         ("a.csv", "".join(f"{label},{text}\n" for label, text in DESCRIBED.items())),
         ("a.CSV", delimited([("Our labels",), ("meaning", "name"), *(row[::-1] for row in DESCRIBED.items())], ";")),
@@ -57,8 +59,14 @@ def test_a_model_from_no_labelled_row_claims_nothing(convlet):
     assert (model.classes_.tolist(), model.held_out_score_) == (list(DESCRIBED), None)
     assert model.score(*tickets("test")) > 0.75
     assert "Held-out score: none" in messages
-    status, _, messages = convlet("predict", "m", "inbox.csv", "--precision", "0.9")
-    assert (status, "0 labelled" in messages or "no labelled" in messages) == (2, True)
+    assert "Declined 128 of 128 rows" in convlet("predict", "m", "inbox.csv", "--precision", "0.9")[2]
+    assert json.loads(convlet("drift", "m", "inbox.csv", "--json")[1])["verdict"] == "too few rows"
+
+
+def test_an_inbox_of_ids_and_texts_is_not_taken_for_labelled(convlet):
+    put(Path("inbox.csv"), delimited([("ID", "text"), *enumerate(TEXTS)]))
+    status, _, messages = convlet("train", "inbox.csv", "-o", "m")
+    assert (status, "holds ids" in messages, "--descriptions" in messages) == (2, True, True)
 
 
 def test_a_few_labelled_rows_join_the_descriptions_and_may_add_a_class():
@@ -89,7 +97,7 @@ def test_pseudo_labels_of_next_to_nothing_are_finite(texts):
 
 def test_unlabelled_texts_that_do_harm_are_left_out(convlet, monkeypatch):
     def always_the_first(texts, *_):
-        return np.tile([9.0, 0.0], (len(texts), 1))
+        return np.tile([999.0, 0.0], (len(texts), 1))
 
     monkeypatch.setattr("convlet.distillation.self_training.pseudo_logits", always_the_first)
     put(Path("a.csv"), delimited([("text", "label"), *zip(*reviews(300), strict=True)]))
@@ -99,9 +107,10 @@ def test_unlabelled_texts_that_do_harm_are_left_out(convlet, monkeypatch):
     assert load("m").score(*reviews(200, seed=2)) > 0.9
 
 
-def test_records_take_descriptions():
+@pytest.mark.parametrize("labels", [None, [label if row % 9 == 0 else None for row, label in enumerate(LABELS)]])
+def test_records_take_descriptions(labels):
     rows = [{"subject": text.split()[0], "body": text} for text in TEXTS]
-    model = TextClassifier(random_state=0).fit(rows, None, descriptions=DESCRIBED)
+    model = TextClassifier(random_state=0).fit(rows, labels, descriptions=DESCRIBED)
     assert model.score(rows, LABELS) > 0.7
 
 

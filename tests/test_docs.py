@@ -17,7 +17,7 @@ from convlet.networks.settings import SETTINGS, checked_settings
 
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
 # These need a download, a GPU or minutes, or never end, so they are only parsed. Other tests run their like.
-NOT_RUN = re.compile(r"^(serve|tune|sweep)|distil|own\.vectors|--teacher|--device|glove|bert-|en_core")
+NOT_RUN = re.compile(r"^(serve|label|tune|sweep)|distil|own\.vectors|--teacher|--device|glove|bert-|en_core")
 
 
 def text_of(page):
@@ -43,6 +43,8 @@ def write_files(folder, ticket_model):
     files = {
         "tickets.csv labelled.csv": delimited([("text", "label"), *train]),
         "checked.csv new.csv": delimited([("text", "label"), *test]),
+        "inbox.csv": delimited([("text",), *((text,) for text, _ in train)]),
+        "labels.txt": blocks("labelling.md", "text")[0],
         "reviews.csv": delimited([("text", "label"), *zip(*films, strict=True)]),
         "train.txt test.txt": "".join(f"__label__{label} {text}\n" for text, label in train),
         "desk.csv": test_records.as_csv(*test_records.tickets(28)),
@@ -58,7 +60,7 @@ def write_files(folder, ticket_model):
     for names, contents in files.items():
         for name in names.split():
             (folder / name).write_text(contents, "utf-8")
-    for name in "tickets.convlet", "old.convlet":
+    for name in "tickets.convlet", "old.convlet", "new.convlet":
         shutil.copy(ticket_model, folder / name)
 
 

@@ -21,7 +21,7 @@ from convlet.model.answers import Answerer
 
 INTENTS = "banking77", "hwu64"
 FIRST_ROWS, ROUND_ROWS, SUGGESTED_ROWS, RANDOM_ROWS = 100, 50, 600, 1000
-NEW_ROWS = 500
+NEW_ROWS, UNLABELLED_ROWS = 500, 10_000
 INBOX_ROWS, ANSWERS = 100_000, 150
 TRAFFIC_ROWS, SAMPLES = 1000, 20
 
@@ -47,6 +47,20 @@ def names(options):
         runs = [timed(partial(classifier(seed).fit, train.texts, None, descriptions=labels)) for seed in seeds]
         scores = [accuracy(model, test) for model, _ in runs]
         print_row(name, mean_and_range(alone), mean_and_range(scores), f"{fmean(time for _, time in runs):.0f}")
+
+
+def unlabelled(options):
+    start_table("Accuracy in percent with few labelled rows", "Data", "rows", "alone", "and unlabelled texts")
+    for name, count in ("banking77", 300), ("hwu64", 300), ("sst2", 100), ("trec", 100), ("thucnews", 50):
+        split, scores = split_of(name, options), []
+        for seed in range(options.seeds):
+            train, more = (
+                split.sample(count, seed).train,
+                split.sample(min(len(split.train.texts), UNLABELLED_ROWS), seed).train.texts,
+            )
+            models = classifier(seed).fit(*train), classifier(seed).fit(*train, unlabelled=more)
+            scores.append([accuracy(model, split.test) for model in models])
+        print_row(name, count, *map(mean_and_range, zip(*scores, strict=True)))
 
 
 def suggested(train, seed):
@@ -149,7 +163,14 @@ def page(options):
         print_row(f"{known:,}", *(f"{wait:.1f}" for wait in waits), *cells)
 
 
-PARTS = {"names": names, "suggestions": suggestions, "renaming": renaming, "alarms": alarms, "page": page}
+PARTS = {
+    "names": names,
+    "unlabelled": unlabelled,
+    "suggestions": suggestions,
+    "renaming": renaming,
+    "alarms": alarms,
+    "page": page,
+}
 
 if __name__ == "__main__":
     run_parts(PARTS, argument_parser(__doc__, PARTS, seeds=5, dev=True).parse_args())

@@ -4,6 +4,7 @@ A model keeps none of those rows. It does know its validation rows' share of off
 that a word or a bigram which it lacks was in at most two different training texts.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -24,7 +25,8 @@ MAX_ROWS, MIN_ROWS = 20_000, 100
 _FALSE_ALARMS = 0.01  # For each test.
 _OFF_TOPIC_TOLERANCE = 0.01  # The validation rows were scored before the last epochs, so their share is a little off.
 _MIX_TOLERANCE = 0.15
-_GROWTH_TOLERANCE, _MIN_GROWTH = 0.25, 0.02  # Of one class's own share, and of all the rows.
+_CLASS_TOLERANCE, _GROWTH_TOLERANCE = 0.2, 0.007  # Of one class's own share, and of all the rows.
+_STANDARD_ERRORS, _DRAWS = 2.5, 300
 _MIN_PHRASE_SHARE, _MIN_PHRASE_ROWS, _SHOWN = 0.005, 3, 10
 
 
@@ -93,20 +95,27 @@ def _off_topic(model: Model, typicality: np.ndarray) -> dict[str, Any]:
     return {"share": share, "expected": expected, "alarm": bool(share > limit)}
 
 
+def _growth(shares: np.ndarray, prior: np.ndarray, n_rows: int) -> np.ndarray:
+    """Return the share of the rows by which some classes have clearly grown, as those near to a new topic do."""
+    limits = (1 + _CLASS_TOLERANCE) * prior + _STANDARD_ERRORS * np.sqrt(prior * (1 - prior) / n_rows)
+    return (shares - limits).clip(0).sum(axis=-1)
+
+
 def _class_mix(model: Model, probabilities: np.ndarray, n_rows: int) -> dict[str, Any]:
     """The distance is the share of the rows that would have to change class to restore the mix."""
     shares, prior = (each / each.sum() for each in (probabilities, model.class_prior))
+    n_rows = math.ceil(1 / (1 / n_rows + 1 / max(model.record.rows, 1)))  # The prior is from a sample too.
+    by_chance = np.random.default_rng(0).multinomial(n_rows, prior, _DRAWS) / n_rows
     distance = float(abs(shares - prior).sum() / 2)
-    errors = np.sqrt(prior * (1 - prior) * (1 / n_rows + 1 / max(model.record.rows, 1)))
-    has_moved = distance > _MIX_TOLERANCE + errors.sum() / np.sqrt(2 * np.pi)  # That much is expected by chance.
-    # A new topic that is near to one class shows only as that class's growth.
-    limits = (_GROWTH_TOLERANCE * prior).clip(_MIN_GROWTH) - special.ndtri(_FALSE_ALARMS / len(prior)) * errors
+    has_moved = distance > _MIX_TOLERANCE + abs(by_chance - prior).sum(axis=1).mean() / 2
+    usual_growth = np.quantile(_growth(by_chance, prior, n_rows), 1 - _FALSE_ALARMS)
+    has_grown = _growth(shares, prior, n_rows) > _GROWTH_TOLERANCE + usual_growth
     labels = model.task.classes.tolist()
     classes = [
         {"label": labels[index], "share": float(probabilities[index]), "expected": float(model.class_prior[index])}
         for index in np.argsort(-abs(probabilities - model.class_prior), kind="stable")[:_SHOWN]
     ]
-    return {"distance": distance, "alarm": bool(has_moved or (shares - prior > limits).any()), "classes": classes}
+    return {"distance": distance, "alarm": bool(has_moved or has_grown), "classes": classes}
 
 
 def drift(model: Model, rows: Sequence[Any], answerer: Answerer, n_jobs: int | None) -> dict[str, Any]:
@@ -138,7 +147,7 @@ def drift(model: Model, rows: Sequence[Any], answerer: Answerer, n_jobs: int | N
             "phrases": [each._asdict() for each in phrases],
         },
     }
-    if len(typicality) >= MIN_ROWS:
+    if min(len(typicality), model.record.rows) >= MIN_ROWS:
         figures["reasons"] = [name for name in ("off_topic", "class_mix", "new_phrases") if figures[name]["alarm"]]
         figures["verdict"] = "drift" if figures["reasons"] else "stable"
     return figures

@@ -67,7 +67,7 @@ def _sample(rows: Iterable[Any]) -> list[Any]:
 def _summary(figures: dict[str, Any], answerer: Answerer) -> str:
     reasons = "; ".join(_REASONS[name] for name in figures["reasons"])
     if figures["verdict"] == "too few rows":
-        reasons = f"it takes {drifting.MIN_ROWS}"
+        reasons = f"it takes {drifting.MIN_ROWS} texts, and a model that was trained on as many labelled rows"
     lines = [f"verdict    {figures['verdict']}{f' ({reasons})' * bool(reasons)}", f"rows       {figures['rows']:,}"]
     if not figures["rows"]:
         return "\n".join(lines)

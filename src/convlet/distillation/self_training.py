@@ -24,6 +24,7 @@ from convlet.training.monitor import SILENT
 from convlet.training.soft_labels import SoftLabels
 
 MAX_UNLABELLED = 30_000
+_MODEL_WEIGHT, _HALF_WEIGHT_ROWS = 3, 50
 _MIN_VALIDATED_ROWS = 100  # Of fewer, none are held out.
 
 
@@ -127,10 +128,17 @@ def _description_labels(sources: Sources) -> SoftLabels | None:
 def _pseudo_labels(sources: Sources, config: TrainingConfig, texts: list[str], monitor: Monitor) -> SoftLabels:
     """No validation row takes part, so that those can tell whether the labels help."""
     dataset = sources.dataset
-    rows = np.union1d(dataset.split(config.validation_fraction, config.seed)[0], sources.descriptions)
+    train = dataset.split(config.validation_fraction, config.seed)[0]
+    rows = np.union1d(train, sources.descriptions)
     examples = [dataset.texts[row] for row in rows.tolist()]
     targets = dataset.targets.select(rows).to_dense(len(dataset.task.classes))
     logits = pseudo_logits(texts, examples, targets, config.template.recipe.languages)
+    if sources.n_labelled:  # The clusters alone fall behind a trained model as the labelled rows grow.
+        weight = _MODEL_WEIGHT * sources.n_labelled / (sources.n_labelled + _HALF_WEIGHT_ROWS)
+        model = fit(dataset.subset(train), replace(config, validation_fraction=0), monitor)
+        logits[:, model.task.indices_in(dataset.task)] += weight * model.logits(
+            model.inputs.of_texts(texts), config.threads
+        )
     labels = SoftLabels.of(texts, dataset.task, logits, np.arange(len(dataset.task.classes)))
     labels = labels._replace(n_real_texts=len(texts))
     if not (described := _description_labels(sources)):
@@ -148,13 +156,13 @@ def self_train(sources: Sources, config: TrainingConfig, monitor: Monitor = SILE
         monitor.say("With several labels per text, unlabelled texts are of use only to a teacher. They are left out.")
     can_compare = len(dataset.split(config.validation_fraction, config.seed)[1]) > 0
     uses_texts = bool(texts) and dataset.task.is_single_label
-    baseline_done, models = 1 if not uses_texts else 0.3 * can_compare, {}
+    baseline_done, models = 1 if not uses_texts else 0.25 * can_compare, {}
     if baseline_done:
         models["baseline"] = fit(dataset, config, monitor.between(0, baseline_done), _description_labels(sources))
     if uses_texts:
         monitor.say(f"Labelling {counted(len(texts), 'unlabelled text')} by their likeness to each class's examples.")
-        labels = _pseudo_labels(sources, config, texts, monitor)
-        rest = replace(monitor.between(baseline_done, 1), say=SILENT.say if models else monitor.say)
+        labels = _pseudo_labels(sources, config, texts, replace(monitor.between(baseline_done, 0.5), say=SILENT.say))
+        rest = replace(monitor.between(0.5, 1), say=SILENT.say if models else monitor.say)
         models["student"] = fit(dataset, config, rest, labels)
     kept = "student" if uses_texts else "baseline"
     if len(scores := [model.record.validation_score for model in models.values()]) == 2 and all(scores):

@@ -43,6 +43,9 @@ def _look_like_pairs(first: Sequence[Any], second: Sequence[Any]) -> bool:
     return overlap(right) > max(2 * overlap(right[half:] + right[:half]), sum(map(len, left)) / 3)
 
 
+_ID_NAMES = {"id", "index", "idx", "no", "number", "row", "key", "uuid", "编号", "序号"}
+
+
 class ColumnChooser:
     """The rules for finding columns by name or by contents. Methods return column indices, or [] for no match."""
 
@@ -216,6 +219,8 @@ class ColumnChooser:
         schema = options.schema
         others = (column for column in range(len(self._names)) if column not in texts)
         candidates = [column for column in others if not self._is_bookkeeping(column)]
+        if len(candidates) == 1 and self._names[candidates[0]] in _ID_NAMES and self.column(candidates[0]).holds_ids:
+            raise self.error("its only other column holds ids. If it has no labels, see --descriptions", "label")
         if not candidates:
             count = "two columns" if has_pairs else "one column"
             raise DataError(

@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+from convlet.data.read import yaml_files
 from convlet.data.read.formats import read_table
 from convlet.data.read.header import NO_HEADER
 from convlet.data.read.names import LABEL_NAMES, normalise_name
@@ -40,16 +41,27 @@ def _from_rows(rows: list[list[Any]]) -> list[tuple[Any, Any]]:
     return [(cells[label], cells[text]) for cells in padded]
 
 
-def _from_json(text: str, source: DataSource) -> list[tuple[Any, Any]]:
+def _json_document(text: str, source: DataSource) -> Any:
     try:
         is_lines = source.suffix in (".jsonl", ".ndjson")
-        document = [json.loads(line) for line in text.splitlines() if line.strip()] if is_lines else json.loads(text)
+        return [json.loads(line) for line in text.splitlines() if line.strip()] if is_lines else json.loads(text)
     except (ValueError, RecursionError) as error:
         raise DataError(f"{source.name} is not valid JSON ({error}). Write an object from label to sentence.") from None
+
+
+def _from_document(document: Any) -> list[tuple[Any, Any]]:
+    if (
+        type(document) is dict
+        and len(document) == 1
+        and isinstance(inner := next(iter(document.values())), dict | list)
+    ):
+        return _from_document(inner)  # One label is no task, so this key is a title such as "labels".
     if type(document) is dict:
         return list(document.items())
     items = document if type(document) is list else [document]
     keys = list(dict.fromkeys(key for item in items if type(item) is dict for key in item))
+    if keys and _NAMES.isdisjoint(map(normalise_name, keys)):  # Each key is then a label.
+        return [pair for item in items for pair in (item.items() if type(item) is dict else [(item, "")])]
     rows = [
         [item.get(key) for key in keys] if type(item) is dict else item if type(item) is list else [item]
         for item in items
@@ -63,10 +75,12 @@ def _pairs(path: Path, encoding: str | None) -> list[tuple[Any, Any]]:
         return _from_rows(
             [cells for _, cells in read_table(path, None, encoding, ReadOptions(False, header=NO_HEADER))[1].rows]
         )
+    if source.suffix in yaml_files.SUFFIXES:
+        return _from_document(yaml_files.yaml_document(source, _FORM))
     text = source.text(MAX_LENGTH, _FORM)
     if source.suffix in (".json", ".jsonl", ".ndjson"):
-        return _from_json(text, source)
-    lines = [line for line in text.splitlines() if line.strip(" \t,;")]
+        return _from_document(_json_document(text, source))
+    lines = [line for line in text.splitlines(keepends=True) if line.strip(" \t,;\r\n") and not line.startswith("```")]
     if source.suffix in _TABLE_SUFFIXES:
         separator = max("\t;,", key=lambda mark: sum(re.match(rf"[^\t;,]*{mark}", line) is not None for line in lines))
         return _from_rows(list(csv.reader(lines, delimiter=separator, skipinitialspace=True)))
@@ -80,7 +94,7 @@ def read_descriptions(path: Path, encoding: str | None = None) -> dict[str, str]
     for name, sentence in _pairs(path, encoding):
         text = " ".join(map(to_text, sentence)) if isinstance(sentence, list) else to_text(sentence)
         if label := to_text(name).strip():
-            descriptions[label] = f"{descriptions.get(label, '')} {text}".strip()
+            descriptions[label] = " ".join([*descriptions.get(label, "").split(), *text.split()])
     if not descriptions:
         raise DataError(f"{path} names no labels. {_FORM}.")
     return descriptions

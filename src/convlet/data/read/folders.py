@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 
-from convlet.data.read import rasa
+from convlet.data.read import rasa, yaml_files
 from convlet.data.read.archives import Member
 from convlet.data.read.brat import read_brat
 from convlet.data.read.column_sample import ColumnSample
@@ -115,7 +115,7 @@ class Folder:
         self._descend()
         if any(format_suffix(member.name) == ".ann" for member in self.members):
             return self._read_brat()
-        if is_yaml := all(format_suffix(member.name) in rasa.SUFFIXES for member in self.members):
+        if is_yaml := all(format_suffix(member.name) in yaml_files.SUFFIXES for member in self.members):
             with_examples = [member for member in self.members if rasa.is_rasa(self._source(member))]
             self._keep(lambda member: member in (with_examples or self.members[:1]))
         if len(self.members) == 1 and self._is_file(self.members[0]):

@@ -4,13 +4,11 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from convlet.data.read.json_files import MAX_DEPTH
 from convlet.data.read.source import DataSource
+from convlet.data.read.yaml_files import SUFFIXES, yaml_nodes
 from convlet.data.table import Row, Table, group_into_blocks
 from convlet.errors import DataError
 
-MAX_LENGTH = 20_000_000
-SUFFIXES = ".yml", ".yaml"
 _NLU_KEY = re.compile(r"""["']?nlu["']?:\s*(#.*\s*)?""")
 # An entity's words are in brackets. Its name follows in parentheses, as an object, or as a list of objects.
 _ENTITY = re.compile(r"\[([^][]+)\](?:\([^()]+\)|\{[^{}]+\}|\[\s*\{[^][]+\])")
@@ -20,24 +18,6 @@ def is_rasa(source: DataSource) -> bool:
     """In a YAML file, stories or responses may come first."""
     lines = source.lines() if source.suffix in SUFFIXES else source.first_lines[:20]
     return any(map(_NLU_KEY.fullmatch, lines))
-
-
-def _parse(source: DataSource) -> Any:
-    """Return the file's nodes, which keep their lines, and in which an intent such as `no` is still a string."""
-    import yaml
-
-    text, depth = source.text(MAX_LENGTH, "Split it into several files in one folder"), 0
-    try:
-        for event in yaml.parse(text, yaml.BaseLoader):
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-            if depth > MAX_DEPTH or isinstance(event, yaml.AliasEvent):  # Aliases let a small file hold endless rows.
-                fault = f"is nested over {MAX_DEPTH} deep" if depth > MAX_DEPTH else "has an alias"
-                raise DataError(f"{source.name}, line {event.start_mark.line + 1}: this {fault}. Write it out plainly.")
-        return yaml.compose(text, yaml.BaseLoader)
-    except yaml.YAMLError as error:
-        where = f", line {mark.line + 1}" if (mark := getattr(error, "problem_mark", None)) else ""
-        problem = getattr(error, "problem", None) or getattr(error, "reason", "")
-        raise DataError(f"{source.name}{where}: this is not valid YAML ({problem}). Mend it.") from None
 
 
 def _child(node: Any, key: str) -> Any:
@@ -67,7 +47,7 @@ def read_rasa(source: DataSource) -> Table:
     """Synonyms, lookup tables and regular expressions have no intent, and are left out."""
 
     def rows() -> Iterator[Row]:
-        for block in _items(_child(_parse(source), "nlu")):
+        for block in _items(_child(yaml_nodes(source, "Split it into several files in one folder"), "nlu")):
             if (intent := _child(block, "intent")) and intent.id == "scalar":
                 for line, text in _examples(_child(block, "examples"), source.name):
                     yield line, [_ENTITY.sub(r"\1", text).strip(), intent.value]
