@@ -94,10 +94,13 @@ def test_a_column_of_prose_that_is_not_used_is_named(convlet):
     ]
     put(Path("a.csv"), delimited([("subject", "body", "channel", "label"), *rows]))
     messages = convlet("train", "a.csv", "-o", "m", "--set", "epochs=1", *SMALL)[2]
-    assert "'subject' also holds prose, and is not used. --text 1" in messages
+    assert ("records of 'subject', 'body'," in messages, "not used" in messages) == (True, False)
     assert "channel" not in messages
     messages = convlet("train", "a.csv", "-o", "m", "--text", 1, "--set", "epochs=1", *SMALL)[2]
-    assert "text in column 'subject'" in messages
+    assert ("text in column 'subject'" in messages, "'body' also holds prose, and is not used" in messages) == (
+        True,
+        True,
+    )
 
 
 @pytest.mark.parametrize("form", ["{:.1f}", "${:.2f}"])
@@ -110,7 +113,7 @@ def test_continuous_labels_are_refused_as_classes(convlet, form):
         *SMALL,
     )
     status, _, messages = convlet(*arguments)
-    assert (status, "20 different numbers" in messages, "regression" in messages) == (2, True, True)
+    assert (status, "20 different numbers" in messages, "--task regress" in messages) == (2, True, True)
     assert "20 classes" in convlet(*arguments, "--task", "classify", "--set", "epochs=1")[2]
 
 

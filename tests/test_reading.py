@@ -258,5 +258,6 @@ def test_pairs_are_found_by_their_names_or_by_the_words_that_they_share(open_dat
     rows = [(text, f"{text} indeed", label) for text, label in ROWS]
     for header in [("Premise", "Hypothesis", "gold")], [("question1", "question2", "same")], []:
         assert labelled_rows(open_data(delimited([*header, *rows]))) == [((a, b), label) for a, b, label in rows]
-    with pytest.raises(DataError, match="which column holds the texts"):
-        open_data(delimited((a, b, label) for (a, label), (b, _) in zip(ROWS, ROWS[1:] + ROWS[:1], strict=True)))
+    unrelated = delimited((a, b, label) for (a, label), (b, _) in zip(ROWS, ROWS[1:] + ROWS[:1], strict=True))
+    file = open_data(unrelated)  # These are the two columns of a record.
+    assert (file.kind, file.text_columns, file.label_columns) == ("text", [0, 1], [2])
