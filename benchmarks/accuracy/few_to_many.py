@@ -39,14 +39,13 @@ def accuracy(model, test):
 
 
 def names(options):
-    start_table("Accuracy in percent with no labelled row", "Data", "names alone", "and unlabelled texts", "seconds")
+    start_table("Accuracy in percent with no labelled row", "Data", "names alone", "and unlabelled texts")
     for name in (*INTENTS, "bbc"):
         (train, test, _), seeds = split_of(name, options), range(options.seeds)
         labels = sorted(set(train.labels))
         alone = [accuracy(classifier(seed).fit([], None, descriptions=labels), test) for seed in seeds]
-        runs = [timed(partial(classifier(seed).fit, train.texts, None, descriptions=labels)) for seed in seeds]
-        scores = [accuracy(model, test) for model, _ in runs]
-        print_row(name, mean_and_range(alone), mean_and_range(scores), f"{fmean(time for _, time in runs):.0f}")
+        scores = [accuracy(classifier(seed).fit(train.texts, None, descriptions=labels), test) for seed in seeds]
+        print_row(name, mean_and_range(alone), mean_and_range(scores))
 
 
 def unlabelled(options):
@@ -91,7 +90,7 @@ def renaming(options):
     """A third of the labels get a new name, and another third are merged in twos."""
     columns = f"`rename`, {NEW_ROWS} new rows", "a warm start without it", "afresh, on all the rows"
     start_table("Accuracy in percent after a change of labels", "Data", *columns)
-    for name in (*INTENTS, "bbc"):
+    for name in INTENTS:
         split, scores = split_of(name, options), []
         for seed in range(options.seeds):
             rows = random.Random(seed).sample(split.train.rows, len(split.train.texts))
