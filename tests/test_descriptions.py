@@ -69,6 +69,11 @@ def test_an_inbox_of_ids_and_texts_is_not_taken_for_labelled(convlet):
     assert (status, "holds ids" in messages, "--descriptions" in messages) == (2, True, True)
 
 
+def test_weights_are_for_every_row_labelled_or_not():
+    with pytest.raises(DataError, match="weight"):
+        quick().fit(TEXTS, LABELS, [1] * 200, descriptions=DESCRIBED)
+
+
 def test_a_few_labelled_rows_join_the_descriptions_and_may_add_a_class():
     greetings = ["hello there", "good morning to you", "hi, hello"]
     labels = [label if row % 16 == 0 else None for row, label in enumerate(LABELS)] + ["greeting"] * 3

@@ -163,7 +163,8 @@ def test_pairs_need_rows_of_every_initial_label_and_a_scale_can_grow():
     small, pairs = {"vectors": "random", "dimensions": 8, "maps": 4, "warm_start": True}, [("a", "a"), ("a", "b")]
     with pytest.raises(DataError, match="No row has 'other'"):
         PairClassifier(**small).fit(pairs, ["same", "other"]).fit(pairs, ["same", "new"])
-    assert PairRegressor(**small).fit(pairs, [1, 3]).fit(pairs, [2, 5]).model_.task.classes.tolist() == [1, 2, 3, 4, 5]
+    grown = PairRegressor(**small).fit(pairs, [1, 3]).fit(pairs, [2, 5])
+    assert grown.model_.task.classes.tolist() == [1, 1.5, 2, 2.5, 5]  # The inner marks keep what they have learnt.
 
 
 @pytest.mark.parametrize(

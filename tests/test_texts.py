@@ -60,7 +60,7 @@ def test_very_long_texts_are_read_to_the_end(auto):
         (["ok", ["o", "k"]], "position 1 is a list"),
         (["ok"] * 5000 + [None], "position 5000 is missing"),
         (["ok", "a" * (MAX_TEXT_LENGTH + 1)], "position 1 has 10,000,001 characters"),
-        (pd.DataFrame({"a": ["x", "y"], "b": ["x", "y"]}), "Pass one column"),
+        (np.array([["x", "y"], ["x", "y"]]), "Pass one column"),
         ({"good", "bad"}, "not set"),
         (None, "not NoneType"),
     ],
@@ -71,6 +71,12 @@ def test_bad_texts_are_named(auto, texts, message):
         with pytest.raises(DataError, match=message) as caught:
             call(texts)
         assert "nan" not in str(caught.value).lower()
+
+
+def test_a_model_of_one_text_takes_no_frame_of_two_columns(auto):
+    for call in auto.predict, auto.explain:
+        with pytest.raises(DataError, match="Pass one column"):
+            call(pd.DataFrame({"a": ["x", "y"], "b": ["x", "y"]}))
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ from convlet.text.inputs import Inputs
 from convlet.text.records import as_records, is_missing
 from convlet.text.strings import as_list
 from convlet.training import Dataset, Monitor, TrainingConfig, fit
+from convlet.training.dataset import checked_weights
 from convlet.training.label_names import name_as_text
 from convlet.training.monitor import SILENT
 from convlet.training.soft_labels import SoftLabels
@@ -81,10 +82,8 @@ def sources_of(
         )
     rows = list(rows) if isinstance(rows, Iterator) else rows
     schema = config.start.schema(config.kind, rows)
-    inputs, rows = (
-        Inputs("text", config.template.recipe.tokens, schema=schema),
-        list(as_records(rows)) if schema else as_list(rows, "texts"),
-    )
+    inputs = Inputs("text", config.template.recipe.tokens, schema=schema)
+    rows = list(as_records(rows)) if schema else as_list(rows, "texts")
     labels = [None] * len(rows) if labels is None else as_list(labels, "labels")
     if len(labels) != len(rows):
         raise DataError(f"There are {len(rows):,} texts but {len(labels):,} labels. Give each a label or None.")
@@ -92,7 +91,7 @@ def sources_of(
     others = [*(text for text, known in zip(texts, is_labelled, strict=True) if not known)]
     others += inputs.checked(unlabelled).texts if unlabelled is not None else []
     rows, labels = list(compress(rows, is_labelled)), list(compress(labels, is_labelled))
-    weights = list(compress([1] * len(is_labelled) if sample_weight is None else sample_weight, is_labelled))
+    weights = list(compress(checked_weights(sample_weight, len(is_labelled)), is_labelled))
 
     described = checked_descriptions({} if descriptions is None else descriptions)
     if not (rows or described):
@@ -136,9 +135,8 @@ def _pseudo_labels(sources: Sources, config: TrainingConfig, texts: list[str], m
     if sources.n_labelled:  # The clusters alone fall behind a trained model as the labelled rows grow.
         weight = _MODEL_WEIGHT * sources.n_labelled / (sources.n_labelled + _HALF_WEIGHT_ROWS)
         model = fit(dataset.subset(train), replace(config, validation_fraction=0), monitor)
-        logits[:, model.task.indices_in(dataset.task)] += weight * model.logits(
-            model.inputs.of_texts(texts), config.threads
-        )
+        of_model = model.logits(model.inputs.of_texts(texts), config.threads)
+        logits[:, model.task.indices_in(dataset.task)] += weight * of_model
     labels = SoftLabels.of(texts, dataset.task, logits, np.arange(len(dataset.task.classes)))
     labels = labels._replace(n_real_texts=len(texts))
     if not (described := _description_labels(sources)):

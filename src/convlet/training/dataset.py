@@ -76,7 +76,7 @@ class Dataset:
                 "negative names the label that means no relation, but these rows have no marked entities."
             )
 
-        weights, class_weights = _checked_weights(sample_weight, len(rows)), np.ones(len(task.classes))
+        weights, class_weights = checked_weights(sample_weight, len(rows)), np.ones(len(task.classes))
         if class_weight is not None:
             class_weights = _class_weights(class_weight, task, targets, weights)
             weights = weights * class_weights[targets.indices]
@@ -188,10 +188,10 @@ def _class_weights(class_weight: Any, task: Task, targets: Targets, weights: np.
     # A fold of a cross-validation may lack a class, so a spare key is a fault only if some class has none.
     if (spare := class_weight.keys() - classes) and set(classes) - class_weight.keys():
         raise SettingError(f"class_weight has {spare.pop()!r}, which is not a label. Some are {classes[:5]}.")
-    return _checked_weights([class_weight.get(label, 1) for label in classes], len(classes), "class_weight")
+    return checked_weights([class_weight.get(label, 1) for label in classes], len(classes), "class_weight")
 
 
-def _checked_weights(values: Any, rows: int, name: str = "sample_weight") -> np.ndarray:
+def checked_weights(values: Any, rows: int, name: str = "sample_weight") -> np.ndarray:
     if values is None:
         return np.ones(rows)
     try:
