@@ -42,6 +42,10 @@ def slow(*values):
     return pytest.param(*values, marks=pytest.mark.slow)
 
 
+# For a test that trains each network anew: the others are like one of these, and run with --slow.
+NETWORK_CASES = [name if name in ("auto", "dcnn", "rcnn", "bow", "recursive") else slow(name) for name in NETWORKS]
+
+
 def reviews(rows, seed=0):
     """Balanced rows in which "not" turns the label over, so that word order matters."""
     chance, texts, labels = random.Random(seed), [], []

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from conftest import reviews, skipping_folds, tickets
+from conftest import NETWORK_CASES, reviews, skipping_folds, tickets
 
 from convlet import DataError, TextClassifier, load
 from convlet.networks import NETWORKS
@@ -108,7 +108,7 @@ def test_a_long_text_gets_an_answer_or_is_refused_but_is_never_cut(any_model, mo
             any_model.predict(["good " * 2000])
 
 
-@pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.parametrize("name", NETWORK_CASES)
 def test_it_trains_on_empty_texts_and_several_labels(name):
     texts, labels = ["good film", "", "bad film", "good", "", "table"], [["p", "f"], [], ["f"], ["p"], ["p"], []]
     model = TextClassifier(name, random_state=0, epochs=150, batch_size=1).fit(texts, labels)

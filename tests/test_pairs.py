@@ -10,14 +10,13 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from conftest import GOOD, THINGS
+from conftest import GOOD, NETWORK_CASES, THINGS
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.base import clone, is_regressor
 from sklearn.model_selection import cross_val_score
 
 from convlet import DataError, PairClassifier, PairRegressor, SettingError, load
-from convlet.networks import NETWORKS
 from convlet.text.alphabet import Alphabet
 from convlet.text.pieces import Pieces
 from convlet.text.reader import Layout, Reader
@@ -51,7 +50,7 @@ def regressor():
     return PairRegressor(random_state=0).fit(pairs, [KINDS[label] for label in labels])
 
 
-@pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.parametrize("name", NETWORK_CASES)
 def test_any_network_compares_pairs(name, tmp_path):
     PairClassifier(name, random_state=0).fit(*inferences(150)).save(tmp_path / "m")
     model = load(tmp_path / "m")

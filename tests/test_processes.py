@@ -217,6 +217,7 @@ def test_prediction_needs_no_writable_install_or_home(ticket_model, tmp_path):
     assert (out.split(), sorted(tmp_path.rglob("*"))) == ([str(tmp_path / "convlet/__init__.py"), "delivery"], before)
 
 
+@pytest.mark.slow
 def test_a_processor_without_vector_extensions_gives_the_same_labels(ticket_model, tmp_path):
     kept = [ROOT / f"tests/fixtures/format-2-{name}.convlet" for name in ("pcnn", "gru")]
     jobs = {str(path): json.loads(path.with_suffix(".json").read_bytes())["texts"] for path in kept}

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import dataset_and_config, delimited, forbid_training, quick, reviews, tickets, trained
+from conftest import dataset_and_config, delimited, forbid_training, quick, reviews, slow, tickets, trained
 from containers import put
 
 from convlet import DataError, PairClassifier, PairRegressor, SettingError, TextClassifier, load
@@ -45,7 +45,12 @@ def kept_after(steps, folder, **settings):
 
 @pytest.mark.parametrize(
     "settings",
-    [{}, {"labels": lambda labels: [[label] for label in labels]}, {"model": "kim-rand"}, {"optimiser": "sgd"}],
+    [
+        {},
+        {"labels": lambda labels: [[label] for label in labels]},
+        slow({"model": "kim-rand"}),
+        slow({"optimiser": "sgd"}),
+    ],
     ids=["auto", "several labels", "kim", "sgd"],
 )
 def test_a_run_resumed_at_any_step_ends_as_the_whole_one(tmp_path, monkeypatch, settings):

@@ -59,6 +59,7 @@ def test_on_pure_noise_at_most_one_page_in_twenty_flags_a_value(
     assert alarms / PAGES <= FALSE_ALARM_RATE
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_baseline", [False, True])
 @pytest.mark.parametrize(
     ("seeds", "times", "stated_rate"), [(2, 1, 1 / 20), (2, 4, 1 / 8), (3, 4, 1 / 12), (5, 4, 1 / 20)]
