@@ -141,19 +141,12 @@ def _write(
     def effect(row: int) -> str | None:
         if true[row] is None:
             return None
+        old, new, truth = answers[0][row], answers[1][row], true[row]
         if not models[1].task.has_labels:
-            return (
-                "closer"
-                if abs(answers[1][row][0] - true[row][0]) < abs(answers[0][row][0] - true[row][0])
-                else "further"
-            )
-        return (
-            "fixed"
-            if set(answers[1][row]) == set(true[row])
-            else "broken"
-            if set(answers[0][row]) == set(true[row])
-            else "still wrong"
-        )
+            return "closer" if abs(new[0] - truth[0]) < abs(old[0] - truth[0]) else "further"
+        if set(new) == set(truth):
+            return "fixed"
+        return "broken" if set(old) == set(truth) else "still wrong"
 
     columns: list[Any] = [[rows.cells[row][column] for row in changed] for column in range(len(file.table.columns))]
     for model, given in zip(models, answers, strict=True):

@@ -48,7 +48,8 @@ class Sources(NamedTuple):
         return np.arange(self.n_labelled, self.dataset.n_train)
 
     @property
-    def leans_on_descriptions(self) -> bool:
+    def has_description_rows(self) -> bool:
+        """Whether the descriptions count as labelled rows of the dataset, which then has no validation split."""
         return bool(self.dataset.weights[self.descriptions].any())
 
 
@@ -118,7 +119,7 @@ def _unlabelled_texts(sources: Sources, seed: int) -> list[str]:
 
 def _description_labels(sources: Sources) -> SoftLabels | None:
     """Return the descriptions as rows that are only ever trained on, unless they are in the dataset already."""
-    if sources.leans_on_descriptions or not len(rows := sources.descriptions):
+    if sources.has_description_rows or not len(rows := sources.descriptions):
         return None
     targets = sources.dataset.targets.select(rows)
     return SoftLabels([sources.dataset.texts[row] for row in rows], targets, targets, saw_labels=False)
@@ -148,7 +149,7 @@ def _pseudo_labels(sources: Sources, config: TrainingConfig, texts: list[str], m
 def self_train(sources: Sources, config: TrainingConfig, monitor: Monitor = SILENT) -> Model:
     """Return a model that has learnt from the unlabelled texts, unless the validation rows favour one that has not."""
     dataset, asked = sources.dataset, config.validation_fraction
-    config = replace(config, validation_fraction=0) if sources.leans_on_descriptions else config
+    config = replace(config, validation_fraction=0) if sources.has_description_rows else config
     texts = _unlabelled_texts(sources, config.seed)
     if texts and not dataset.task.is_single_label:
         monitor.say("With several labels per text, unlabelled texts are of use only to a teacher. They are left out.")
@@ -168,7 +169,7 @@ def self_train(sources: Sources, config: TrainingConfig, monitor: Monitor = SILE
         verdict = "They are used" if kept == "student" else "They did not help, and are not used"
         monitor.say(f"Held out: {scores[1]} with the unlabelled texts, and {scores[0]} without. {verdict}.")
     model = models[kept]
-    if sources.leans_on_descriptions:  # They are no labelled rows, and the user did not turn validation off.
+    if sources.has_description_rows:  # They are no labelled rows, and the user did not turn validation off.
         parameters = {**model.record.parameters, "validation_fraction": asked}
         model = model.with_record(rows=sources.n_labelled, parameters=parameters)
         model = (

@@ -43,10 +43,8 @@ def explanations_of(
     if not len(logits):
         return Explanations()
     classes = logits.argmax(axis=1) if explained_class is None else np.full(len(logits), explained_class)
-    schema, weighted = (
-        model.inputs.schema,
-        prediction.attributions or occlusion_weights(model, list(texts), classes, n_jobs),
-    )
+    schema = model.inputs.schema
+    weighted = prediction.attributions or occlusion_weights(model, list(texts), classes, n_jobs)
     # Occlusion has already joined the words of a long text.
     may_join = (np.diff(weighted.offsets) < MAX_SPANS) | bool(prediction.attributions)
     if schema:

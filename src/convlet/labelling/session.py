@@ -11,7 +11,7 @@ from scipy.stats import binomtest
 from convlet.errors import DataError
 from convlet.explaining import explain
 from convlet.explaining.explanation import sides_of
-from convlet.labelling.answers import RANDOM, AnswerFile
+from convlet.labelling.answers import RANDOM, Answer, AnswerFile
 from convlet.labelling.inbox import Inbox
 from convlet.labelling.learner import Learner
 from convlet.model import Model
@@ -77,12 +77,10 @@ class Session:
         guesses = self._guesses(latest.model, shown) if latest else []
         return {"id": key, "fields": fields, "labels": self._labels_of(key), "guesses": guesses}
 
-    def _accuracy(self) -> dict[str, Any] | None:
+    def _accuracy(self, labelled: Mapping[str, Answer]) -> dict[str, Any] | None:
         """Return the model's accuracy on the random rows, which it never learns from, with Wilson's interval."""
         inputs, latest = self._inbox.inputs, self._learner.latest
-        drawn = [
-            (key, each.labels) for key, each in self._file.labelled().items() if each.origin == RANDOM and key in inputs
-        ]
+        drawn = [(key, each.labels) for key, each in labelled.items() if each.origin == RANDOM and key in inputs]
         if not latest or len(drawn := drawn[-_MAX_ESTIMATED_ROWS:]) < _MIN_ESTIMATED_ROWS:
             return None
         if self._estimate[0] != (state := (latest.model, drawn)):
@@ -103,7 +101,7 @@ class Session:
             "labelled": len(labelled),
             "rows": len(self._inbox.ids),
             "labels": labels,
-            "accuracy": self._accuracy(),
+            "accuracy": self._accuracy(labelled),
             "has_model": self._learner.latest is not None,
             "is_training": self._learner.is_busy,
         }

@@ -29,6 +29,7 @@ _ANSWERS = "accept", "reject", "ignore"
 _WORD = re.compile(r"[\u3400-\u9fff]|\w+")
 _LETTER = re.compile(r"[^\W\d_]")
 _ID_NAME = re.compile(r"(?i:\bid|_id)$|I[dD]$")
+_ID_NAMES = {"id", "index", "idx", "no", "number", "row", "key", "uuid", "编号", "序号"}
 _PLURAL_NAMES = "labels", "tags", "categories"
 
 
@@ -41,9 +42,6 @@ def _look_like_pairs(first: Sequence[Any], second: Sequence[Any]) -> bool:
 
     half = len(right) // 2
     return overlap(right) > max(2 * overlap(right[half:] + right[:half]), sum(map(len, left)) / 3)
-
-
-_ID_NAMES = {"id", "index", "idx", "no", "number", "row", "key", "uuid", "编号", "序号"}
 
 
 class ColumnChooser:

@@ -15,7 +15,8 @@ from convlet.data.table import ReadOptions, to_text
 from convlet.errors import DataError
 
 MAX_LENGTH = 10_000_000
-_TABLE_SUFFIXES = ".csv", ".tsv", ".tab", ".xlsx", ".xls", ".ods", ".parquet"
+_DELIMITED_SUFFIXES = ".csv", ".tsv", ".tab"
+_BINARY_SUFFIXES = ".xlsx", ".xls", ".ods", ".parquet"
 _NAMES = {"name", "labelname", "名称"}.union(*LABEL_NAMES)
 _DESCRIPTIONS = {"description", "definition", "meaning", "text", "描述", "说明"}
 # A label such as LOC:city has no space after its colon.
@@ -71,7 +72,7 @@ def _from_document(document: Any) -> list[tuple[Any, Any]]:
 
 def _pairs(path: Path, encoding: str | None) -> list[tuple[Any, Any]]:
     source = DataSource(path, encoding)
-    if source.suffix in _TABLE_SUFFIXES[3:]:
+    if source.suffix in _BINARY_SUFFIXES:
         return _from_rows(
             [cells for _, cells in read_table(path, None, encoding, ReadOptions(False, header=NO_HEADER))[1].rows]
         )
@@ -81,7 +82,7 @@ def _pairs(path: Path, encoding: str | None) -> list[tuple[Any, Any]]:
     if source.suffix in (".json", ".jsonl", ".ndjson"):
         return _from_document(_json_document(text, source))
     lines = [line for line in text.splitlines(keepends=True) if line.strip(" \t,;\r\n") and not line.startswith("```")]
-    if source.suffix in _TABLE_SUFFIXES:
+    if source.suffix in _DELIMITED_SUFFIXES:
         separator = max("\t;,", key=lambda mark: sum(re.match(rf"[^\t;,]*{mark}", line) is not None for line in lines))
         return _from_rows(list(csv.reader(lines, delimiter=separator, skipinitialspace=True)))
     matches = (_LINE.fullmatch(line.strip()) for line in lines if not line.startswith(("#", "---")))

@@ -80,6 +80,6 @@ def typed_rows(inputs: Inputs, encoding: str | None) -> tuple[list[str], Iterato
         return names, (RowBatch(list(records.columns.values()), records) for records in parts)
     if inputs.kind == "pair":
         return ["text_1", "text_2"], map(_pairs, batches)
-    return ["text"], map(_mentions, batches) if inputs.kind == "relation" else (
-        RowBatch([each], each) for each in batches
-    )
+    if inputs.kind == "relation":
+        return ["text"], map(_mentions, batches)
+    return ["text"], (RowBatch([lines], lines) for lines in batches)
