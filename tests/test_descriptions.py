@@ -9,7 +9,7 @@ from conftest import SMALL, delimited, forbid_training, quick, reviews, tickets
 from containers import put
 
 from convlet import DataError, SettingError, TextClassifier, TextRegressor, load
-from convlet.data.read.descriptions import read_descriptions
+from convlet.data.read.listings import read_descriptions
 from convlet.distillation.pseudo_labels import pseudo_logits
 
 DESCRIBED = {

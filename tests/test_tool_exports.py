@@ -195,7 +195,7 @@ def test_jira_repeats_any_column_that_holds_a_list(read):
 
 
 def entities(rows):
-    return [(text[slice(*head)], label, text[slice(*tail)], text) for (text, head, tail, _), label in rows]
+    return [(text[slice(*head[:2])], label, text[slice(*tail[:2])], text) for (text, head, tail, _), label in rows]
 
 
 def test_tacred_includes_the_end_token(read):

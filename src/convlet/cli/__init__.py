@@ -19,6 +19,7 @@ _COMMANDS = (
     "train",
     "predict",
     "evaluate",
+    "extract",
     "embed",
     "info",
     "label",

@@ -47,5 +47,5 @@ def embed(
         out[[row is not None for row in rows]] = loaded.embed([row for row in rows if row is not None], threads)
         return out
 
-    rows = write_matrix(output, (vectors(texts) for _, texts in batches), loaded.network.size)
+    rows = write_matrix(output, (vectors(batch.texts) for batch in batches), loaded.network.size)
     say(f"Wrote {counted(rows, 'vector')} of {loaded.network.size:,} numbers to {output}.")

@@ -14,10 +14,20 @@ from convlet.cli.common import (
     open_for,
 )
 from convlet.explaining.overview import filters_of, typical_phrases
+from convlet.metrics.relations import direction_of
 from convlet.model import Model
 from convlet.networks import settings_of
 from convlet.support.messages import as_typed, first_few, printable
+from convlet.tasks import Relation, Task
 from convlet.text.languages import NAMES
+
+
+def _signatures(task: Task) -> dict[str, dict[str, list[str]]]:
+    """Return the types of each relation's heads and tails, if the model has any."""
+    if not (isinstance(task, Relation) and (types := task.entity_types)):
+        return {}
+    relations = (direction_of(label)[0] for label in task.classes.tolist() if label != task.negative_label)
+    return {str(each): {"head": types.allowed(each, "head"), "tail": types.allowed(each, "tail")} for each in relations}
 
 
 def info(
@@ -47,7 +57,7 @@ def info(
     recipe = asdict(loaded.network.recipe)
     settings = {name: recipe[name] for name in settings_of(loaded.architecture, loaded.inputs.kind)}
     kind = "record" if (schema := loaded.inputs.schema) else loaded.inputs.kind
-    phrases, detectors = {}, []
+    phrases, detectors, signatures = {}, [], _signatures(loaded.task)
     if data:
         batches = open_for(loaded, reading, data, labelled=False).batches()
         rows = [row for batch in batches for row in batch.texts if row is not None]
@@ -62,6 +72,7 @@ def info(
         summary |= {"settings": settings, "training": record.to_json(), "format": loaded.format, "bytes": size}
         summary["input"] = kind
         summary |= {"columns": {column.name: column.kind for column in schema.columns}} if schema else {}
+        summary |= {"entity_types": signatures} if signatures else {}
         summary |= {"phrases": phrases, "filters": [each._asdict() for each in detectors]} if data else {}
         print(json.dumps(summary, ensure_ascii=False))
         return
@@ -83,6 +94,11 @@ def info(
     }
     for name, value in lines.items():
         print(f"{name:<10}{printable(value)}")
+    if signatures:
+        print("\nThe types that each relation joins")
+    for relation, roles in signatures.items():
+        head, tail = (" or ".join(types) or "any" for types in roles.values())
+        print(printable(f"  {relation}: from {head} to {tail}"))
     if phrases:
         print("\nTypical phrases")
     for label, label_phrases in phrases.items():

@@ -22,11 +22,11 @@ from convlet.cli.common import (
     warn,
 )
 from convlet.data import checks
-from convlet.data.read.descriptions import read_descriptions
 from convlet.data.read.examples import DataFile, Examples
 from convlet.data.read.facts import label_by_facts, read_facts
 from convlet.data.read.label_cells import SEPARATORS, score, split_labels
 from convlet.data.read.labels import separator_option
+from convlet.data.read.listings import read_descriptions
 from convlet.data.table import ModelSchema, to_text
 from convlet.distillation.self_training import Sources, sources_of
 from convlet.errors import DataError, SettingError

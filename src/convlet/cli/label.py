@@ -5,7 +5,7 @@ from pathlib import Path
 from convlet.cli.common import DataPath, Output, ReadingOptions, Threads
 from convlet.cli.outputs import check_output
 from convlet.cli.serve import Token, checked_address
-from convlet.data.read.descriptions import read_descriptions
+from convlet.data.read.listings import read_descriptions
 from convlet.data.write.files import check_output_format
 from convlet.deploy.serve.server import run
 from convlet.distillation.self_training import checked_descriptions

@@ -92,7 +92,7 @@ def predict(
             yield written - len(batch.texts) + 1, batch
 
     def columns_of(part: tuple[int, RowBatch]) -> Columns:
-        start, (cells, texts) = part
+        start, (cells, texts, _) = part
         if semeval:
             return [range(start, start + len(texts)) if id_column is None else cells[id_column], answer(texts)[0]]
         return [*cells, *answer(texts)]
@@ -137,5 +137,5 @@ def _show(model: Model, answerer: Answerer, batches: Iterator[RowBatch], threads
 
 def _as_one(batches: list[RowBatch]) -> Iterator[RowBatch]:
     if batches:
-        columns, texts = zip(*batches, strict=True)
+        columns, texts, _ = zip(*batches, strict=True)
         yield RowBatch([list(chain(*parts)) for parts in zip(*columns, strict=True)], list(chain(*texts)))

@@ -1,12 +1,14 @@
 """The estimator for relations."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from convlet.estimators.classifier import Classifier
-from convlet.model.triples import Triple, triples_in
+from convlet.extraction.batches import extract, is_one_text
+from convlet.extraction.triples import Extractor
 from convlet.networks.settings import RelationSettings, with_settings_documented
 
 
@@ -36,9 +38,23 @@ class RelationClassifier(RelationSettings[None], Classifier):
         assert bags
         return bags.evidence
 
-    def extract(self, text: Any, spans: Any = None) -> list[Triple]:
+    def extract(
+        self,
+        text: Any,
+        spans: Any = None,
+        *,
+        precision: float | None = None,
+        threshold: float | None = None,
+        rename_types: Mapping[str, str] | None = None,
+        ignore_types: bool = False,
+    ) -> list[Any]:
         """Return every related pair of entities as (head, relation, tail, confidence), the most confident first.
 
-        Give a string and its entities' (start, end) spans, or a spaCy `Doc`.
+        Give a string and its entities' (start, end) or (start, end, type) spans, or a spaCy `Doc`. For many texts,
+        give an iterable of either, with a list of spans for each string. The result then has a list for each.
+
+        `precision` and `threshold` leave out the less confident triples. A relation is given only between the types
+        that it joined in training, unless `ignore_types` is set. `rename_types` maps other names to the model's.
         """
-        return triples_in(self._fitted(), text, spans, self.n_jobs)
+        extractor = Extractor(self._fitted(), self.n_jobs, precision, threshold, rename_types, ignore_types)
+        return extract(extractor, [text], [spans])[0] if is_one_text(text) else extract(extractor, text, spans)

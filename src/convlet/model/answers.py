@@ -9,9 +9,28 @@ import numpy as np
 from convlet.errors import SettingError
 from convlet.model.model import Model
 from convlet.model.prediction import Extras, Prediction
+from convlet.tasks.abstention import Calibration
 from convlet.tasks.decoding import Candidates, Decisions, DecodingRule, Rank
 
 _MAX_LOGITS = 2**22
+
+
+def confidence_threshold(
+    calibration: Calibration, chance: float, precision: float | None, threshold: float | None
+) -> tuple[float | None, str]:
+    """Return the threshold that a user asks for, and a message if no threshold supports the precision."""
+    if precision is not None and threshold is not None:
+        raise SettingError("A precision chooses the threshold. Give one of the two.")
+    if threshold is not None and not (isinstance(threshold, Real) and 0 <= float(threshold) <= 1):
+        raise SettingError(f"The threshold is {threshold!r}. Give a confidence from 0 to 1, such as 0.8.")
+    if precision is None:
+        return threshold, ""
+    if (threshold := calibration.threshold_for(precision, chance)) < math.inf:
+        return threshold, ""
+    return threshold, (
+        f"No label can be given at the precision {precision:g}. {calibration.shortfall(precision)}. "
+        "Or ask for a lower precision, or set a threshold of your own."
+    )
 
 
 class Answerer:
@@ -34,18 +53,10 @@ class Answerer:
     ) -> None:
         if not (type(top) is int and top >= 1):
             raise SettingError(f"top is {top!r}. Give 1 or more, as in --top 3.")
-        if precision is not None and threshold is not None:
-            raise SettingError("A precision chooses the threshold. Give one of the two.")
-        if threshold is not None and not (isinstance(threshold, Real) and 0 <= float(threshold) <= 1):
-            raise SettingError(f"The threshold is {threshold!r}. Give a confidence from 0 to 1, such as 0.8.")
-        self._model, self.precision, self.threshold, self.shortfall = model, precision, threshold, ""
-        if precision is not None:
-            self.threshold = model.calibration.threshold_for(precision, model.task.chance)
-            if self.threshold == math.inf:
-                self.shortfall = (
-                    f"No label can be given at the precision {precision:g}. {model.calibration.shortfall(precision)}. "
-                    "Or ask for a lower precision, or set a threshold of your own."
-                )
+        self._model, self.precision = model, precision
+        self.threshold, self.shortfall = confidence_threshold(
+            model.calibration, model.task.chance, precision, threshold
+        )
         self._checks_topic = precision is not None and not self.shortfall
         self._decoder = model.task.decoder(DecodingRule(top, self.threshold, precision is not None, parents))
         self.labels, self.n_ranks = self._decoder.labels, self._decoder.n_ranks

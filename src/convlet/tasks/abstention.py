@@ -45,12 +45,15 @@ class Calibration:
         labelled_rows: how many rows the user had labelled.
         reason: why there are no points, if there are none.
         is_bound: false for a model of format 1 to 3, whose points have only a threshold and an estimate.
+        triples: for relations, the same for the predictions that name one. Those of "no relation" are often most of
+            the rows, and would hide the errors among the rest.
     """
 
     points: np.ndarray
     labelled_rows: int = 0
     reason: Reason = "too few"
     is_bound: bool = True
+    triples: "Calibration | None" = None
 
     @staticmethod
     def lacking(reason: Reason, labelled_rows: int = 0) -> "Calibration":
@@ -62,12 +65,14 @@ class Calibration:
             return Calibration(np.array(stored, np.float64).reshape(-1, 2), is_bound=False)
         require(stored["reason"] in _REASONS, "its calibration is not valid")
         points = np.array(stored["points"], np.float64).reshape(-1, 4)
-        return Calibration(points, int(stored["labelled_rows"]), stored["reason"])
+        triples = Calibration.from_json(stored["triples"]) if "triples" in stored else None
+        return Calibration(points, int(stored["labelled_rows"]), stored["reason"], triples=triples)
 
     def to_json(self) -> Any:
         if not self.is_bound:
             return self.points.tolist()
-        return {"points": self.points.tolist(), "labelled_rows": self.labelled_rows, "reason": self.reason}
+        stored = {"points": self.points.tolist(), "labelled_rows": self.labelled_rows, "reason": self.reason}
+        return stored | ({"triples": self.triples.to_json()} if self.triples else {})
 
     def threshold_for(self, precision: Any, chance: float) -> float:
         """Return the lowest threshold that supports the precision, or infinity if none does."""

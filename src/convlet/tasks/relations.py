@@ -10,6 +10,7 @@ from convlet.metrics import semeval_f1
 from convlet.support.arrays import require
 from convlet.tasks.base import LabelLists
 from convlet.tasks.directions import Directions
+from convlet.tasks.entity_types import EntityTypes
 from convlet.tasks.single_label import SingleLabel
 
 _NEGATIVE_NAMES = "other", "na", "unknown", "no_relation"
@@ -22,10 +23,12 @@ class Relation(SingleLabel):
     Attributes:
         negative: the index of the class that means no relation, if there is one.
         directions: the entity orders that the network has learnt, if they were recorded.
+        entity_types: the types that each relation joined, if the training rows had any.
     """
 
     negative: int | None = None
     directions: Directions | None = None
+    entity_types: EntityTypes | None = None
 
     @staticmethod
     def of(classes: np.ndarray, negative: Any) -> "Relation":
@@ -48,10 +51,15 @@ class Relation(SingleLabel):
         is_class = type(negative) is int and 0 <= negative < len(classes)
         require(is_class or negative is None, "its negative label is not valid")
         directions = Directions.from_json(stored["directions"], classes, negative) if "directions" in stored else None
-        return Relation(classes, negative, directions)
+        types = EntityTypes.from_json(stored["entity_types"]) if "entity_types" in stored else None
+        return Relation(classes, negative, directions, types)
 
     def inputs_json(self) -> dict[str, Any]:
-        return {"negative": self.negative} | ({"directions": self.directions.to_json()} if self.directions else {})
+        parts: dict[str, Directions | EntityTypes | None] = {
+            "directions": self.directions,
+            "entity_types": self.entity_types,
+        }
+        return {"negative": self.negative} | {key: part.to_json() for key, part in parts.items() if part}
 
     def reordered(self, order: np.ndarray) -> Self:
         classes, negative = self.classes[order], None if self.negative is None else order.tolist().index(self.negative)

@@ -32,12 +32,13 @@ _INTEGERS = int, np.integer
 class Mention(NamedTuple):
     """A text with the spans of two entities, counted in characters from 0 and without the end.
 
-    Mentions with the same `bag` are evidence for one fact. By default that is the two entities' strings.
+    A span is (start, end), or (start, end, type). Mentions with the same `bag` are evidence for one fact. By
+    default that is the two entities' strings.
     """
 
     text: str
-    head: Span
-    tail: Span
+    head: Span | tuple[int, int, str]
+    tail: Span | tuple[int, int, str]
     bag: Hashable | None = None
 
 
@@ -57,25 +58,37 @@ def from_tags(tagged: str) -> Mention:
     return Mention(_TAG.sub("", tagged), (edges[0], edges[1]), (edges[2], edges[3]))
 
 
+def type_of(span: Sequence[Any]) -> str | None:
+    """Return the entity's type, if its span has one."""
+    return (span[2] or "").strip() or None if len(span) > 2 else None
+
+
+def with_type(span: Sequence[Any], name: str) -> Span | tuple[int, int, str]:
+    return (span[0], span[1], name) if name else (span[0], span[1])
+
+
+def check_span(text: str, span: Any, role: str) -> None:
+    """Raise ValueError with the fault, unless the span holds some of the text."""
+    try:
+        start, end, *rest = span
+        fits = isinstance(start, _INTEGERS) and isinstance(end, _INTEGERS)
+        fits &= not rest or (len(rest) == 1 and isinstance(rest[0], str | None))
+    except (TypeError, ValueError):
+        fits = False
+    if not (fits and 0 <= start < end <= len(text) and text[start:end].strip()):
+        raise ValueError(f"its {role} span {span!r} holds none of its {len(text):,} characters, or leaves them")
+
+
 def check_spans(mention: Mention) -> None:
-    """Raise ValueError with the fault, unless both spans hold some of the text."""
-    for name, span in ("head", mention.head), ("tail", mention.tail):
-        try:
-            start, end = span
-            fits = isinstance(start, _INTEGERS) and isinstance(end, _INTEGERS)
-        except (TypeError, ValueError):
-            fits = False
-        if not (fits and 0 <= start < end <= len(mention.text) and mention.text[start:end].strip()):
-            raise ValueError(
-                f"its {name} span {span!r} holds none of its {len(mention.text):,} characters, or leaves them"
-            )
+    check_span(mention.text, mention.head, "head")
+    check_span(mention.text, mention.tail, "tail")
 
 
 def _with_edges(mention: Mention) -> str:
     text, parts, position = mention.text, list[str](), 0
     if _HAS_EDGE.search(text):
         text = text.translate(_BLANK_EDGES)
-    for cut, edge in sorted(zip((*mention.head, *mention.tail), EDGES, strict=True)):
+    for cut, edge in sorted(zip((*mention.head[:2], *mention.tail[:2]), EDGES, strict=True)):
         parts += text[position:cut], edge
         position = cut
     return "".join(parts) + text[position:]

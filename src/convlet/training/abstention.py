@@ -7,7 +7,7 @@ import numpy as np
 
 from convlet.model.runner import Runner
 from convlet.model.typicality import Scale, Typicality, logit_margins, pretrained_mean, unit_rows
-from convlet.tasks import Targets, Task
+from convlet.tasks import Relation, Targets, Task
 from convlet.tasks.abstention import Calibration, lower_bounds
 from convlet.text.reader import Layout
 from convlet.text.vocabulary import Vocabulary
@@ -69,8 +69,15 @@ def abstention_thresholds(
     scores = typicality.scores(margins, task.log_confidences(decisions, len(logits)), similarities)
     threshold = float(np.quantile(scores, OFF_TOPIC_QUANTILE, method="lower"))
     is_typical = (scores >= threshold)[rows]
-    points = precision_bounds(confidences[is_typical], correct[is_typical], _design_effect(groups[rows], correct))
-    return Calibration(points, n_labelled), replace(typicality, threshold=threshold)
+    design_effect = _design_effect(groups[rows], correct)
+
+    def calibration_of(mask: np.ndarray) -> Calibration:
+        if not mask.any():
+            return Calibration.lacking("too few", n_labelled)
+        return Calibration(precision_bounds(confidences[mask], correct[mask], design_effect), n_labelled)
+
+    triples = calibration_of(classes != task.negative) if isinstance(task, Relation) else None
+    return replace(calibration_of(is_typical), triples=triples), replace(typicality, threshold=threshold)
 
 
 def _unit_means(vocabulary: Vocabulary, texts: Sequence[str], rows: np.ndarray, with_unseen: bool) -> np.ndarray:

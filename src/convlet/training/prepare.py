@@ -12,6 +12,7 @@ from convlet.model.record import TrainingRecord
 from convlet.networks import build
 from convlet.ngrams.linear import LinearTerm
 from convlet.tasks import Relation
+from convlet.tasks.entity_types import EntityTypes
 from convlet.text.vocabulary import Vocabulary
 from convlet.training import privacy
 from convlet.training.config import TrainingConfig
@@ -99,8 +100,15 @@ def _training_set(
             say(f"The trees give {count:,} labelled phrases to learn from as well.")
         rows = weighted_by_length(rows) if phrases == "by-length" else rows
     if isinstance(rows.task, Relation):
-        rows = with_entity_orders(rows, rows.task, config.start, config.seed)
+        task = replace(rows.task, entity_types=_entity_types(dataset, config))
+        rows = with_entity_orders(rows, task, config.start, config.seed)
     rehearsal = config.start.rehearsal(dataset.texts, dataset.n_train, rows.task, config.seed, config.threads)
     if soft_labels := teacher_labels or rehearsal:
         return rows.with_soft_labels(soft_labels), class_prior, soft_labels.targets.n_rows
     return rows, class_prior, 0
+
+
+def _entity_types(dataset: Dataset, config: TrainingConfig) -> EntityTypes | None:
+    labels, initial = dataset.task.classes[dataset.targets.indices].tolist(), config.start.model
+    labelled = compress(zip(dataset.rows, labels, strict=True), dataset.weights[: dataset.n_train])
+    return EntityTypes.of(labelled, getattr(initial and initial.task, "entity_types", None))

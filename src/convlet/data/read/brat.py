@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from convlet.data.read.source import DataSource
 from convlet.data.table import Roles, Row, Table, group_into_blocks
 from convlet.errors import DataError
+from convlet.text.sentences import sentence_starts
 from convlet.text.strings import MAX_TEXT_LENGTH
 
 NO_RELATION = "no_relation"
@@ -16,7 +17,6 @@ _NEIGHBOURS = 10  # An entity is paired with so many later ones of its sentence,
 _ENTITY = re.compile(r"(T\S*)\t(\S+) ((?:\d{1,9} \d{1,9};?)+)\t(.*)")
 _RELATION = re.compile(r"R\S*\t(\S+) \S+?:(\S+) \S+?:(\S+)\s*")
 _EVENT = re.compile(r"(E\S*)\t\S+:(T\S*).*")
-_SENTENCE_END = re.compile(r"\n|(?<=[^\W\d][^\W\dA-Z][^\W\dA-Z][.!?])\s+(?=[A-Z])|(?<=[。！？])")
 
 
 class _Entity(NamedTuple):
@@ -51,7 +51,8 @@ class _Document:
                 raise self._error(number, f"the relation names {ends[pair.index(None)]}, which is no entity")
             self.relations.append((number, relation, *pair))
         self.text = self._matching(text.text(MAX_TEXT_LENGTH, "Split it") if quotes else "", quotes)
-        self._starts = [0, *(match.end() for match in _SENTENCE_END.finditer(self.text)), len(self.text) + 1]
+        line_starts = (match.end() for match in re.finditer("\n", self.text))  # brat shows each line on its own.
+        self._starts = sorted({*sentence_starts(self.text), *line_starts, len(self.text) + 1})
 
     def _error(self, line: int, fault: str) -> DataError:
         return DataError(f"{self._name}, line {line}: {fault}. Mend it, or export it again.")

@@ -16,7 +16,9 @@ from convlet.data.read.names import (
     LABEL_NAMES,
     PAIR_NAMES,
     RELATION_NAMES,
+    SPAN_NAMES,
     TEXT_NAMES,
+    TYPE_SUFFIXES,
     hints_at_labels,
     normalise_name,
 )
@@ -271,11 +273,30 @@ def relation_column(table: Table, options: ReadOptions, taken: list[int], name: 
 
 
 def fact_columns(table: Table, name: str) -> list[int] | None:
-    """Find the columns of the head, the relation and the tail, or return None if the header does not name them."""
+    """Find the columns of the head, the relation and the tail, and then those of the two types if there are any.
+
+    Return None if the header does not name them.
+    """
     chooser = ColumnChooser(table, name)
     for entities in ENTITY_NAMES:
         if matches := chooser.all_by_name(entities, [], "text"):
-            return [matches[0], relation_column(table, ReadOptions(True), matches, name), matches[1]]
+            typed = (chooser.all_by_name([role + end for role in entities], [], "text") for end in TYPE_SUFFIXES)
+            types = next(filter(None, typed), list[int]())
+            return [matches[0], relation_column(table, ReadOptions(True), matches + types, name), matches[1], *types]
     if len(table.columns) != 3:
         raise DataError(f"{name} has {len(table.columns)} columns. Give each fact as head, relation and tail.")
     return None
+
+
+def spans_column(table: Table, chosen: str | None, name: str) -> int:
+    """Find the column that lists each text's entities. `chosen` is what the user gave, which was no file."""
+    chooser = ColumnChooser(table, name)
+    if chosen and (chooser.all_named(chosen) or chosen.isdecimal()):
+        return chooser.named(chosen, "entities")
+    if not chosen and (matches := chooser.by_name([SPAN_NAMES], [], "entities")):
+        return matches[0]
+    problem = f"{chosen!r} is neither a file nor a column of {name}" if chosen else f"{name} has no column of entities"
+    raise DataError(
+        f"{problem}. Give --entities spacy:NAME, a file of names, or a column of spans. "
+        f"The columns: {first_few(table.columns, 20)}."
+    )

@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from convlet.data.read.names import ENTITY_NAMES, normalise_name
-from convlet.data.table import Table, is_blank
+from convlet.data.read.names import ENTITY_NAMES, TYPE_SUFFIXES, normalise_name
+from convlet.data.table import Table, is_blank, to_text
 from convlet.errors import DataError
-from convlet.text.mentions import Mention, Span, check_spans, from_tags, has_tags
+from convlet.text.mentions import Mention, Span, check_spans, from_tags, has_tags, with_type
 
 _SAMPLED_ROWS = 200
 _END_MARK = "###END###"
@@ -40,7 +40,7 @@ def _parse_integer(cell: Any) -> int:
     return int(number)
 
 
-def _occurrences(name: str, text: str) -> list[Span]:
+def occurrences(name: str, text: str) -> list[Span]:
     """Find the name in the text, preferring whole words and then the exact letter case."""
 
     def is_inside_word(offset: int) -> bool:
@@ -95,20 +95,24 @@ class EntityReader:
         self._file_name = file_name
         self.ambiguous = 0
         names = list(map(normalise_name, table.columns))
+        stems = [names[column] for column in entity_columns]
 
-        def with_suffix(*suffixes: str) -> list[int]:
+        def with_suffix(stems: Sequence[str], *suffixes: str) -> list[int]:
             """Find a column such as head_offset for each of the two entities, or none at all."""
-            candidates = (names[column] + suffix for column in entity_columns for suffix in suffixes)
+            candidates = (stem + suffix for stem in stems for suffix in suffixes)
             matches = [names.index(name) for name in candidates if name in names]
             return matches if len(matches) == 2 else []
 
-        self._start_columns = with_suffix("offset", "start")
-        self._end_columns = with_suffix("end")
-        self._id_columns = with_suffix("id")
+        self._start_columns = with_suffix(stems, "offset", "start")
+        self._end_columns = with_suffix(stems, "end")
+        self._id_columns = with_suffix(stems, "id")
+        typed = (with_suffix(pair, *TYPE_SUFFIXES) for pair in (stems, *ENTITY_NAMES))
+        self._type_columns = next(filter(None, typed), list[int]())
         if not table.has_header and entity_columns == [2, 3]:  # NYT10 and GIDS put the entities' ids first.
             self._id_columns = [0, 1]
         end_marks = [column for column, cell in enumerate(table.sample[0]) if str(cell).strip() == _END_MARK]
         self.columns = [*entity_columns, *self._start_columns, *self._end_columns, *self._id_columns, *end_marks]
+        self.columns += self._type_columns
         self._convention = self._detect_convention() if entity_columns and self._has_positions() else None
 
     def describe(self) -> str:
@@ -184,6 +188,13 @@ class EntityReader:
         ids = ids or [entity.get("id") if isinstance(entity, dict) else None for entity in entities]
         return tuple(self._entity_name(cells, side) if is_blank(ids[side]) else str(ids[side]) for side in (0, 1))
 
+    def _types(self, cells: Sequence[Any]) -> list[str]:
+        """Return the head's type and the tail's, either of which may be empty."""
+        entities = [cells[column] for column in self._entity_columns] or [None, None]
+        types = [cells[column] for column in self._type_columns]
+        types = types or [entity.get("type") if isinstance(entity, dict) else None for entity in entities]
+        return [to_text(name).strip() for name in types]
+
     def _read(self, cells: Sequence[Any]) -> Mention | None:
         text = self._sentence(cells[self._text_column])[0]
         if not text.strip():
@@ -195,7 +206,7 @@ class EntityReader:
             bag = self._bag(cells)
             return Mention(text, head, tail, bag if all(bag) else None)
         names = [self._entity_name(cells, side) for side in (0, 1)]
-        heads, tails = (_occurrences(name, text) if name else [] for name in names)
+        heads, tails = (occurrences(name, text) if name else [] for name in names)
         self.ambiguous += bool(heads and tails) and len(heads) + len(tails) > 2
         return Mention(text, *_closest(heads, tails), self._bag(cells)) if heads and tails else None
 
@@ -210,7 +221,9 @@ class EntityReader:
                 f"{self._file_name}, {self._table.location(line)}: {excerpt!r} cannot be used: {error}. "
                 "Mend its entities."
             ) from None
-        return mention
+        if not mention or not any(types := self._types(cells)):
+            return mention
+        return mention._replace(head=with_type(mention.head, types[0]), tail=with_type(mention.tail, types[1]))
 
 
 def _holds_for_most_rows(table: Table, test: Callable[[list[Any]], bool]) -> bool:

@@ -35,6 +35,7 @@ class RowBatch(NamedTuple):
 
     columns: Columns
     texts: Sequence[Any]  # Texts, pairs, mentions or records.
+    lines: Sequence[int] = ()  # The rows' numbers in their file.
 
 
 @dataclass
@@ -202,7 +203,7 @@ class DataFile:
         return RowBatch(columns, list(zip(*texts, strict=True)) if self.has_pairs else texts[0])
 
     def batches(self) -> Iterator[RowBatch]:
-        return map(self._batch_of, self.table.blocks)
+        return (self._batch_of(block)._replace(lines=block.numbers) for block in self.table.blocks)
 
     def rows(self) -> Iterator[tuple[int, list[Any], Any]]:
         """Yield each row's line number, its cells, and its input to the model."""
@@ -224,7 +225,7 @@ class DataFile:
 
     def _raw_examples(self, block: Block, keep_empty_texts: bool) -> Examples:
         """Return the block's usable rows. Their labels are stripped of spaces, but not yet parsed."""
-        columns, inputs = self._batch_of(block)
+        columns, inputs, _ = self._batch_of(block)
         texts = list(inputs)
         labels = list(columns[self.label_columns[0]])
         kept = [True] * len(texts)

@@ -23,11 +23,13 @@ ENTITY_NAMES = [
     *[("head", "tail"), ("h", "t"), ("e1", "e2"), ("entity1", "entity2"), ("headentity", "tailentity")],
     *[("subject", "object"), ("subj", "obj"), ("头实体", "尾实体"), ("实体1", "实体2")],
 ]
+TYPE_SUFFIXES = "type", "类型"  # As in head_type.
 # Inside a longer name, or in another language, these only decide between columns whose contents could be labels.
 _LABEL_STEMS = re.compile(
     r"label|[ck]at[eé]gor|class|klass|clase|intent|sentiment|topic|emotion|[eé]ti[qk]|thema|тем[аы]|категор|класс|метк"
     r"|カテゴリ|分類|ラベル|카테고리|분류|类别|類別|分类|标签|標籤"
 )
+SPAN_NAMES = {"entities", "entity", "spans", "ents", "实体"}
 RELATION_NAMES = {"relation", "rel", "predicate", "关系"}
 
 # These are almost never a cell's value. They include the columns that convlet adds.

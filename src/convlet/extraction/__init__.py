@@ -1,0 +1,1 @@
+"""From raw text to triples: finding the entities, and relating each pair of them."""
