@@ -11,7 +11,8 @@ from test_teachers import DEV, TRAIN, make_teacher
 from torch import nn
 
 from convlet import DataError, SettingError, TextClassifier
-from convlet.distillation.word_vectors.embedding import IntegerLinear, WordEncoder
+from convlet.distillation.integer_layers import IntegerLinear
+from convlet.distillation.word_vectors.embedding import WordEncoder
 from convlet.distillation.word_vectors.quantiser import ProductQuantiser
 from convlet.distillation.word_vectors.word_lists import words_of_language, words_of_texts
 from convlet.kernels.product_quantisation import decoded

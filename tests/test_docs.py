@@ -4,6 +4,7 @@ import shlex
 import shutil
 
 import pytest
+import test_extraction
 import test_records
 import test_regression
 from conftest import ROOT, delimited, reviews, tickets
@@ -11,7 +12,7 @@ from conftest import ROOT, delimited, reviews, tickets
 import convlet as package
 from convlet.cli import _COMMANDS, _app
 from convlet.cli.jobs import parse_setting
-from convlet.networks import NETWORKS
+from convlet.networks import NETWORKS, settings_of
 from convlet.networks.recipe import adaptive_recipe
 from convlet.networks.settings import SETTINGS, checked_settings
 
@@ -55,6 +56,9 @@ def write_files(folder, ticket_model):
         "TEST_FILE.txt": "".join(line for line, _ in numbered),
         "facts.csv": "head,relation,tail\nAda,born_in,London\nKurt,born_in,Brno\n",
         "sentences.txt": "Ada was born in London.\nKurt left Brno.\nKurt never saw London.\n",
+        "founders.csv": test_extraction.training_csv(),
+        "names.csv": test_extraction.NAMES_CSV,
+        "news.txt": "\n".join(test_extraction.TEXTS),
         "评论.csv 测试.csv 新评论.csv": blocks("zh.md", "csv")[0],
     }
     for names, contents in files.items():
@@ -126,4 +130,5 @@ def test_the_manual_has_each_models_defaults(model):
     stated = dict(map(parse_setting, re.findall(r"`(\w+=[^`]+)`", "".join(rows))))
     vectors, dimensions = re.search(r"`(default|random)`, (\d+)", "".join(rows)).groups()
     stated = checked_settings(stated | {"vectors": vectors, "dimensions": int(dimensions)})
+    stated |= {"preset": "tuned"} if "preset" in settings_of(model, "text") else {}
     assert adaptive_recipe(10_000, **stated) == NETWORKS[model].defaults(10_000)

@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from convlet import ConvletWarning, DataError, Mention, RelationClassifier, SettingError, label_by_facts, load
+from convlet.cli import main
 from convlet.data.read.listings import read_entity_names
 from convlet.data.read.spans import spans_in_cell
 from convlet.extraction.passages import passages_of
@@ -49,18 +50,22 @@ def spans_in(text):
     return [[text.find(n), text.find(n) + len(n), kind] for kind, names in NAMES.items() for n in names if n in text]
 
 
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    from convlet.cli import main
-
-    folder, chance, rows = tmp_path_factory.mktemp("extract"), random.Random(0), []
-    for number in range(420):
-        head_type, words, tail_type, label = FRAMES[number % len(FRAMES)]
+def training_csv():
+    chance, rows = random.Random(0), [["sentence", "head", "head_type", "tail", "tail_type", "relation"]]
+    for head_type, words, tail_type, label in FRAMES * 25:
         head, tail = chance.choice(NAMES[head_type]), chance.choice(NAMES[tail_type])
         rows.append([head + words + tail, head, head_type, tail, tail_type, label])
-    header = ["sentence", "head", "head_type", "tail", "tail_type", "relation"]
-    (folder / "train.csv").write_text(delimited([header, *rows]))
-    (folder / "names.csv").write_text(delimited([(name, kind) for kind, names in NAMES.items() for name in names]))
+    return delimited(rows)
+
+
+NAMES_CSV = delimited([(name, kind) for kind, names in NAMES.items() for name in names])
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("extract")
+    (folder / "train.csv").write_text(training_csv())
+    (folder / "names.csv").write_text(NAMES_CSV)
     (folder / "texts.csv").write_text(delimited([["id", "text"], *enumerate(TEXTS, 7)]))
     with skipping_folds():
         assert not main(["train", str(folder / "train.csv"), "-o", str(folder / "m"), "--set", "maps=16"])
@@ -285,6 +290,7 @@ def test_the_usual_forms_of_a_cell_of_spans(cell):
     [
         ("Acme; Lena", "not a list"),
         ([5, 9], "5 is not an entity"),
+        ([[5, 8]], "holds 'Acm', which cuts a word"),
         (["Lena"], "lacks the entity"),
         ([{"start": 1, "end": 2, "text": "Acme"}], "holds 'o'"),
     ],

@@ -152,7 +152,8 @@ def test_a_closed_pipe_ends_predict_quietly(convlet, ticket_model, tmp_path):
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
 def test_a_stopped_run_keeps_the_old_model_and_resumes_to_the_same_bytes(tmp_path, convlet, stop, status):
     (tmp_path / "m").write_text("old")
-    arguments = "train", ROOT / "examples/tickets-train.csv", "--model", "kim-rand", "--set", "epochs=150", *SMALL
+    arguments = "train", ROOT / "examples/tickets-train.csv", "--model", "kim-rand", *SMALL
+    arguments += "--set", "preset=paper", "--set", "epochs=150"  # That recipe runs every epoch.
     cache = tmp_path / "cache"
     with subprocess.Popen([*CONVLET, *arguments, "-o", "m", "--checkpoints", cache], **PIPES) as process:
         next(line for line in process.stderr if b"25%" in line)

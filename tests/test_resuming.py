@@ -48,7 +48,7 @@ def kept_after(steps, folder, **settings):
     [
         {},
         {"labels": lambda labels: [[label] for label in labels]},
-        slow({"model": "kim-rand"}),
+        slow({"model": "kim-rand", "preset": "paper"}),
         slow({"optimiser": "sgd"}),
     ],
     ids=["auto", "several labels", "kim", "sgd"],

@@ -52,3 +52,26 @@ def test_bags_none_trains_the_model_that_has_no_bags(convlet):
 def test_millions_of_rows_get_one_plain_epoch():
     small, large = (recipe_for("auto", "text", rows, {}) for rows in (1_000_000, 5_000_000))
     assert (small.epochs, small.adversarial, large.epochs, large.adversarial) == (3, 0.2, 1, 0)
+
+
+@pytest.mark.parametrize(
+    ("model", "kind", "optimiser"),
+    [
+        ("kim-rand", "text", "adadelta"),
+        ("kim-multichannel", "text", "adadelta"),
+        ("dcnn", "text", "adagrad"),
+        ("rcnn", "text", "sgd"),
+        ("zeng", "relation", "sgd"),
+        ("pcnn", "relation", "adadelta"),
+    ],
+)
+def test_the_papers_recipe_is_one_setting_away_and_has_the_same_architecture(model, kind, optimiser):
+    tuned, paper = (recipe_for(model, kind, 1000, settings) for settings in ({}, {"preset": "paper"}))
+    assert (tuned.preset, tuned.optimiser, paper.optimiser, paper.adversarial) == ("tuned", "adam", optimiser, 0)
+    architecture = "widths", "maps", "k", "hidden", "context", "activation", "pooling", "convolution", "features"
+    assert [getattr(tuned, name) for name in architecture] == [getattr(paper, name) for name in architecture]
+    assert recipe_for(model, kind, 1000, {"preset": "paper", "epochs": 3}).epochs == 3
+
+
+def test_only_published_networks_have_a_preset():
+    assert "preset" not in settings_of("auto", "text") + settings_of("auto", "relation")

@@ -16,12 +16,16 @@ from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer import modules
 
 from convlet import PairRegressor, SettingError, TextClassifier, TextRegressor, load
+from convlet.distillation import pretrained
 from convlet.distillation.copies import altered_copies
+from convlet.distillation.integer_layers import IntegerLinear
 from convlet.distillation.labels import matched_outputs
 from convlet.distillation.source import ModelFiles
 from convlet.distillation.teachers import FineTunedTeacher, LabelledRows, SentenceEncoderTeacher, Teacher, teacher_for
+from convlet.distillation.transformer import Transformer
 from convlet.errors import ConvletWarning
 from convlet.tasks import Regression, SingleLabel
+from convlet.training.library_threads import library_threads
 
 WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "##s", *GOOD, *BAD, *THINGS, "the", "was"]
 
@@ -75,6 +79,34 @@ def make_teacher(folder, kind, knows=1):
 def test_each_kind_teaches_on_cuda(tmp_path, kind):
     model = quick(teacher=make_teacher(tmp_path, kind), copies=200, device="cuda")
     assert model.fit(*TRAIN, dev=DEV, unlabelled=UNLABELLED).score(*DEV) > 0.9
+
+
+def test_the_student_of_a_classifier_gets_wider_filters_and_its_word_vectors(tmp_path, monkeypatch):
+    monkeypatch.setattr("convlet.distillation.teachers._WORD_DIMENSIONS", 8)
+    monkeypatch.setattr("convlet.distillation.student.is_better", lambda *_: True)
+    model = TextClassifier(teacher=make_teacher(tmp_path / "t", "classifier"), copies=50, maps=8, random_state=0)
+    model.fit(*TRAIN, dev=DEV).save(tmp_path / "m")
+    loaded = load(tmp_path / "m")
+    recipe = loaded.model_.network.recipe
+    assert (recipe.widths, recipe.dimensions, loaded.widths, loaded.vectors) == ((1, 2, 3, 4, 5), 128 + 8, None, None)
+    good, bad = (loaded.model_.vocabulary.pieces.vectors_of(words)[:, 128] for words in (GOOD, BAD))
+    assert (np.outer(good, bad) < 0).all()
+    assert loaded.predict_proba(DEV[0]).tolist() == model.predict_proba(DEV[0]).tolist()
+    assert loaded.set_params(warm_start=True).fit(*TRAIN).score(*DEV) > 0.9
+    recipe = model.set_params(widths=(1, 2), vectors="default").fit(*TRAIN, dev=DEV).model_.network.recipe
+    assert (recipe.widths, recipe.dimensions) == ((1, 2), 128)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_integer_layers_give_the_teachers_outputs(tmp_path, monkeypatch, threads):
+    monkeypatch.setattr("convlet.distillation.transformer.has_bfloat16", lambda device: False)
+    monkeypatch.setitem(pretrained._BATCH_TOKENS, "cpu", 40)
+    transformer, texts = Transformer(ModelFiles(str(make_teacher(tmp_path, "classifier")))), list(zip(UNLABELLED))
+    expected = transformer.outputs(texts)
+    transformer.finish_training()
+    assert any(isinstance(layer, IntegerLinear) for layer in transformer.module.modules())
+    with library_threads(threads, with_torch=True):
+        np.testing.assert_allclose(transformer.outputs(texts), expected, atol=0.05)
 
 
 @pytest.mark.parametrize("kind", ["classifier", "sentence encoder", "an encoder"])

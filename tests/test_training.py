@@ -23,7 +23,7 @@ from convlet.training.prepare import prepare
 from convlet.training.splits import validation_mask
 from convlet.training.validation import Outputs, validate
 
-KIM = NETWORKS["kim-rand"].defaults(10_000)
+KIM = NETWORKS["kim-rand"].paper_recipe(10_000)
 
 
 @pytest.mark.parametrize(
@@ -104,7 +104,8 @@ def test_sharding_does_not_change_what_is_learnt(monkeypatch):
     monkeypatch.setattr(cpu, "_SHARD_TOKENS", 1)
     monkeypatch.setattr("convlet.training.config.thread_count", int)
     # 101 rows leave a last batch of one, and so some empty shards.
-    models = [quick(model="kim-rand", dropout=0, epochs=2, validation_fraction=0, n_jobs=threads) for threads in (1, 3)]
+    settings = {"model": "kim-rand", "preset": "paper", "dropout": 0, "epochs": 2, "validation_fraction": 0}
+    models = [quick(**settings, n_jobs=threads) for threads in (1, 3)]
     one, three = (model.fit(*reviews(101)).model_.weights.dense["output.weight"] for model in models)
     np.testing.assert_allclose(one, three, atol=1e-5)
 
@@ -176,15 +177,17 @@ def test_the_variants_train_the_channels_that_the_paper_does():
     assert not has_moved("kim-multichannel", "frozen_words")
 
 
-@pytest.mark.parametrize("name", ["auto", "kim-rand"])
-def test_epochs_is_a_bound_with_held_out_rows_and_exact_without(name, monkeypatch):
+@pytest.mark.parametrize(("name", "preset"), [("auto", None), ("kim-rand", "paper")])
+def test_epochs_is_a_bound_with_held_out_rows_and_exact_without(name, preset, monkeypatch):
     seen = []
     step = trainer.Trainer.step
     monkeypatch.setattr(trainer.Trainer, "step", lambda self, rows, rate: (seen.extend(rows), step(self, rows, rate)))
-    assert quick(model=name, epochs=4, validation_fraction=0).fit(*reviews(300)).n_iter_ == 4
+    assert quick(model=name, preset=preset, epochs=4, validation_fraction=0).fit(*reviews(300)).n_iter_ == 4
     assert np.bincount(seen).tolist() == [4] * 300
     seen.clear()
-    assert 1 <= quick(model=name, epochs=4).fit(*reviews(3000)).n_iter_ <= 4  # Too many for out-of-fold models.
+    assert (
+        1 <= quick(model=name, preset=preset, epochs=4).fit(*reviews(3000)).n_iter_ <= 4
+    )  # Too many for out-of-fold models.
     assert max(np.bincount(seen)) <= 4
     assert (len(set(seen)) == 3000) == (name == "auto")
 
@@ -252,6 +255,7 @@ def test_a_diverged_run_returns_no_model(monkeypatch):
         ({"pooling": "min"}, "'max' or 'average'"),
         ({"maps": (6, 14)}, "takes one number"),
         ({"model": "dcnn", "dimensions": 50}, "multiple of 4, such as 52"),
+        ({"model": "dcnn", "projection": 50}, "projection is 50.* multiple of 4"),
         ({"model": "dcnn", "widths": (3, 3, 3)}, "Set maps to one number, or to 3"),
         ({"model": "lstm", "widths": 3}, "no setting 'widths'. It has: vectors.* hidden"),
         ({"model": "rntn", "dimensions": 300}, "from 1 to 128"),

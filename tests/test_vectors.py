@@ -153,7 +153,7 @@ def test_a_model_keeps_what_it_needs_of_any_source_even_for_unseen_words(source,
     assert model.model_.vocabulary.pieces.vectors_of(["direly"]).any() == (source is as_hugging_face)
 
 
-@pytest.mark.parametrize(("name", "dimensions"), [("auto", 138), ("dcnn", 136), ("rntn", 32)])
+@pytest.mark.parametrize(("name", "dimensions"), [("auto", 138), ("dcnn", 138), ("rntn", 32)])
 def test_sources_are_joined_and_reduced_to_what_a_network_can_take(name, dimensions, tmp_path):
     model = TextClassifier(name, vectors=["default", as_file(tmp_path)], random_state=0).fit(*reviews(400))
     assert model.model_.network.recipe.dimensions == dimensions

@@ -46,6 +46,7 @@ def load_with_unlabelled(name, data):
 def main():
     parser = argument_parser(__doc__, TEACHERS)
     parser.add_argument("--threads", type=int, help="by default all cores")
+    parser.add_argument("--copies", type=int, help="how many altered copies the teacher labels. Default: convlet's")
     options = parser.parse_args()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("convlet").setLevel(logging.INFO)
@@ -53,7 +54,7 @@ def main():
     for name in options.only:
         (train, test, dev), unlabelled = load_with_unlabelled(name, options.data)
         baseline = TextClassifier(random_state=0, n_jobs=options.threads).fit(*train, dev=dev)
-        student = TextClassifier(teacher=TEACHERS[name], random_state=0, n_jobs=options.threads)
+        student = TextClassifier(teacher=TEACHERS[name], copies=options.copies, random_state=0, n_jobs=options.threads)
         student.fit(*train, dev=dev, unlabelled=unlabelled)
         record = student.model_.record.distillation
         scores = [record[role]["value"] for role in ("teacher", "student", "untaught")]

@@ -14,10 +14,6 @@ from convlet import PairClassifier, PairRegressor, TextClassifier
 from convlet.metrics import evaluate, pearson
 from convlet.networks import NETWORKS
 
-# These were chosen on the validation rows.
-RCNN = {"optimiser": "adam", "learning_rate": 0.003, "batch_size": 150, "dropout": 0.3, "input_dropout": 0.2}
-RCNN |= {"hidden": 300, "epochs": 12}
-
 
 def accuracy(labels, predictions):
     return 100 * accuracy_score(labels, predictions)
@@ -47,7 +43,6 @@ def score(estimator, name, options, metric=accuracy, digits=1):
 
 def headlines(options):
     start_table("Chinese headlines: accuracy, %", "Model", "thucnews")
-    print_row("`rcnn`, tuned", score(TextClassifier("rcnn", **RCNN), "thucnews", options))
     for network in "rcnn", "kim-non-static":
         print_row(f"`{network}`, defaults", score(TextClassifier(network), "thucnews", options))
 

@@ -17,7 +17,8 @@ from convlet.metrics import held_out_curve, semeval_f1
 BEST_VECTORS = {"vectors": "default+en_core_web_lg+google-bert/bert-base-uncased", "dimensions": 800}
 BEST_VECTORS |= {"adversarial": 0.8, "word_rate": 0.7, "batch_size": 64, "epochs": 11}
 # The paper's sizes, with Adam so that the 72 runs stay short. A bag is several sentences, so its batches are smaller.
-PCNN = {"dimensions": 50, "optimiser": "adam", "learning_rate": 0.004, "decay": True, "validation_fraction": 0}
+PCNN = {"preset": "paper", "dimensions": 50, "optimiser": "adam", "learning_rate": 0.004, "decay": True}
+PCNN |= {"validation_fraction": 0}
 BY_SENTENCE, BY_BAG = {"epochs": 5}, {"epochs": 10, "batch_size": 16}
 
 

@@ -9,20 +9,19 @@ from convlet import TextClassifier
 from convlet.vectors.files import file_entries
 
 _SGD = {"optimiser": "sgd", "learning_rate": 0.16, "batch_size": 16, "decay": True, "dropout": 0, "max_norm": 0}
-# These were chosen on the validation rows.
-_TUNED = {"optimiser": "adam", "learning_rate": 0.003, "batch_size": 150, "dropout": 0.2, "input_dropout": 0.4}
+_WINDOW = {"widths": 5, "convolution": "same", "activation": "tanh", "epochs": 10}
 NETWORKS = {
-    "window CNN": ("kim-non-static", _SGD | {"widths": 5, "convolution": "same", "activation": "tanh", "epochs": 10}),
+    "window CNN": ("kim-non-static", {"preset": "paper"} | _SGD | _WINDOW),
+    "`rcnn`, the paper's recipe": ("rcnn", {"preset": "paper"}),
     "`rcnn`": ("rcnn", {}),
-    "`rcnn`, tuned": ("rcnn", _TUNED | {"phrases": "by-length"}),
 }
 PUBLISHED = {
     "words, logistic regression": "40.86*",
     "bigrams, logistic regression": "36.24*",
     "TF-IDF mean of the vectors": "32.70*",
     "window CNN": "46.35*",
+    "`rcnn`, the paper's recipe": "47.21*",
     "`rcnn`": "47.21*",
-    "`rcnn`, tuned": "47.21*",
 }
 
 
@@ -42,11 +41,12 @@ def baseline_features(row, split, vectors):
 
 def run(reproduction, row, name, network, number):
     split = reproduction.split(name, number)
+    if row == "`rcnn`":
+        return accuracy(TextClassifier("rcnn"), split, number)
     vectors = reproduction.vectors_file(name, all_texts(split), fill_unknown=False)
     if network:
         network_name, settings = network
-        size = {} if "tuned" in row else {"dimensions": 50}
-        return accuracy(TextClassifier(network_name, vectors=vectors, **settings, **size), split, number)
+        return accuracy(TextClassifier(network_name, vectors=vectors, dimensions=50, **settings), split, number)
     train, test, dev = zip(baseline_features(row, split, vectors), (part.labels for part in split), strict=True)
     models = [LogisticRegression(alpha=1 / cost, max_iter=500).fit(*train) for cost in (0.03, 0.1, 0.3, 1)]
     return 100 * max(models, key=lambda model: model.score(*dev)).score(*test)
@@ -57,11 +57,9 @@ def main():
     rows = {}
     for row, figure in PUBLISHED.items():
         network = NETWORKS.get(row)
-        on_sentences = Cell((row, "sst1 sentences", network), reproduction.runs if network else 1, figure)
-        on_phrases = Cell((row, "sst1", network), reproduction.runs)
-        rows[row] = [on_sentences, on_phrases if "tuned" in row and reproduction.has_trees else None]
+        rows[row] = [Cell((row, "sst1 sentences", network), reproduction.runs if network else 1, figure)]
     title = "SST-1 accuracy, %: ours ± the standard deviation (published)"
-    reproduction.print_table(title, ["Model", "sentences", "phrases"], rows, with_mean=False)
+    reproduction.print_table(title, ["Model", "sst1"], rows, with_mean=False)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import argparse
 import json
 import multiprocessing
+import re
 from functools import cache
 from pathlib import Path
 from statistics import fmean, stdev
@@ -55,11 +56,12 @@ class Reproduction:
         parser = argparse.ArgumentParser(description=description)
         parser.add_argument("--data", type=Path, help="the folder of data sets. Default: download what is mirrored")
         parser.add_argument("--work", type=Path, default=cache_folder("papers"), help="where finished runs are kept")
-        parser.add_argument("--vectors", default="en_core_web_lg", help="any source, such as Google News's .bin file")
+        parser.add_argument("--vectors", default="en_core_web_lg", help="for the papers' recipes: any source")
         parser.add_argument("--runs", type=int, default=3, help="seeds, or folds out of ten, for each cell")
         parser.add_argument("--jobs", type=int, default=thread_count(None), help="runs at once, each on one thread")
+        parser.add_argument("--only", default="", help="a regular expression for the rows to run. Default: all")
         options = parser.parse_args(arguments)
-        self.runs, self.vectors = options.runs, options.vectors
+        self.runs, self.vectors, self._only = options.runs, options.vectors, options.only
         self._run, self._jobs, self._work = run, options.jobs, options.work
         self._work.mkdir(parents=True, exist_ok=True)
         self.data = options.data or download(sets, self._work / "data")
@@ -104,7 +106,7 @@ class Reproduction:
         journal = Journal(self._work / "scores.jsonl")
         calls = [
             (self._key(cell, number), self._run, (self, *cell.arguments, number))
-            for number in range(max(cell.runs for cell in cells))
+            for number in range(max((cell.runs for cell in cells), default=0))
             for cell in cells
             if number < cell.runs and self._key(cell, number) not in journal
         ]
@@ -116,6 +118,7 @@ class Reproduction:
 
     def print_table(self, title, columns, rows, with_mean=True):
         """Run and print `rows`, which maps a name to its cells, with None for a gap. Return each cell's mean."""
+        rows = {name: cells for name, cells in rows.items() if re.search(self._only, name)}
         all_scores = iter(self.scores([cell for cells in rows.values() for cell in cells if cell]))
         start_table(title, *columns, *["mean"] * with_mean)
         means = {}

@@ -5,16 +5,7 @@ from benchmarks.papers.reproduction import Cell, Reproduction, all_texts
 from convlet import RelationClassifier
 from convlet.metrics import semeval_f1
 
-PAPERS_SIZES = {"dimensions": 50}
-# These were chosen on a fifth of the training rows.
-TUNED = {
-    "optimiser": "adam",
-    "learning_rate": 0.002,
-    "batch_size": 64,
-    "adversarial": 0.7,
-    "hidden": 200,
-    "word_rate": 0.5,
-}
+PAPER = {"preset": "paper", "dimensions": 50}
 PUBLISHED = {
     "L1": 34.7,
     "L1,L2": 53.1,
@@ -31,11 +22,12 @@ _FOLDS = 5
 
 def run(reproduction, settings, cross_validated, number):
     split = load_relations("semeval2010", reproduction.data)
-    texts = [mention.text for mention in all_texts(split)]
-    vectors = reproduction.vectors_file("semeval2010", texts, fill_unknown=False)
+    if "preset" in settings:
+        texts = [mention.text for mention in all_texts(split)]
+        settings = settings | {"vectors": reproduction.vectors_file("semeval2010", texts, fill_unknown=False)}
     if cross_validated:
         split = split.train.fold(number % _FOLDS, _FOLDS)
-    model = RelationClassifier("zeng", vectors=vectors, random_state=number, n_jobs=1, **settings).fit(*split.train)
+    model = RelationClassifier("zeng", random_state=number, n_jobs=1, **settings).fit(*split.train)
     return 100 * semeval_f1(split.test.labels, model.predict(split.test.texts).tolist())
 
 
@@ -43,14 +35,13 @@ def main():
     reproduction = Reproduction(__doc__, ["semeval2010"], run)
     rows = {
         features: [
-            Cell((settings | {"features": features}, False), reproduction.runs, str(figure))
-            for settings in (PAPERS_SIZES, TUNED)
+            Cell((settings | {"features": features}, False), reproduction.runs, str(figure)) for settings in ({}, PAPER)
         ]
         for features, figure in PUBLISHED.items()
     }
     title = "The official F1 on the test rows: ours ± the standard deviation (Zeng's)"
-    reproduction.print_table(title, ["Features", "the paper's sizes", "tuned"], rows, with_mean=False)
-    defaults = {"widths": 3, "maps": 200, "hidden": 100, "features": "WF,PF"} | PAPERS_SIZES
+    reproduction.print_table(title, ["Features", "no other setting", "the paper's recipe"], rows, with_mean=False)
+    defaults = {"widths": 3, "maps": 200, "hidden": 100, "features": "WF,PF"} | PAPER
     title = "F1 of WF and PF, across folds of the training rows"
     for setting, values in CURVES.items():
         cells = [Cell((defaults | {setting: value}, True), min(reproduction.runs, _FOLDS)) for value in values]

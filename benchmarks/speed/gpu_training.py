@@ -19,7 +19,7 @@ def compare(split, batch_size, device, epochs):
     """Return the cells for one row of the table."""
     train, test, _ = split
     pretokenised = train._replace(texts=pretokenise_all(train.texts))
-    model = TextClassifier("kim-rand", device=device, batch_size=batch_size, random_state=0, **SETTINGS)
+    model = TextClassifier("kim-rand", preset="paper", device=device, batch_size=batch_size, random_state=0, **SETTINGS)
     fit_peer = partial(TorchClassifier, tuned=False, batch_size=batch_size, device=in_torch(device))
     model.set_params(epochs=1).fit(*train.first(WARM_UP_ROWS))
     fit_peer(*pretokenised.first(WARM_UP_ROWS), epochs=1)

@@ -51,7 +51,7 @@ def kim(options):
     fit_peer = partial(TorchClassifier, pretokenise_all(train.texts), train.labels)
     epochs = 5
     n_sentences = epochs * len(train.texts)
-    model = TextClassifier("kim-rand", epochs=epochs, **TWO_THREADS)
+    model = TextClassifier("kim-rand", preset="paper", epochs=epochs, **TWO_THREADS)
     torch.set_num_threads(2)
     ours = median_seconds(partial(model.fit, *train), runs=3)
     start_table("Kim's network on MR: five epochs at batch 50, two threads", "", "sentences/s", "convlet's lead")
@@ -64,7 +64,7 @@ def kim(options):
 
 def kim_prediction(options):
     train, test, _ = load_split("mr", options.data)
-    model = TextClassifier("kim-rand", epochs=1, **TWO_THREADS).fit(*train)
+    model = TextClassifier("kim-rand", preset="paper", epochs=1, **TWO_THREADS).fit(*train)
     peer = TorchClassifier(pretokenise_all(train.texts), train.labels, epochs=1, tuned=True)
     columns = "convlet, int8", "PyTorch", "ratio", "ONNX Runtime", "ratio", "in int8", "ratio"
     start_table("Kim's network on MR: prediction, texts/s", "Threads", *columns)
@@ -83,7 +83,8 @@ def other_networks(options):
     columns = "convlet", "plain PyTorch", "ratio", "with buckets and sparse Adam", "ratio"
     start_table("Other networks on MR: two epochs of Adam at batch 50, two threads, sentences/s", "", *columns)
     for name, architecture in TORCH_NETWORKS.items():
-        model = TextClassifier(name, batch_size=50, epochs=epochs, **ADAM, **TWO_THREADS)
+        preset = None if name == "lstm" else "paper"  # The peers have no adversarial pass.
+        model = TextClassifier(name, preset=preset, batch_size=50, epochs=epochs, **ADAM, **TWO_THREADS)
         ours = median_seconds(partial(model.fit, *train), runs=3)
         torch.set_num_threads(2)
         peer = fit_peer(epochs=1, tuned=True, architecture=architecture)  # This also warms torch up.
@@ -102,7 +103,7 @@ def relations(options):
     peer_train = train._replace(texts=list(map(tokenise_mention, train.texts)))
     peer_test = list(map(tokenise_mention, test.texts))
     tagged, epochs = as_tagged_texts(test.texts), 3
-    model = RelationClassifier("pcnn", epochs=epochs, **ADAM, **TWO_THREADS)
+    model = RelationClassifier("pcnn", preset="paper", epochs=epochs, **ADAM, **TWO_THREADS)
     ours = median_seconds(partial(model.fit, *train), runs=3)
     torch.set_num_threads(2)
     peer = TorchRelationClassifier(*peer_train.first(1000), epochs=1)  # This also warms torch up.

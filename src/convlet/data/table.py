@@ -263,6 +263,8 @@ def to_text(value: Any) -> str:
     """Return a label or a cell as it is written in a text file."""
     if isinstance(value, str):
         return value
+    if type(value) is int:
+        return str(value)
     if isinstance(value, list | dict):
         return to_json(value)
     if isinstance(value, bytes):

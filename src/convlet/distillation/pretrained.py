@@ -10,7 +10,9 @@ import torch
 
 from convlet.distillation.source import ModelFiles
 from convlet.support.arrays import cut_by_cost
+from convlet.support.threads import stream_in_threads
 from convlet.training.devices import has_bfloat16
+from convlet.training.library_threads import library_threads
 from convlet.vectors.hub import whole_words
 
 Row = Sequence[str]  # One text, or a pair's two.
@@ -35,6 +37,7 @@ class Pretrained(ABC):
     """
 
     _tokeniser: Any
+    _has_integer_layers = False
 
     def __init__(self, source: ModelFiles, device: str) -> None:
         self.source, self._device = source, torch.device(device)
@@ -52,6 +55,9 @@ class Pretrained(ABC):
         if not any(map(str.isalpha, "".join(set(self._tokeniser.get_vocab()).difference(special)))):
             raise self.source.refusal("lacks its tokeniser's files", self.source.remedy_for_files)
 
+    def finish_training(self) -> None:  # noqa: B027 (Not every model can be made faster.)
+        """Make the model as fast as it can be for labelling, after which it cannot be trained."""
+
     @abstractmethod
     def outputs(self, rows: Sequence[Row], advance: Callable[[int], None] = lambda rows: None) -> np.ndarray:
         """(n_rows, n_outputs). `advance` is called with the number of rows in each batch that is done."""
@@ -60,10 +66,20 @@ class Pretrained(ABC):
         self, lengths: np.ndarray, run: Callable[[np.ndarray], torch.Tensor], advance: Callable[[int], None]
     ) -> np.ndarray:
         """`run` gets the indices of rows of about one length in tokens, so that little is padding."""
-        order, parts = lengths.argsort(kind="stable"), []
+        order, parts = lengths.argsort(kind="stable"), list[np.ndarray]()
+        batches = [order[part] for part in cut_by_cost(lengths[order], _BATCH_TOKENS[self._device.type])]
+
+        @torch.no_grad()
+        def outputs(batch: np.ndarray) -> np.ndarray:
+            return run(batch).numpy(force=True)
+
+        def keep(part: np.ndarray) -> None:
+            parts.append(part)
+            advance(len(part))
+
+        # Integer layers have no threads of their own, so each thread then takes a batch.
+        threads = torch.get_num_threads() if self._has_integer_layers else 1
         # Autocast keeps its copies of the weights until the outermost block ends.
-        with torch.no_grad(), self._autocast():
-            for part in cut_by_cost(lengths[order], _BATCH_TOKENS[self._device.type]):
-                parts.append(run(order[part]).numpy(force=True))
-                advance(len(parts[-1]))
+        with library_threads(1, with_torch=True) if threads > 1 else self._autocast():
+            stream_in_threads(outputs, batches, keep, threads)
         return np.concatenate(parts)[order.argsort()]

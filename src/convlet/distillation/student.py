@@ -6,14 +6,17 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError
 
 from convlet.data.checks import duplicate_key
 from convlet.errors import SettingError
 from convlet.metrics import Score
 from convlet.model import Model
+from convlet.support.arrays import pack_strings, unpack_strings
 from convlet.support.cache import cache_file, digest_of
 from convlet.support.extras import import_extra
 from convlet.support.files import atomic_write
@@ -23,13 +26,16 @@ from convlet.training import Dataset, Monitor, TrainingConfig, fit
 from convlet.training.devices import in_torch, resources_for
 from convlet.training.monitor import SILENT
 from convlet.training.soft_labels import SoftLabels
+from convlet.vectors.entries import Entry
+from convlet.vectors.sources import VectorSource
 
 if TYPE_CHECKING:
-    from convlet.distillation.teachers import Teacher
+    from convlet.distillation.teachers import Teacher, WordVectors
 
 Row = tuple[str, ...]
 
 _COPIES_OF_EACH, _MAX_COPIES, _MAX_COPIED_CHARACTERS = 20, 100_000, 10_000_000
+_STUDENT_WIDTHS = 1, 2, 3, 4, 5
 _TIMED_ROWS, _LONGEST_READ = 100, 1200
 _MIN_VALIDATION_ROWS, _LARGER_FRACTION = 600, 0.2  # On a tenth of a small set, luck would pick the model.
 _TEACHER_DONE, _BASELINE_DONE = 0.85, 0.87  # Of the progress.
@@ -51,14 +57,23 @@ def _seconds_per_row(teacher: "Teacher", rows: Sequence[Row]) -> float:
     return (time.perf_counter() - started) / len(sample)
 
 
-def _logits(teacher: "Teacher", rows: Sequence[Row], unlabelled: int, key: str, monitor: Monitor) -> np.ndarray:
-    """Return the teacher's logits, from the cache if they are there."""
-    path = cache_file("teachers", f"{digest_of([key, teacher.transformer.identity, rows])}.npy")
-    with suppress(OSError, ValueError, EOFError):
+class _Outputs(NamedTuple):
+    logits: np.ndarray
+    word_vectors: "WordVectors | None"
+
+
+def _outputs(teacher: "Teacher", rows: Sequence[Row], unlabelled: int, key: str, monitor: Monitor) -> _Outputs:
+    """Return the teacher's logits and word vectors, from the cache if they are there."""
+    from convlet.distillation.teachers import WordVectors
+
+    path = cache_file("teachers", f"{digest_of([key, teacher.transformer.identity, rows])}.safetensors")
+    with suppress(OSError, SafetensorError):
         if path:
-            logits = np.load(path)
+            arrays = safetensors.numpy.load_file(path)
             monitor.say("The teacher's outputs are in the cache.")
-            return logits
+            has_words = "words" in arrays
+            words = WordVectors(unpack_strings(arrays, "words"), arrays["vectors"]) if has_words else None
+            return _Outputs(arrays["logits"], words)
     total, done = teacher.cost + len(rows), 0.0
     monitor.say(f"The teacher will take about {duration(total * _seconds_per_row(teacher, rows))}.")
 
@@ -68,18 +83,36 @@ def _logits(teacher: "Teacher", rows: Sequence[Row], unlabelled: int, key: str, 
         monitor.progress(done / total)
 
     teacher.fit(advance)
-    logits = teacher.logits(rows, unlabelled, advance)
+    teacher.transformer.finish_training()
+    logits = np.ascontiguousarray(teacher.logits(rows, unlabelled, advance))
+    words = teacher.word_vectors() if len(rows[0]) == 1 else None
+    arrays = {"logits": logits} | ({"words": pack_strings(words.words), "vectors": words.vectors} if words else {})
     with suppress(OSError):
         if path:
             with atomic_write(path) as stream:
-                np.save(stream, logits)
-    return logits
+                stream.write(safetensors.numpy.save(arrays))
+    return _Outputs(logits, words)
+
+
+def _student_config(config: TrainingConfig, words: "WordVectors | None") -> TrainingConfig:
+    """Give `auto` the teacher's word vectors and wider filters, unless the user has chosen otherwise.
+
+    With a teacher that reads word order, there are enough rows to learn longer phrases from.
+    """
+    if not (words and config.architecture == "auto"):
+        return config
+    if "widths" not in config.settings:
+        config = config.with_settings({"widths": _STUDENT_WIDTHS})
+    if config.settings.keys() & {"vectors", "dimensions"}:
+        return config
+    entries = [Entry(word, vector.copy) for word, vector in zip(*words, strict=True)]
+    return replace(config, teacher_vectors=VectorSource("the teacher", entries.__iter__))
 
 
 def _teacher_labels(
     dataset: Dataset, config: TrainingConfig, name: str, unlabelled: Sequence[str], copies: int | None, monitor: Monitor
-) -> tuple[SoftLabels, dict[str, Any]]:
-    """Return the teacher's soft labels, and what the model is to record of them.
+) -> tuple[SoftLabels, "WordVectors | None", dict[str, Any]]:
+    """Return the teacher's soft labels, its word vectors, and what the model is to record of it.
 
     The teacher is fitted on no validation label, and the student learns from no validation text.
     """
@@ -122,7 +155,7 @@ def _teacher_labels(
             raise SettingError("The teacher has nothing to label. Give it unlabelled texts, or copies above 0.")
         monitor.say(f"It labels {counted(len(real), 'unlabelled text')} and {len(altered):,} altered copies.")
         digest = digest_of([dataset.digest(), split[0].tolist(), config.seed])
-        logits = _logits(
+        logits, words = _outputs(
             teacher, [*map(tuple, validation.rows), *readable([*real, *altered])], len(real), digest, monitor
         )
 
@@ -132,7 +165,7 @@ def _teacher_labels(
         record["teacher"] = task.score(on_validation, validation.targets).to_json()
     texts = [text for row in (*real, *altered) for text in row]
     labels = SoftLabels.of(texts, task, logits / teacher.temperature, np.arange(len(task.classes)))
-    return labels._replace(n_real_texts=width * len(real)), record
+    return labels._replace(n_real_texts=width * len(real)), words, record
 
 
 def _default_copies(rows: Sequence[Row]) -> int:
@@ -166,10 +199,14 @@ def distil(
         config = replace(config, validation_fraction=_LARGER_FRACTION)
     texts = dataset.inputs.checked(unlabelled).texts if unlabelled is not None else []
     label = partial(_teacher_labels, dataset, config, teacher, texts, copies, monitor.between(0, _TEACHER_DONE))
-    labels, record = monitor.supervise(lambda: config.process_group.from_rank_zero(label))
+    labels, words, record = monitor.supervise(lambda: config.process_group.from_rank_zero(label))
 
     baseline = fit(dataset, config, monitor.between(_TEACHER_DONE, _BASELINE_DONE)) if "teacher" in record else None
-    student = fit(dataset, config, replace(monitor.between(_BASELINE_DONE, 1), say=SILENT.say), labels)
+    quiet = replace(monitor.between(_BASELINE_DONE, 1), say=SILENT.say)
+    student = fit(dataset, _student_config(config, words), quiet, labels)
+    if "widths" not in config.settings:  # The record has the user's own settings, as an estimator gets them back.
+        parameters = {name: value for name, value in student.record.parameters.items() if name != "widths"}
+        student = student.with_record(parameters=parameters)
     if not (baseline and baseline.record.validation_score and student.record.validation_score):
         monitor.say("No rows were held out, so the student is kept without a comparison.")
         return student.with_record(distillation=record | {"kept": "student"})

@@ -23,6 +23,12 @@ _BATCH_ROWS, _LEARNING_RATE, _WARM_UP = 32, 5e-5, 0.1
 _MIN_STEPS, _MAX_STEPS, _MAX_EPOCHS = 500, 3000, 10
 _BACKWARD_COST = 2.8
 _NEIGHBOURS, _MAX_NEIGHBOURS = 10, 20_000
+_MAX_WORDS, _WORD_DIMENSIONS = 30_000, 32
+
+
+class WordVectors(NamedTuple):
+    words: list[str]
+    vectors: np.ndarray
 
 
 class LabelledRows(NamedTuple):
@@ -70,6 +76,24 @@ class Teacher:
 
     def fit(self, advance: Advance) -> None:
         pass
+
+    def word_vectors(self) -> WordVectors | None:
+        """Return what the fitted teacher makes of each word of its own vocabulary, in a few principal components.
+
+        They tell the student about words that no labelled text has. A sentence encoder is not trained for the task, so
+        its vectors would add little to the default ones.
+        """
+        transformer = self.transformer
+        if not (isinstance(transformer, Transformer) and transformer.gives_word_vectors):
+            return None
+        if len(words := list(filter(str.isalpha, transformer.words))[:_MAX_WORDS]) <= _WORD_DIMENSIONS:
+            return None
+        states = transformer.word_vectors(words)
+        states -= states.mean(axis=0)
+        components = np.linalg.eigh((states.T @ states).astype(np.float64)).eigenvectors[:, ::-1]
+        vectors = states @ components[:, :_WORD_DIMENSIONS].astype(np.float32)
+        # The first component is most of the variance, and would leave little room for the others.
+        return WordVectors(words, vectors / np.sqrt(vectors.std(axis=0).clip(1e-9)))
 
     def logits(self, rows: Sequence[Row], unlabelled: int, advance: Advance) -> np.ndarray:
         """`rows` are the validation ones, then so many `unlabelled` ones, and then the altered copies."""

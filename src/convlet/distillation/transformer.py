@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 import torch
 
+from convlet.distillation.integer_layers import use_integer_layers
 from convlet.distillation.pretrained import MAX_TOKENS, TRIAL_ROWS, Pretrained, Row, readable
 from convlet.distillation.source import MODULES_FILE, ModelFiles
 from convlet.errors import SettingError
 from convlet.support.extras import import_extra
 from convlet.support.messages import first_few
+from convlet.training.devices import has_bfloat16
 
 Encoded = dict[str, list[int]]  # What the tokeniser makes of one row.
 
@@ -111,6 +113,11 @@ class Transformer(Pretrained):
             if len(layers) == n_layers:
                 layers[: n_layers // 3].requires_grad_(False)
 
+    def finish_training(self) -> None:
+        if self._device.type == "cpu" and not has_bfloat16("cpu"):
+            use_integer_layers(self.module.base_model)
+            self._has_integer_layers = True
+
     @property
     def _max_tokens(self) -> int:
         stated, positions = self._tokeniser.model_max_length, getattr(self.config, "max_position_embeddings", 0)
@@ -143,3 +150,19 @@ class Transformer(Pretrained):
         encoded = self.encode(rows)
         lengths = np.array([len(row["input_ids"]) for row in encoded])
         return self._in_batches(lengths, lambda batch: self.forward([encoded[row] for row in batch]), advance)
+
+    @property
+    def gives_word_vectors(self) -> bool:
+        return self._can_pad
+
+    def word_vectors(self, words: Sequence[str]) -> np.ndarray:
+        """Return the mean of the last layer's states for each word alone, shape (words, hidden size)."""
+        encoded = self.encode([(f" {word}",) for word in words])  # With the space, it is spelled as inside a text.
+
+        def run(rows: np.ndarray) -> torch.Tensor:
+            batch = self._tokeniser.pad([encoded[row] for row in rows], return_tensors="pt").to(self._device)
+            states = self.module(**batch, return_dict=True, output_hidden_states=True).hidden_states[-1].float()
+            mask = batch["attention_mask"][..., None]
+            return (states * mask).sum(dim=1) / mask.sum(dim=1) if states.shape[:2] == mask.shape[:2] else states[:, 0]
+
+        return self._in_batches(np.array([len(row["input_ids"]) for row in encoded]), run, lambda rows: None)

@@ -16,7 +16,9 @@ from convlet.model.answers import confidence_threshold
 from convlet.support.messages import first_few
 from convlet.tasks import Relation
 from convlet.tasks.entity_types import canonical_type
-from convlet.text.mentions import Mention
+from convlet.text.inputs import ParsedRows
+from convlet.text.mentions import Mention, with_edges
+from convlet.text.strings import check_texts
 
 _BATCH_CHARACTERS, _BATCH_PAIRS = 20_000_000, 20_000
 
@@ -127,8 +129,10 @@ class Extractor:
             text, offset, _ = passages[index]
             spans = (head.start - offset, head.end - offset), (tail.start - offset, tail.end - offset)
             mentions.append(Mention(text, *spans, bag=len(mentions)))
+        check_texts(texts := list(map(with_edges, mentions)))  # The spans are checked already.
+        probabilities = self._model.probabilities(ParsedRows(mentions, texts), self._n_jobs)
         # What the types rule out counts for "no relation". Shared among the rest, it would make a guess look sure.
-        probabilities = self._model.probabilities(mentions, self._n_jobs) * np.array([pair.allowed for pair in pairs])
+        probabilities *= np.array([pair.allowed for pair in pairs])
         best, confidences = probabilities.argmax(axis=1), probabilities.max(axis=1)
         is_related = (confidences > 1 - probabilities.sum(axis=1)) & (confidences >= (self.threshold or 0))
         for row in np.flatnonzero(is_related).tolist():

@@ -10,7 +10,7 @@ import numpy as np
 
 from convlet.model.runner import Runner, Workspace
 from convlet.networks import Network
-from convlet.networks.kim import KimNonStatic
+from convlet.networks.kim import TextCnn
 from convlet.ops.dense import activated
 from convlet.ops.fused.attribution_kernels import attribute_average, attribute_conv_max
 from convlet.ops.fused.tables import TableOps
@@ -24,9 +24,9 @@ class TokenWeights(NamedTuple):
     counts: np.ndarray
 
 
-def fused_textcnn(network: Network) -> KimNonStatic | None:
+def fused_textcnn(network: Network) -> TextCnn | None:
     """Return the network if it is `auto` or one of Kim's, with a wide convolution and max pooling."""
-    return network if isinstance(network, KimNonStatic) and network.is_fused else None
+    return network if isinstance(network, TextCnn) and network.is_fused else None
 
 
 class Attributor:
@@ -36,7 +36,7 @@ class Attributor:
         runner: computes the logits, and keeps the winning windows in its workspaces.
     """
 
-    def __init__(self, network: KimNonStatic, ops: TableOps, scorer: Runner) -> None:
+    def __init__(self, network: TextCnn, ops: TableOps, scorer: Runner) -> None:
         self._filters, self._activation = network.filters, network.recipe.activation
         self._table, self._output_weights = ops.tables["conv"], ops.weights.dense["output.weight"]
         self.runner = scorer.keeping_winners(network.filters.count)

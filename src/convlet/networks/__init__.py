@@ -69,9 +69,12 @@ def settings_of(name: str, kind: Kind) -> list[str]:
 
 def recipe_for(name: str, kind: Kind, rows: int, settings: Mapping[str, Any]) -> Recipe:
     """Return a model's defaults for this many rows, with a user's settings over them."""
-    recipe = network_named(name, kind).defaults(rows)
+    network = network_named(name, kind)
+    recipe = network.paper_recipe(rows) if settings.get("preset") == "paper" else network.defaults(rows)
     if kind == "pair" or settings.get("bags"):  # The n-gram term reads one text.
         recipe = replace(recipe, ngrams=False)
+    if recipe.projection and "dimensions" in settings:  # A user who names a size means the one that the filters read.
+        recipe = replace(recipe, projection=settings["dimensions"])
     return replace(recipe, **settings)
 
 

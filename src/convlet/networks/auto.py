@@ -1,11 +1,11 @@
 """The default: a narrow TextCNN beside the mean word vector, trained adversarially and joined with an n-gram term."""
 
-from convlet.networks.kim import KimNonStatic
+from convlet.networks.kim import TextCnn
 from convlet.networks.recipe import ONE_PASS_ROWS, Recipe, adaptive_recipe
 from convlet.ops.interface import Ops, Sequence, Vector
 
 
-class Auto(KimNonStatic):
+class Auto(TextCnn):
     """A TextCNN whose pooled features are concatenated with the mean word vector."""
 
     output_rate_multiplier = 3

@@ -80,6 +80,11 @@ class Encoder(Network):
         """Return the settings for a training set of this size."""
 
     @classmethod
+    def paper_recipe(cls, rows: int) -> Recipe:
+        """Return the settings of `preset=paper`. A network that has that setting overrides this."""
+        return cls.defaults(rows)
+
+    @classmethod
     def dimensions_from(cls, available: int, recipe: Recipe) -> int:
         """Return how many dimensions to keep of pretrained vectors, if the user has not said."""
         return available

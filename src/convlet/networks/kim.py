@@ -6,30 +6,17 @@ from typing import ClassVar
 
 from convlet.networks.base import Encoder
 from convlet.networks.pooling import POOLING_SETTINGS, pooled, values_per_map
-from convlet.networks.recipe import Recipe
+from convlet.networks.recipe import Recipe, adaptive_recipe
 from convlet.ops.interface import Filters, Ops, Parameter, Sequence, Vector
 
+_SIZES = {"widths": (3, 4, 5), "maps": 100, "activation": "relu"}
 
-class KimNonStatic(Encoder):
-    """A TextCNN that fine-tunes pretrained vectors."""
 
-    specific_settings = "widths", "maps", "convolution", "activation", *POOLING_SETTINGS
+class TextCnn(Encoder):
+    """Filters of several widths side by side, each pooled over the text."""
+
+    specific_settings: ClassVar[tuple[str, ...]] = "widths", "maps", "convolution", "activation", *POOLING_SETTINGS
     frozen_by_channel: ClassVar = {"words": False}
-
-    @classmethod
-    def defaults(cls, rows: int) -> Recipe:
-        return Recipe(
-            vector_length=2.5,  # About word2vec's, which the other settings were chosen for.
-            widths=(3, 4, 5),
-            maps=100,
-            activation="relu",
-            dropout=0.5,
-            max_norm=3,
-            optimiser="adadelta",
-            learning_rate=1,
-            batch_size=50,
-            epochs=25,
-        )
 
     @cached_property
     def filters(self) -> Filters:
@@ -62,18 +49,41 @@ class KimNonStatic(Encoder):
         return self.convolve(ops, self.read(ops, *self.frozen_by_channel))
 
 
+class KimNonStatic(TextCnn):
+    """A TextCNN that fine-tunes pretrained vectors."""
+
+    specific_settings = "preset", *TextCnn.specific_settings
+
+    @classmethod
+    def defaults(cls, rows: int) -> Recipe:
+        return adaptive_recipe(rows, preset="tuned", word_rate=0.7, weight_decay=0.3, adversarial=0.25, **_SIZES)
+
+    @classmethod
+    def paper_recipe(cls, rows: int) -> Recipe:
+        training = {"optimiser": "adadelta", "learning_rate": 1, "batch_size": 50, "epochs": 25, "max_norm": 3}
+        return Recipe(vector_length=2.5, **_SIZES, **training)  # About word2vec's, which the rest was chosen for.
+
+
 class KimRand(KimNonStatic):
     """A TextCNN that trains its vectors from a random start."""
 
     @classmethod
     def defaults(cls, rows: int) -> Recipe:
-        return replace(super().defaults(rows), vectors="random")
+        return replace(super().defaults(rows), vectors="random", word_rate=2, adversarial=0.15)
+
+    @classmethod
+    def paper_recipe(cls, rows: int) -> Recipe:
+        return replace(super().paper_recipe(rows), vectors="random")
 
 
 class KimStatic(KimNonStatic):
     """A TextCNN on frozen pretrained vectors."""
 
     frozen_by_channel: ClassVar = {"words": True}
+
+    @classmethod
+    def defaults(cls, rows: int) -> Recipe:
+        return replace(super().defaults(rows), adversarial=0.1)
 
 
 class KimMultichannel(KimNonStatic):

@@ -5,16 +5,22 @@ from convlet.networks.relations import POSITION_SETTINGS, RelationEncoder
 from convlet.ops.entities import PIECES
 from convlet.ops.interface import Ops, Parameter, Sequence, Vector
 
+_SIZES = {"dimensions": 50, "widths": (3,), "maps": 230}
+
 
 class Pcnn(RelationEncoder):
     """One convolution runs over the whole sentence. Only the pooling is cut, at the entities."""
 
-    specific_settings = *POSITION_SETTINGS, "activation", "piecewise"
+    specific_settings = "preset", *POSITION_SETTINGS, "activation", "piecewise"
 
     @classmethod
     def defaults(cls, rows: int) -> Recipe:
+        return adaptive_recipe(rows, preset="tuned", word_rate=2, weight_decay=0.3, adversarial=0.5, **_SIZES)
+
+    @classmethod
+    def paper_recipe(cls, rows: int) -> Recipe:
         training = {"optimiser": "adadelta", "learning_rate": 1, "decay": False, "batch_size": 50, "stopping": "best"}
-        return adaptive_recipe(rows, dimensions=50, widths=(3,), maps=230, epochs=13, **training)
+        return adaptive_recipe(rows, epochs=13, **_SIZES, **training)
 
     @property
     def size(self) -> int:

@@ -4,17 +4,24 @@ from convlet.networks.base import Encoder
 from convlet.networks.recipe import Recipe, adaptive_recipe
 from convlet.ops.interface import Ops, Parameter, Sequence, Vector, dense_layer, recurrent_layer
 
+_SIZES = {"dimensions": 50, "context": 50, "hidden": 100}
+
 
 class Rcnn(Encoder):
     """A dense layer on each word and its recurrent left and right contexts, followed by max pooling."""
 
-    specific_settings = "context", "hidden", "activation"
+    specific_settings = "preset", "context", "hidden", "activation"
 
     @classmethod
     def defaults(cls, rows: int) -> Recipe:
+        training = {"learning_rate": 0.004, "word_rate": 0.15, "weight_decay": 0.1, "adversarial": 0.12}
+        return adaptive_recipe(rows, preset="tuned", input_dropout=0.2, dropout=0.2, **_SIZES, **training)
+
+    @classmethod
+    def paper_recipe(cls, rows: int) -> Recipe:
         # The paper's rate of 0.01 for each text, taken 16 texts at a time.
         training = {"optimiser": "sgd", "learning_rate": 0.16, "batch_size": 16, "dropout": 0.0}
-        return adaptive_recipe(rows, dimensions=50, context=50, hidden=100, **training)
+        return adaptive_recipe(rows, **_SIZES, **training)
 
     @property
     def size(self) -> int:

@@ -26,11 +26,11 @@ def number(description: str, test: Callable[[Any], bool]) -> Rule:
     return Rule(description, lambda value: isinstance(value, Real) and type(value) is not bool and test(value), float)
 
 
-def integer(highest: int) -> Rule:
+def integer(highest: int, lowest: int = 1) -> Rule:
     def test(value: Any) -> bool:
-        return isinstance(value, Integral) and type(value) is not bool and 1 <= int(value) <= highest
+        return isinstance(value, Integral) and type(value) is not bool and lowest <= int(value) <= highest
 
-    return Rule(f"an integer from 1 to {highest:,}", test, int)
+    return Rule(f"an integer from {lowest} to {highest:,}", test, int)
 
 
 def integers(highest: int, example: str, always_tuple: bool = False) -> Rule:

@@ -40,6 +40,11 @@ def _training(default: Any, rule: Rule, meaning: str) -> Any:
 class Settings[Unset]:
     """The settings that every estimator takes."""
 
+    preset: str | Unset = _structural(
+        "paper",  # Files from before this setting were all trained so.
+        one_of("tuned", "paper"),
+        "For a published network, whose defaults the other settings have: the best that are known, or the paper's.",
+    )
     vectors: str | PathLike[str] | Sequence[str | PathLike[str]] | Unset = _structural(
         "default", rules.VECTORS, "The word vectors to start from. The sources in a list are joined."
     )
@@ -48,6 +53,9 @@ class Settings[Unset]:
     )
     dimensions: int | Unset = _structural(
         300, integer(4096), "The size of random word vectors, or what to reduce pretrained ones to."
+    )
+    projection: int | Unset = _structural(
+        0, integer(4096, lowest=0), "The size to which dcnn maps pretrained vectors by a learnt matrix, or 0 for none."
     )
     vector_length: float | Unset = _structural(
         5.0,

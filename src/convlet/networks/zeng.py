@@ -14,18 +14,24 @@ _REGIONS_BY_FEATURE = {
     "L4": ("before tail", "after tail"),
 }
 _HYPERNYM_DIMENSIONS = 50
+_SIZES = {"dimensions": 50, "widths": (3,), "maps": 200, "hidden": 100}
 
 
 class Zeng(RelationEncoder):
     """A network that joins the lexical features L1 to L5 with a sentence vector of word (WF) and position (PF) ones."""
 
-    specific_settings = *POSITION_SETTINGS, "hidden", "activation", "features"
+    specific_settings = "preset", *POSITION_SETTINGS, "hidden", "activation", "features"
 
     @classmethod
     def defaults(cls, rows: int) -> Recipe:
+        training = {"learning_rate": 0.003, "word_rate": 1.5, "weight_decay": 0.3, "adversarial": 0.45}
+        return adaptive_recipe(rows, preset="tuned", input_dropout=0.15, **_SIZES, **training)
+
+    @classmethod
+    def paper_recipe(cls, rows: int) -> Recipe:
         # The paper's rate of 0.01 for each sentence, taken 16 at a time.
         training = {"optimiser": "sgd", "learning_rate": 0.16, "batch_size": 16}
-        return adaptive_recipe(rows, dimensions=50, widths=(3,), maps=200, hidden=100, **training)
+        return adaptive_recipe(rows, **_SIZES, **training)
 
     @property
     def layout(self) -> Layout:

@@ -84,7 +84,7 @@ def check_spans(mention: Mention) -> None:
     check_span(mention.text, mention.tail, "tail")
 
 
-def _with_edges(mention: Mention) -> str:
+def with_edges(mention: Mention) -> str:
     text, parts, position = mention.text, list[str](), 0
     if _HAS_EDGE.search(text):
         text = text.translate(_BLANK_EDGES)
@@ -140,7 +140,7 @@ def marked_texts(rows: Sequence[Any]) -> list[str]:
     texts = []
     for start in range(0, len(rows), _ROWS_AT_ONCE):
         part = rows[start : start + _ROWS_AT_ONCE]
-        texts += _marked_at_once(part) or [_with_edges(mention_of(row, at)) for at, row in enumerate(part, start)]
+        texts += _marked_at_once(part) or [with_edges(mention_of(row, at)) for at, row in enumerate(part, start)]
     check_texts(texts)
     return texts
 

@@ -4,11 +4,16 @@ import re
 
 # A full stop after one of these, or after an initial, is far more often inside a sentence than at its end.
 _ABBREVIATIONS = "Mr Mrs Ms Dr Prof St Mt Jr Sr Gen Sen Rep Gov Rev Col Capt Lt Sgt Inc Corp Co Ltd Bros No vs"
-_AFTER_A_WORD = "".join(rf"(?<!\b{word})" for word in (r"[^\W\d]", *_ABBREVIATIONS.split()))
+_NOT_ABBREVIATED = "".join(rf"(?<!\b{word}\.)" for word in (r"[^\W\d]", *_ABBREVIATIONS.split()))
+_CLOSERS, _OPENERS = r"""["'”’)\]」』）]*+""", r"""["'“‘(\[]?"""
+# The first mark comes before the alternatives, so that the search can skip to it.
 _END = re.compile(
-    rf"""(?:{_AFTER_A_WORD}\.|[!?])["'”’)\]]*+\s++(?=["'“‘(\[]?(?P<next>\w))"""
-    r"""|[。！？।؟]++[”’」』）]*+\s*+"""
-    r"""|[.!?]["'”’)\]]*+[ \t\r]*+\n\s*+|\n[ \t\r]*+\n\s*+"""
+    rf"""[.!?。！？।؟\n](?:
+        (?<=[.!?]) {_NOT_ABBREVIATED} {_CLOSERS} \s++ (?={_OPENERS}(?P<next>\w))
+        | (?<=[。！？।؟]) [。！？]*+ {_CLOSERS} \s*+
+        | {_CLOSERS} [ \t\r]*+ \n \s*+  # Any of the marks ends a line, even after an abbreviation.
+    )""",
+    re.VERBOSE,
 )
 
 

@@ -19,7 +19,7 @@ from convlet.training.loop.distributed import ProcessGroup
 from convlet.training.relabelling import Relabelling
 from convlet.training.warm_start import ColdStart, WarmStart
 from convlet.vectors.selection import check_languages
-from convlet.vectors.sources import files_of, sources_of
+from convlet.vectors.sources import VectorSource, files_of, sources_of
 from convlet.vectors.wordnet import wordnet_folder
 
 
@@ -30,6 +30,7 @@ class TrainingConfig:
     Attributes:
         settings: those that the user chose. The network's defaults fill in the rest.
         cross_validate: false for a model that is only to be scored, and so needs no out-of-fold calibration.
+        teacher_vectors: more pretrained vectors, to join to those of the settings.
     """
 
     architecture: str
@@ -42,6 +43,7 @@ class TrainingConfig:
     start: ColdStart = field(default_factory=ColdStart)
     process_group: ProcessGroup = field(default_factory=ProcessGroup)
     cross_validate: bool = True
+    teacher_vectors: VectorSource | None = None
 
     @staticmethod
     def checked(

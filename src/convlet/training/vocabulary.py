@@ -53,6 +53,8 @@ def choose_vocabulary(rows: TrainingSet, config: TrainingConfig, recipe: Recipe)
         words = privacy.without_rare_numbers(corpus.words, is_shared)
         chosen = list(zip(sources, selections, strict=True))
         tables = [each.table if each else source.table(words, vocabulary.alphabet) for source, each in chosen]
+        if config.teacher_vectors:
+            tables.append(config.teacher_vectors.table((), vocabulary.alphabet))
         origins = [(source.public_name, each.found if each else None) for source, each in chosen]
         pieces = _resized(Pieces(tables), config, recipe)
     else:

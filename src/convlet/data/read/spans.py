@@ -1,5 +1,6 @@
 """Reading a cell that lists the entities of its row's text."""
 
+import re
 from typing import Any
 
 from convlet.data.read.entities import occurrences
@@ -11,6 +12,8 @@ _START_KEYS = "start", "start_char", "start_offset", "begin"
 _END_KEYS = "end", "end_char", "end_offset"
 _TYPE_KEYS = "type", "label", "labels", "entity_group", "entity"
 _NAME_KEYS = "text", "name"
+# Positions that count tokens, or include the end, would otherwise pass for parts of words.
+_INSIDE_WORD = re.compile(r"(?<=[A-Za-z])[a-z]")
 _FORM = 'Write a list such as [[0, 4, "PERSON"], [17, 21, "CITY"]], in characters from 0 and without the end'
 
 
@@ -54,6 +57,11 @@ def spans_in_cell(cell: Any, text: str) -> list[tuple[int, int, str]]:
         if type(start) is int and type(end) is int:
             if name is not None and str(name).casefold().split() != text[start:end].casefold().split():
                 raise ValueError(f"the span of {str(name)[:40]!r} holds {text[start:end][:40]!r}. {_FORM}")
+            if name is None and any(_INSIDE_WORD.match(text, edge) for edge in (start, end)):
+                raise ValueError(
+                    f"the span {start} to {end} holds {text[start:end][:40]!r}, which cuts a word. {_FORM}. "
+                    'If it is meant to, write it as an object with "start", "end" and "text"'
+                )
             places = [(start, end)]
         elif start is end is None and isinstance(name, str) and name.strip():
             if not (places := occurrences(name.strip(), text)):

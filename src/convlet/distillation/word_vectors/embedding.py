@@ -7,12 +7,10 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 import torch
-from torch import nn
 
+from convlet.distillation.integer_layers import use_integer_layers
 from convlet.distillation.sentence_model import SentenceModel
 from convlet.distillation.source import ModelFiles
-from convlet.kernels.int8_matmul import multiply_packed, pack_int8
-from convlet.kernels.quantisation import quantise
 from convlet.support.arrays import pack_strings, unpack_strings
 from convlet.support.cache import cache_folder, clear_stale, digest_of
 from convlet.support.files import atomic_write
@@ -20,28 +18,6 @@ from convlet.support.threads import map_in_threads
 
 _BATCH_TOKENS = 384  # A batch's activations then stay in a core's cache.
 _CHUNK_WORDS = 10_000
-
-
-class IntegerLinear(nn.Module):
-    """A linear layer with int8 weights and int16 inputs, which takes about 0.6 of the time of float32.
-
-    PyTorch's own quantisation has one 7-bit scale for all inputs, which a transformer's outliers ruin.
-    """
-
-    def __init__(self, layer: nn.Linear) -> None:
-        super().__init__()
-        values, scales = quantise(layer.weight.numpy(force=True))
-        self._panels, self._scales = pack_int8(values), torch.from_numpy(scales)
-        self._bias = torch.zeros(len(scales)) if layer.bias is None else layer.bias.detach()
-        self._limit = min(2**15 - 1, 2**31 // (128 * layer.in_features))  # No int32 sum can overflow.
-        self.weight = layer.weight  # Some models read its dtype.
-
-    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        rows = inputs.reshape(-1, inputs.shape[-1])
-        steps = rows.abs().amax(dim=1, keepdim=True).clamp(min=1e-20) / self._limit
-        pairs = (rows / steps).round_().to(torch.int16).numpy().view(np.int32)
-        sums = torch.from_numpy(multiply_packed(pairs, self._panels, len(self._scales)))
-        return torch.addcmul(self._bias, sums.mul_(steps), self._scales).view(*inputs.shape[:-1], -1)
 
 
 class WordEncoder(SentenceModel):
@@ -53,10 +29,7 @@ class WordEncoder(SentenceModel):
         self._prefix = digest_of(self.identity)
         if type(self._model[-1]).__name__ == "Normalize":  # A word's norm says how much it means.
             del self._model[-1]
-        for parent in list(self._model.modules()):
-            for name, layer in parent.named_children():
-                if type(layer) is nn.Linear and layer.in_features % 16 == 0:
-                    setattr(parent, name, IntegerLinear(layer))
+        use_integer_layers(self._model)
         clear_stale(self._folder)
         self._vectors: dict[str, np.ndarray] = {}
         for path in sorted(self._folder.glob(f"{self._prefix}-*")):

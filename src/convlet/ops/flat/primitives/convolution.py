@@ -11,6 +11,8 @@ from convlet.kernels.simd import NARROW, WIDE, multiply_add, zeros
 from convlet.kernels.simd_memory import load, store
 from convlet.ops.flat.primitives import Result
 
+_BLOCK_WINDOWS = 64  # The weights' gradient reads each window many times, so it takes as many as stay in the cache.
+
 
 @kernel
 def _add_windows(
@@ -102,7 +104,10 @@ def row_conv(tokens: np.ndarray, weights: np.ndarray, *, width: int) -> Result:
 
     def backward(gradient: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         grad_maps = gradient.reshape(len(gradient), len(filters), rows)
-        grad_weights = _by_row(grad_maps.transpose(1, 0, 2), windows.transpose(1, 0, 2))
+        grad_weights = np.zeros(filters.shape, np.float32)
+        for start in range(0, len(windows), _BLOCK_WINDOWS):
+            block = slice(start, start + _BLOCK_WINDOWS)
+            grad_weights += _by_row(grad_maps[block].transpose(1, 0, 2), windows[block].transpose(1, 0, 2))
         padded = np.zeros((len(tokens) + width - 1, gradient.shape[1]), np.float32)
         padded[width - 1 : len(tokens)] = gradient
         flipped = weights.reshape(len(filters), width, -1, rows)[:, ::-1].transpose(2, 1, 0, 3).copy()
