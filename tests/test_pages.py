@@ -1,32 +1,29 @@
-"""The report, the sweep and the server's page, in a browser."""
+"""The report and the sweep, in a browser."""
 
 import json
 import re
 from pathlib import Path
 
 import pytest
-import test_records
 from conftest import ROOT, SMALL, delimited, forbid_training, quick, reviews, tickets
 from containers import put
-from playwright.sync_api import expect
-from servers import serving
+from screens import HOSTILE, check_fits
 
 from convlet import load
 
 FIXTURES = Path(__file__).parent / "fixtures"
-HOSTILE = "<script>document.title = 'run'</script><img src=x onerror=\"document.title = 'run'\">"
 
 
 @pytest.fixture
-def visit(browser):
+def visit(browser, request):
     """Afterwards the page must have run no user's text, asked no other site for anything, and fitted its window."""
     page, requests, faults = browser.new_page(viewport={"width": 1000, "height": 800}), [], []
     page.on("request", lambda request: requests.append(request.url))
     page.on("pageerror", lambda fault: faults.append(fault))
     yield lambda url: page.goto(url) and page
     assert (faults, page.title() != "run", page.locator("img").count()) == ([], True, 0)
-    assert {url.removesuffix("predict") for url in requests} == {requests[0]}
-    assert page.evaluate("document.documentElement.scrollWidth") <= 1000
+    assert set(requests) == {requests[0]}
+    check_fits(page, request.node.name)
 
 
 def test_the_report(convlet, visit, ticket_model):
@@ -80,6 +77,7 @@ def test_the_sweep_plots_every_run_and_a_second_call_repeats_none(convlet, visit
         "--set",
         "epochs=2",
     )
+    command += "--set", "preset=paper"
     assert "20 runs" in convlet(*command)[2]
     forbid_training(monkeypatch)
     assert convlet(*command)[0] == 0
@@ -90,41 +88,21 @@ def test_the_sweep_plots_every_run_and_a_second_call_repeats_none(convlet, visit
     assert page.inner_text("h1").endswith("<b>.csv")
 
 
-def test_the_servers_page_answers_as_one_types(visit, ticket_model):
-    with serving(ticket_model, "--token", "sesame") as served:
-        page = visit(served.url)
-        page.fill("#first", "hello")
-        expect(page.locator("#fault")).to_contain_text("token")
-        page.fill("#token", "sesame")
-        page.fill("#first", f"👍👍 {HOSTILE} ")
-        page.locator("#first").press_sequentially("I was charged twice")
-        expect(page.locator("#reasons")).to_have_text(f"👍👍 {HOSTILE} I was charged twice")
-        expect(page.locator(".chosen")).to_have_text("billing")
-        assert any(re.search(r"\bcharged\b", mark) for mark in page.locator("#reasons mark.for").all_inner_texts())
+def test_a_report_on_several_labels_tells_an_extra_label_from_a_missed_one(visit, tmp_path):
+    long = "a_rather_long_name_for_a_class_of_texts"
+    model = quick(epochs=2).fit(["red", "round", "red round"] * 9, [[long], ["b"], [long, "b"]] * 9)
+    given = model.predict(["red round"])[0]
+    model.report(["red round"], [given[:-1]]).save(tmp_path / "r.html")
+    page = visit((tmp_path / "r.html").as_uri())
+    text = " ".join(page.inner_text("body").split())
+    for fact in f"{given[-1]} given wrongly, as an extra label: 1 row", "on 1 row (":
+        assert fact in text
+    assert "c missed: 1 row" in re.sub("<.*?>", "", model.report(["red round"], [[*given, "c"]]).html)
+    page.set_viewport_size({"width": 375, "height": 700})
+    assert page.locator("td", has_text=long).bounding_box()["height"] < 60
 
 
-def test_entities_are_marked_by_selecting_them(visit):
-    with serving(FIXTURES / "format-2-pcnn.convlet") as served:
-        page = visit(served.url)
-        page.fill("#first", "the fire caused the flood")
-        for word, tag in ("flood", "e1"), ("flood", "e2"), ("fire", "e1"):
-            start = page.input_value("#first").index(word)
-            page.evaluate(f"document.getElementById('first').setSelectionRange({start}, {start + len(word)})")
-            page.click(f"#{tag}")
-        text = "the <e1>fire</e1> caused the <e2>flood</e2>"
-        expect(page.locator("#reasons")).to_have_text(text)
-        expect(page.locator(".chosen")).to_have_text(load(FIXTURES / "format-2-pcnn.convlet").predict([text])[0])
-
-
-def test_the_servers_page_has_a_field_for_each_column(visit, tmp_path):
-    name = f'{HOSTILE}"</body>'
-    records, labels = test_records.tickets(200)
-    records = [{name if key == "channel" else key: cell for key, cell in record.items()} for record in records]
-    quick().fit(records, labels).save(tmp_path / "m")
-    with serving(tmp_path / "m") as server:
-        page = visit(server.url)
-        assert [label.strip() for label in page.locator("label:visible").all_inner_texts()] == list(records[0])
-        page.get_by_label("script").fill("phone")
-        expect(page.locator(".chosen")).to_have_text("phone")
-        expect(page.locator("#reasons p")).to_have_text(f"{name}: phone")
-        expect(page.locator("#reasons mark.for")).to_have_text("phone")
+def test_a_report_on_relations_says_whose_f1_it_gives():
+    model = load(FIXTURES / "format-2-pcnn.convlet")
+    rows = json.loads((FIXTURES / "format-2-pcnn.json").read_bytes())["texts"]
+    assert "SemEval&#39;s macro-F1" in model.report(rows, model.predict(rows)).html

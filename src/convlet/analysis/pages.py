@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from convlet.support.files import atomic_write
+from convlet.support.messages import counted
 
 
 def render(template: str, **values: Any) -> str:
@@ -12,7 +13,7 @@ def render(template: str, **values: Any) -> str:
 
     loader = jinja2.PackageLoader("convlet.analysis")
     pages = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    pages.filters |= {"percent": "{:.1%}".format, "count": "{:,}".format}
+    pages.filters |= {"percent": "{:z.1%}".format, "count": "{:,}".format, "counted": counted}
     return pages.get_template(template).render(values)
 
 

@@ -127,7 +127,7 @@ def _learning_curve(record: TrainingRecord) -> Chart | None:
     points = [(epoch, 100 * value) for epoch, (value, _) in enumerate(record.learning_curve, 1)]
     series = [Series("line", points), Series("marks", points if len(points) < 60 else [])]
     score = record.validation_score
-    return Chart("epoch", f"held-out {score.metric}, %", series) if points and score else None
+    return Chart("epoch", f"held-out {score.metric}, %", series) if len(points) > 1 and score else None
 
 
 def report_of(
@@ -154,7 +154,8 @@ def report_of(
         name=name,
         assessment=assessment,
         locate=locate,
-        metric=metric,
+        # For relations, `evaluate` has both this and the plain macro-F1.
+        metric=f"SemEval's {metric}" if metric == "macro-F1" else metric,
         scores=[format_metric(metric, each) for each in (assessment.metric(), *assessment.interval())],
         figures=assessment.tally.figures(),
         repeats=repeats,

@@ -50,6 +50,6 @@ def serve(
     address, port, url_host = checked_address(host, port, token)
     from convlet.deploy.serve.app import App
 
-    app = App(Model.load(model, threads), url_host, token, thread_count(threads), **vars(abstention))
+    app = App(Model.load(model, threads), url_host, token, thread_count(threads), model.name, **vars(abstention))
     run(app, address, port, lambda: say(f"Serving {model} at http://{url_host}:{port}/"))
     say("Stopped.")

@@ -24,4 +24,4 @@ class Score(NamedTuple):
 
 
 def format_metric(metric: str, value: float) -> str:
-    return format(value, ".3f" if metric.startswith("Pearson") else ".1%")
+    return format(value, "z.3f" if metric.startswith("Pearson") else "z.1%")

@@ -78,6 +78,20 @@ class Answerer:
             may_answer[prediction.empty_rows] = False
         return Candidates(prediction.logits, prediction.decisions, may_answer)
 
+    def reasons(self, prediction: Prediction) -> list[str]:
+        """Return for each row why the model gave none of its classes, or "" if it did or has no threshold."""
+        reasons = np.full(len(prediction.logits), "", object)
+        if self.threshold is None:
+            return reasons.tolist()
+        reasons[:] = f"the confidence is under the threshold of {self.threshold:.1%}"
+        if self.shortfall:
+            reasons[:] = f"no threshold supports the precision {self.precision:g}"
+        reasons[~self._candidates(prediction).may_answer] = "the text is unlike the training texts"
+        rows, indices, _ = self.decisions(prediction)
+        reasons[rows[indices < len(self._model.task.classes)]] = ""
+        reasons[prediction.empty_rows] = "the text is empty"
+        return reasons.tolist()
+
     def ranks(self, prediction: Prediction) -> list[Rank]:
         return self._decoder.ranks(self._candidates(prediction))
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from fastapi import FastAPI, Response
 from fastapi.responses import HTMLResponse
+from fastapi_offline import FastAPIOffline
 from prometheus_client import (
     CONTENT_TYPE_LATEST,
     CollectorRegistry,
@@ -26,19 +27,29 @@ from convlet.deploy.serve.schema import add_predict_path
 from convlet.model import Model
 
 _SECONDS = 1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3, 1, 3, 10
+_ASSETS = "/assets"  # Those of /docs, which so needs no other site.
+_DOCS_FILES = [f"{_ASSETS}/{name}" for name in ("swagger-ui-bundle.js", "swagger-ui.css", "favicon.png")]
 
 
-def _pages(model: Model, registry: CollectorRegistry, has_token: bool) -> FastAPI:
-    app = FastAPI(title="convlet", version=convlet.__version__, redoc_url=None)
-    page = (files("convlet.deploy.serve") / "page.html").read_text("utf-8")
-    columns = [(column.name, column.kind) for column in model.inputs.schema.columns] if model.inputs.schema else []
+def _home_page(model: Model, name: str, has_token: bool) -> str:
+    """Return the page for trying the model, with what its script needs to know of it."""
+    task, schema = model.task, model.inputs.schema
     facts = {
-        "kind": "record" if columns else model.inputs.kind,
-        "token": "needed" * has_token,
-        "columns": json.dumps(columns),
+        "name": name,
+        "architecture": model.architecture,
+        "kind": "record" if schema else model.inputs.kind,
+        "columns": [(column.name, column.kind) for column in schema.columns] if schema else [],
+        "classes": len(task.classes),
+        "scale": None if task.has_labels else task.classes[[0, -1]].tolist(),
+        "hasToken": has_token,
     }
-    attributes = " ".join(f'data-{name}="{escape(value)}"' for name, value in facts.items())
-    page = page.replace("<body>", f"<body {attributes}>")
+    page = (files("convlet.deploy.serve") / "page.html").read_text("utf-8")
+    return page.replace("<body>", f'<body data-model="{escape(json.dumps(facts))}">')
+
+
+def _pages(model: Model, name: str, registry: CollectorRegistry, has_token: bool) -> FastAPI:
+    app = FastAPIOffline(title="convlet", version=convlet.__version__, redoc_url=None, static_url=_ASSETS)
+    page = _home_page(model, name, has_token)
 
     @app.get("/", include_in_schema=False)
     async def home() -> HTMLResponse:
@@ -60,9 +71,11 @@ def _pages(model: Model, registry: CollectorRegistry, has_token: bool) -> FastAP
 
 
 class App(Gate):
-    post_paths, open_paths = ("/predict",), ("/", "/health", "/docs", "/openapi.json")
+    post_paths, open_paths = ("/predict",), ("/", "/health", "/docs", "/openapi.json", *_DOCS_FILES)
 
-    def __init__(self, model: Model, host: str, token: str | None, threads: int, **defaults: Any) -> None:
+    def __init__(
+        self, model: Model, host: str, token: str | None, threads: int, name: str = "", **defaults: Any
+    ) -> None:
         super().__init__(host, token, threads)
         self._responder, registry = Responder(model, 1, **defaults), CollectorRegistry()
         ProcessCollector(registry=registry)
@@ -72,7 +85,7 @@ class App(Gate):
             "convlet_predict_seconds", "Time of each answered /predict", buckets=_SECONDS, registry=registry
         )
         self._refused = Counter("convlet_refused_requests", "Requests that were refused", ["status"], registry=registry)
-        self.pages = _pages(model, registry, bool(token))
+        self.pages = _pages(model, name, registry, bool(token))
 
     def answer(self, path: str, request: Any) -> bytes:
         answer, texts, empty = self._responder(request)

@@ -13,7 +13,7 @@ from convlet.deploy.serve.gate import TooLarge
 from convlet.deploy.serve.schema import MAX_TEXTS, MAX_TOP, Request
 from convlet.deploy.warm_up import example_rows, warm_up
 from convlet.errors import ConvletWarning, DataError
-from convlet.explaining import explanations_of
+from convlet.explaining import explain, explanations_of
 from convlet.model import Model, Prediction
 from convlet.model.answers import Answerer
 from convlet.text.mentions import Mention
@@ -88,12 +88,26 @@ class Responder:
             for answer, labels, confidences in zip(answers, *self._likeliest(prediction.logits, top), strict=True):
                 answer["top"] = list(map(_answer, labels, confidences))
         if explains:
-            explanations = explanations_of(self._model, prediction, self._n_jobs).to_json(_SHOWN_PHRASES)
-            for answer, explanation in zip(answers, explanations, strict=True):
-                answer["explanation"] = explanation
+            self._explain(answers, prediction, answerer)
         for row in prediction.empty_rows.tolist():
+            answers[row].pop("explained", None)
             answers[row] |= _answer(None, None) | ({"top": []} if top != 1 else {})
         return answers
+
+    def _explain(self, answers: list[dict[str, Any]], prediction: Prediction, answerer: Answerer) -> None:
+        """Add each answer's phrases, the label that they are about, and the reason for withholding any."""
+        model, task = self._model, self._model.task
+        explanations = explanations_of(model, prediction, self._n_jobs).to_json(_SHOWN_PHRASES)
+        likeliest = task.classes[prediction.logits.argmax(axis=1)].tolist()
+        for row, (answer, reason) in enumerate(zip(answers, answerer.reasons(prediction), strict=True)):
+            label, explanation = likeliest[row], explanations[row]
+            # Each of several labels has its own threshold, so the likeliest need not be among those given.
+            if task.is_multi_label and answer["label"] and label not in answer["label"]:
+                label = answer["label"][0]
+                alone = explain(model, [prediction.parsed.rows[row]], label, n_jobs=self._n_jobs)
+                [explanation] = alone.to_json(_SHOWN_PHRASES)
+            answer["explanation"] = explanation
+            answer |= ({"explained": label} if task.has_labels else {}) | ({"reason": reason} if reason else {})
 
     def _likeliest(self, logits: np.ndarray, top: int) -> tuple[list[list[Any]], list[list[float]]]:
         """Return each row's `top` labels and their probabilities. A score has none."""

@@ -30,6 +30,8 @@ class Answer(BaseModel):
     confidence: float | list[float] | None
     top: list[dict[str, Any]] = []
     explanation: list[Any] = []
+    explained: Annotated[Any, Field(description="With explain: the label that the explanation is of.")] = None
+    reason: Annotated[str, Field(description="With explain: why the model abstained, or gave a parent label.")] = ""
 
 
 class Reply(BaseModel):
