@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 CPUS = {"Apple M1": "apple-m1", "Graviton 2": "neoverse-n1", "Graviton 3": "neoverse-v1"}
 # The most instructions and branches, and a NEON instruction that has to be among them.
 BOUNDS = {
@@ -26,6 +28,7 @@ def assembly():
     return json.loads(subprocess.check_output(command, env=without_avx))
 
 
+@pytest.mark.slow
 def test_the_hot_kernels_use_neon_and_stay_small():
     """A masked load that is taken apart costs about ten instructions and four branches for each element."""
     compiled = assembly()

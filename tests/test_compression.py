@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import ROOT, reviews, tickets, trained
+from conftest import ROOT, reviews, slow, tickets, trained
 from hypothesis import given
 from hypothesis.extra import numpy as arrays
 
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.usefixtures("without_folds")
 FIXTURES = sorted((Path(__file__).parent / "fixtures").glob("*.convlet"))
 
 
-@pytest.mark.parametrize(("size", "min_accuracy"), [("1MB", 0.87), ("150kB", 0.83)])
+@pytest.mark.parametrize(("size", "min_accuracy"), [slow("1MB", 0.87), ("150kB", 0.83)])
 def test_the_file_has_the_size_and_the_loss_is_reported(convlet, ticket_model, size, min_accuracy):
     messages = convlet("compress", ticket_model, ROOT / "examples/tickets-test.csv", "-o", "m", "--size", size)[2]
     assert 0.8 * parse_size(size) < Path("m").stat().st_size <= parse_size(size)

@@ -8,7 +8,6 @@ import torch
 from conftest import NETWORK_CASES, reviews, skipping_folds, tickets
 
 from convlet import DataError, TextClassifier, load
-from convlet.networks import NETWORKS
 from convlet.ops.flat import eager
 from convlet.text.keys import keys_of, pair_key
 from convlet.text.ngram_terms import START_KEY
@@ -19,7 +18,7 @@ TEXTS = ["the film was not good", "", "unheardof wordforms 餐", "ＧＯＯＤ S
 ADDITIVE = "bow", "nbow", "tdnn"  # One word cannot turn another's meaning over.
 
 
-@pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.parametrize("name", NETWORK_CASES)
 def test_it_overfits_a_tiny_set(name):
     for texts, labels in (["good", "bad"], ["p", "n"]), [column[:24] for column in tickets("train")]:
         model = TextClassifier(name, random_state=0).fit(texts, labels)

@@ -130,8 +130,16 @@ def check_directions(model, frames):
             assert max(reversed_probabilities.values()) < 1 / len(classes) + 0.25, row
 
 
-@pytest.mark.parametrize("network", NETWORKS)
-@pytest.mark.parametrize("name", SETS)
+@pytest.mark.parametrize(
+    ("name", "network"),
+    [
+        (name, network)
+        if network == "auto" or name in ("one relation in both", "e1 or e2 first")
+        else slow(name, network)
+        for name in SETS
+        for network in NETWORKS
+    ],
+)
 def test_no_triple_is_reversed(name, network):
     check_directions(trained(name, network), SETS[name])
 

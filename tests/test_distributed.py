@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from conftest import CONVLET, SMALL, delimited, reviews
+from conftest import CONVLET, SMALL, delimited, reviews, slow
 
 from convlet import SettingError, TextClassifier, load
 from convlet.training.loop.distributed import process_group
@@ -42,7 +42,7 @@ def run(*words):
     "device",
     [
         "cpu",
-        "torch-cpu",
+        slow("torch-cpu"),
         pytest.param("cuda", marks=pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")),
     ],
 )
@@ -87,6 +87,7 @@ def test_training_resumes_after_a_worker_dies(data):
 
 
 @linux_only
+@pytest.mark.slow
 def test_processes_with_different_rows_are_refused(data):
     Path("1.csv").write_text(Path("a.csv").read_text().replace("good", "nice"))
     Path("a.csv").rename("0.csv")

@@ -7,7 +7,7 @@ import pytest
 import test_extraction
 import test_records
 import test_regression
-from conftest import ROOT, delimited, reviews, tickets
+from conftest import ROOT, delimited, reviews, slow, tickets
 
 import convlet as package
 from convlet.cli import _COMMANDS, _app
@@ -68,7 +68,10 @@ def write_files(folder, ticket_model):
         shutil.copy(ticket_model, folder / name)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if commands(page) or blocks(page, "python")])
+WITH_EXAMPLES = [page for page in PAGES if commands(page) or blocks(page, "python")]
+
+
+@pytest.mark.parametrize("page", [slow(page) if page == "scaling.md" else page for page in WITH_EXAMPLES])  # Spark.
 def test_the_examples_run(page, convlet, tmp_path, ticket_model, request, monkeypatch):
     write_files(tmp_path, ticket_model)
     for line in commands(page):

@@ -5,7 +5,7 @@ import weakref
 import numpy as np
 import pytest
 import torch
-from conftest import dataset_and_config, quick, reviews, tickets
+from conftest import dataset_and_config, quick, reviews, slow, tickets
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from convlet import PairRegressor, RelationClassifier, SettingError, TextClassifier, TrainingError, load
@@ -128,7 +128,7 @@ def test_an_epoch_has_every_row_once_in_batches_of_one_width(monkeypatch):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("name", ["auto", "kim-non-static", "dcnn", "rcnn", "lstm"])
+@pytest.mark.parametrize("name", ["auto", "dcnn", *map(slow, ["kim-non-static", "rcnn", "lstm"])])
 def test_its_model_is_accurate_and_opens_anywhere(tmp_path, name, device):
     state, texts = torch.random.get_rng_state(), reviews(400)
     model = TextClassifier(name, device=device, random_state=0, epochs=8).fit(*texts)

@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import CONVLET, ROOT, SMALL, reviews, table, tickets
+from conftest import CONVLET, ROOT, SMALL, reviews, slow, table, tickets
 
 from convlet import load
 from convlet.cli.compile import _CLASS_COUNTS
@@ -149,7 +149,7 @@ def test_a_closed_pipe_ends_predict_quietly(convlet, ticket_model, tmp_path):
         assert len(process.stderr.readlines()) == 1  # What it understood of the file.
 
 
-@pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+@pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), slow(signal.SIGTERM, 143)])
 def test_a_stopped_run_keeps_the_old_model_and_resumes_to_the_same_bytes(tmp_path, convlet, stop, status):
     (tmp_path / "m").write_text("old")
     arguments = "train", ROOT / "examples/tickets-train.csv", "--model", "kim-rand", *SMALL
@@ -207,6 +207,7 @@ def test_a_shells_redirection_cannot_cost_the_input(ticket_model, tmp_path, comm
     assert (done.returncode, (tmp_path / "a.txt").read_text()) == (2, "my parcel\n")
 
 
+@pytest.mark.slow
 def test_prediction_needs_no_writable_install_or_home(ticket_model, tmp_path):
     # A file in a folder's place stops even the superuser.
     shutil.copytree(ROOT / "src/convlet", tmp_path / "convlet", ignore=shutil.ignore_patterns("__pycache__"))
@@ -245,7 +246,9 @@ def test_a_first_run_says_that_it_compiles_and_a_second_does_not(tmp_path):
     assert (first.count("Compiling convlet's kernels"), second) == (1, "")
 
 
-@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
+@pytest.mark.parametrize(
+    "method", [name if name in ("fork", "spawn") else slow(name) for name in multiprocessing.get_all_start_methods()]
+)
 def test_a_model_that_has_used_its_threads_goes_to_a_worker_process(ticket_model, method):
     code = """
 import multiprocessing, sys, convlet

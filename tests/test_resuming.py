@@ -47,7 +47,7 @@ def kept_after(steps, folder, **settings):
     "settings",
     [
         {},
-        {"labels": lambda labels: [[label] for label in labels]},
+        slow({"labels": lambda labels: [[label] for label in labels]}),
         slow({"model": "kim-rand", "preset": "paper"}),
         slow({"optimiser": "sgd"}),
     ],
