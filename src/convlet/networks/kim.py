@@ -56,7 +56,8 @@ class KimNonStatic(TextCnn):
 
     @classmethod
     def defaults(cls, rows: int) -> Recipe:
-        return adaptive_recipe(rows, preset="tuned", word_rate=0.7, weight_decay=0.3, adversarial=0.25, **_SIZES)
+        training = {"learning_rate": 0.003, "word_rate": 0.4, "weight_decay": 0.1, "adversarial": 0.1}
+        return adaptive_recipe(rows, preset="tuned", dropout=0.3, **_SIZES, **training)
 
     @classmethod
     def paper_recipe(cls, rows: int) -> Recipe:
@@ -69,7 +70,7 @@ class KimRand(KimNonStatic):
 
     @classmethod
     def defaults(cls, rows: int) -> Recipe:
-        return replace(super().defaults(rows), vectors="random", word_rate=2, adversarial=0.15)
+        return replace(super().defaults(rows), vectors="random", word_rate=1.3, adversarial=0.15)
 
     @classmethod
     def paper_recipe(cls, rows: int) -> Recipe:
@@ -83,7 +84,7 @@ class KimStatic(KimNonStatic):
 
     @classmethod
     def defaults(cls, rows: int) -> Recipe:
-        return replace(super().defaults(rows), adversarial=0.1)
+        return replace(cls.paper_recipe(rows), preset="tuned")  # With frozen vectors, no other recipe did better.
 
 
 class KimMultichannel(KimNonStatic):
