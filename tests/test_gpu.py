@@ -20,6 +20,7 @@ pytestmark = pytest.mark.usefixtures("without_folds")
 NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 DEVICES = "torch-cpu", pytest.param("cuda", marks=NEEDS_GPU)
 EXACT = {"dropout": 0, "epochs": 3, "batch_size": 16, "validation_fraction": 0, "random_state": 0, "n_jobs": 1}
+EXACT |= {"input_dropout": 0}
 # Adam would blow up the rounding noise in a gradient that should be 0.
 PLAIN = EXACT | {"optimiser": "sgd", "learning_rate": 0.05}
 SMALL = {"vectors": "random", "dimensions": 8}

@@ -99,7 +99,7 @@ def sweep(convlet):
 
 
 def test_one_word_windows_are_called_worse_where_word_order_matters(sweep):
-    _, _, page = sweep("--model", "kim-rand", "--only", "width", *SMALL, "--set", "epochs=30")
+    _, _, page = sweep("--model", "kim-rand", "--only", "width", *SMALL, "--set", "epochs=30", "--set", "preset=paper")
     assert re.search(r"The baseline has widths=3,4,5\. Worse: 1 \(-\d+\.\d\)", page)
     assert "Better:" not in page
     assert "all 6 comparisons" in page

@@ -70,7 +70,8 @@ class KimRand(KimNonStatic):
 
     @classmethod
     def defaults(cls, rows: int) -> Recipe:
-        return replace(super().defaults(rows), vectors="random", word_rate=1.3, adversarial=0.15)
+        training = {"word_rate": 2, "weight_decay": 0.3, "adversarial": 0.15}
+        return adaptive_recipe(rows, preset="tuned", vectors="random", **_SIZES, **training)
 
     @classmethod
     def paper_recipe(cls, rows: int) -> Recipe:

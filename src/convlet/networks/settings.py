@@ -40,11 +40,6 @@ def _training(default: Any, rule: Rule, meaning: str) -> Any:
 class Settings[Unset]:
     """The settings that every estimator takes."""
 
-    preset: str | Unset = _structural(
-        "paper",  # Files from before this setting were all trained so.
-        one_of("tuned", "paper"),
-        "For a published network, whose defaults the other settings have: the best that are known, or the paper's.",
-    )
     vectors: str | PathLike[str] | Sequence[str | PathLike[str]] | Unset = _structural(
         "default", rules.VECTORS, "The word vectors to start from. The sources in a list are joined."
     )
@@ -107,6 +102,11 @@ class Settings[Unset]:
     l2: float | Unset = _training(0.0, rules.STRENGTH, "This times half the squared weights is added to the loss.")
     weight_decay: float | Unset = _training(
         0.0, rules.STRENGTH, "The decay of all weights but the word vectors and the biases, as in AdamW."
+    )
+    preset: str | Unset = _structural(
+        "paper",  # Files from before this setting were all trained so.
+        one_of("tuned", "paper"),
+        "For a published network, whose defaults the other settings have: the best that are known, or the paper's.",
     )
     optimiser: str | Unset = _training("adam", one_of(*OPTIMISERS), "The update rule.")
     learning_rate: float | Unset = _training(
