@@ -1,7 +1,7 @@
 """`convlet extract`."""
 
 from collections.abc import Iterable, Iterator
-from itertools import batched, chain, islice
+from itertools import batched, chain
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -25,7 +25,7 @@ from convlet.support.threads import thread_count
 from convlet.text.inputs import Inputs
 
 _TRIPLE_COLUMNS = "head", "relation", "tail", "confidence", "head_type", "tail_type"
-_PLACE_COLUMNS = "head_start", "head_end", "tail_start", "tail_end", "text", "text_start", "row"
+_POSITION_COLUMNS = "head_start", "head_end", "tail_start", "tail_end", "text", "text_start", "row"
 _MERGED_COLUMNS = "count", "evidence", "rows"
 _MERGED_BATCH_ROWS = 10_000
 
@@ -106,7 +106,7 @@ def extract(
     if merge:
         header, rows = [*_TRIPLE_COLUMNS, *_MERGED_COLUMNS], _merged_rows(batches)
     else:
-        header = [*_TRIPLE_COLUMNS, *_PLACE_COLUMNS]
+        header = [*_TRIPLE_COLUMNS, *_POSITION_COLUMNS]
         header += unique_names(list(texts.kept_columns.values()), header)
         rows = (list(map(_row, batch)) for batch in batches)
     for note in write_rows(
@@ -161,25 +161,23 @@ class _Texts:
                 by_row.append(passages)
         except ValueError as fault:
             row = len(by_row)
-            place = (
+            location = (
                 f"{self._file.name}, {self._file.table.location(batch.lines[row])}"
                 if self._file
                 else f"standard input, line {self._n_rows + row + 1}"
             )
-            raise DataError(f"{place}: {fault}.") from None
+            raise DataError(f"{location}: {fault}.") from None
         return by_row
 
     def extracted(self, extractor: Extractor) -> Iterator[list[_Extracted]]:
         """Yield the triples of each batch."""
         for batch in self._batches:
             by_row = self._passages(batch._replace(texts=list(batch.texts)))
-            by_passage = iter(extractor.triples(list(chain.from_iterable(by_row))))
             columns = [list(batch.columns[index]) for index in self.kept_columns]
             extracted = [
                 _Extracted(triple, passage, self._n_rows + row + 1, tuple(column[row] for column in columns))
-                for row, passages in enumerate(by_row)
-                for passage, triples in zip(passages, islice(by_passage, len(passages)), strict=True)
-                for triple in triples
+                for row, triples in enumerate(extractor.triples(by_row))
+                for passage, triple in triples
             ]
             self._n_rows += len(by_row)
             self._n_entities += sum(len(passage.entities) for passage in chain.from_iterable(by_row))

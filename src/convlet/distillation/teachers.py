@@ -14,6 +14,7 @@ from convlet.distillation.sentence_model import SentenceModel, is_sentence_encod
 from convlet.distillation.source import ModelFiles
 from convlet.distillation.transformer import Transformer, is_classifier
 from convlet.tasks import Targets, Task
+from convlet.vectors.reduction import principal_components
 
 Advance = Callable[[float], None]  # Called with work that is done, counted in rows that pass forwards once.
 
@@ -89,9 +90,7 @@ class Teacher:
         if len(words := list(filter(str.isalpha, transformer.words))[:_MAX_WORDS]) <= _WORD_DIMENSIONS:
             return None
         states = transformer.word_vectors(words)
-        states -= states.mean(axis=0)
-        components = np.linalg.eigh((states.T @ states).astype(np.float64)).eigenvectors[:, ::-1]
-        vectors = states @ components[:, :_WORD_DIMENSIONS].astype(np.float32)
+        vectors = principal_components(states - states.mean(axis=0), _WORD_DIMENSIONS)
         # The first component is most of the variance, and would leave little room for the others.
         return WordVectors(words, vectors / np.sqrt(vectors.std(axis=0).clip(1e-9)))
 

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Iterator
-from itertools import batched, chain, islice, repeat, zip_longest
+from itertools import batched, repeat, zip_longest
 from typing import Any
 
 from convlet.errors import ConvletWarning, DataError
@@ -61,10 +61,8 @@ def extract(extractor: Extractor, texts: Iterable[Any], spans: Iterable[Any] | N
     """Return each text's triples, the most confident first."""
     documents, by_text = _Documents(texts, spans), []
     for batch in batched(documents, _BATCH_TEXTS, strict=False):
-        by_passage = iter(extractor.triples(list(chain.from_iterable(batch))))
-        for passages in batch:
-            triples = chain.from_iterable(islice(by_passage, len(passages)))
-            by_text.append(sorted(triples, key=lambda triple: -triple.confidence))
+        for triples in extractor.triples(batch):
+            by_text.append(sorted((triple for _, triple in triples), key=lambda triple: -triple.confidence))
     mismatch = extractor.type_mismatch()
     remedy = " If they are the same, use rename_types. To allow any types, use ignore_types." * bool(mismatch)
     for message in filter(None, (extractor.shortfall, documents.lack_of_entities(), mismatch + remedy)):

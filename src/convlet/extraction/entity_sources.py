@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from convlet.data.read.examples import RowBatch
 from convlet.data.read.listings import read_entity_names
@@ -53,12 +52,12 @@ def _type_by_name(names: Sequence[Name], types: Sequence[str]) -> dict[Name, str
 
 def from_names(path: Path, encoding: str | None) -> EntitySource:
     spellings, types = zip(*read_entity_names(path, encoding), strict=True)
-    names, ordinary = folded_names(spellings), set[Name]()
+    names, non_acronyms = folded_names(spellings), set[Name]()
     for spelling, name in zip(spellings, names, strict=True):
         if len(name) > MAX_NAME_TOKENS:
             raise DataError(f"{path}: the name {spelling[:60]!r} has over {MAX_NAME_TOKENS} tokens. Give one a line.")
         if not (spelling.isupper() and len(spelling) <= _MAX_ACRONYM_LENGTH):
-            ordinary.add(name)
+            non_acronyms.add(name)
     gazetteer, type_by_name = Gazetteer(names), _type_by_name(names, types)
 
     def passages(batch: RowBatch) -> Iterator[list[Passage]]:
@@ -67,7 +66,7 @@ def from_names(path: Path, encoding: str | None) -> EntitySource:
             spans = (
                 (start, end, type_by_name[name])
                 for name, (start, end) in matches
-                if name in ordinary or not (has_capitals and text[start:end].islower())  # "us" is not the US.
+                if name in non_acronyms or not (has_capitals and text[start:end].islower())  # "us" is not the US.
             )
             yield passages_of(text, spans)
 
@@ -76,7 +75,6 @@ def from_names(path: Path, encoding: str | None) -> EntitySource:
 
 def from_column(column: int) -> EntitySource:
     def passages(batch: RowBatch) -> Iterator[list[Passage]]:
-        cell: Any
         for text, cell in zip(batch.texts, batch.columns[column], strict=True):
             yield passages_of(text, spans_in_cell(cell, text))
 

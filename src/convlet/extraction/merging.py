@@ -21,13 +21,13 @@ class Fact:
         best: the most confident of them.
         count: how many passages state it.
         evidence: the most confident distinct sentences, in that order.
-        place: the row and the offset of the last passage that was counted.
+        last_passage: the row and the offset of the last passage that was counted.
     """
 
     best: Triple
     count: int = 0
     evidence: dict[str, Evidence] = field(default_factory=dict)
-    place: tuple[int, int] | None = None
+    last_passage: tuple[int, int] | None = None
 
 
 def _folded(name: str) -> str:
@@ -44,9 +44,9 @@ class Facts:
         """A passage's triples have to come together, the most confident first."""
         key = _folded(triple.head.text), triple.relation, _folded(triple.tail.text)
         fact = self._facts.setdefault(key, Fact(triple))
-        if fact.place == (row, offset):
+        if fact.last_passage == (row, offset):
             return
-        fact.count, fact.place = fact.count + 1, (row, offset)
+        fact.count, fact.last_passage = fact.count + 1, (row, offset)
         fact.best = max(fact.best, triple, key=lambda each: each.confidence)
         fact.evidence.setdefault(sentence, Evidence(triple.confidence, row))
         fact.evidence = dict(sorted(fact.evidence.items(), key=lambda item: -item[1].confidence)[:MAX_EVIDENCE])

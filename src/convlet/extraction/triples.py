@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
-from itertools import batched, combinations, permutations
+from itertools import batched, chain, combinations, permutations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -156,8 +156,12 @@ class Extractor:
                 kept.append(triple)
         return kept
 
-    def triples(self, passages: Sequence[Passage]) -> list[list[Triple]]:
-        """Return each passage's triples, the most confident first."""
+    def triples(self, texts: Sequence[Sequence[Passage]]) -> list[list[tuple[Passage, Triple]]]:
+        """Return each text's triples with their passages. Those of one passage have the most confident first."""
+        by_passage = iter(self._triples_by_passage(list(chain.from_iterable(texts))))
+        return [[(passage, triple) for passage in passages for triple in next(by_passage)] for passages in texts]
+
+    def _triples_by_passage(self, passages: Sequence[Passage]) -> list[list[Triple]]:
         by_passage: list[list[Triple]] = [[] for _ in passages]
         longest = max((len(passage.text) for passage in passages), default=1)
         batch_size = min(_BATCH_PAIRS, 1 + _BATCH_CHARACTERS // longest)

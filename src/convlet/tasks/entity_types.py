@@ -72,7 +72,7 @@ class EntityTypes:
         return self._by_role.get((str(relation), role), [])
 
     def allows(self, label: Any, first: str | None, second: str | None) -> bool:
-        """Return whether a mention with these canonical types can have the label. No type fits any role."""
+        """Return whether a mention with these canonical types can have the label. None fits every role."""
         relation, direction = direction_of(label)
         head, tail = (first, second)[:: direction or 1]
         roles = (head, self.allowed(relation, "head")), (tail, self.allowed(relation, "tail"))

@@ -8,10 +8,15 @@ from convlet.text.pieces import Pieces
 from convlet.vectors.entries import WORD_NORM, table_of
 
 
+def principal_components(vectors: np.ndarray, count: int) -> np.ndarray:
+    """Project `vectors`, shape (rows, dimensions), onto their top `count` singular vectors. They are not centred."""
+    components = np.linalg.eigh((vectors.T @ vectors).astype(np.float64)).eigenvectors[:, ::-1][:, :count]
+    return vectors @ components.astype(np.float32)
+
+
 def _project(table: PieceTable, dimensions: int) -> PieceTable:
-    vectors = table.vectors * table.scales[:, None]
-    components = np.linalg.eigh((vectors.T @ vectors).astype(np.float64)).eigenvectors[:, ::-1][:, :dimensions]
-    return table_of(table.names, vectors @ components.astype(np.float32), table.strengths, table.splitting)
+    vectors = principal_components(table.vectors * table.scales[:, None], dimensions)
+    return table_of(table.names, vectors, table.strengths, table.splitting)
 
 
 def reduced(pieces: Pieces, dimensions: int) -> Pieces:

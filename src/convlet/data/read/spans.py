@@ -62,11 +62,11 @@ def spans_in_cell(cell: Any, text: str) -> list[tuple[int, int, str]]:
                     f"the span {start} to {end} holds {text[start:end][:40]!r}, which cuts a word. {_FORM}. "
                     'If it is meant to, write it as an object with "start", "end" and "text"'
                 )
-            places = [(start, end)]
+            offsets = [(start, end)]
         elif start is end is None and isinstance(name, str) and name.strip():
-            if not (places := occurrences(name.strip(), text)):
+            if not (offsets := occurrences(name.strip(), text)):
                 raise ValueError(f"its text lacks the entity {name[:40]!r}. Check the spelling")
         else:
             raise ValueError(f"{str(entity)[:60]} is not an entity. {_FORM}")
-        spans += [(*place, to_text(kind)) for place in places]
+        spans += [(*span, to_text(kind)) for span in offsets]
     return spans

@@ -27,7 +27,7 @@ from convlet.deploy.serve.schema import add_predict_path
 from convlet.model import Model
 
 _SECONDS = 1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3, 1, 3, 10
-_ASSETS = "/assets"  # Those of /docs, which so needs no other site.
+_ASSETS = "/assets"  # The scripts and styles of /docs, so that it works offline.
 _DOCS_FILES = [f"{_ASSETS}/{name}" for name in ("swagger-ui-bundle.js", "swagger-ui.css", "favicon.png")]
 
 
