@@ -90,15 +90,6 @@ def few_shot(options):
             print_row(name, method, mean, percent(scores[0]), f"{runs[-1][1]:.1f}", f"{rate:,.0f}")
 
 
-def all_rows(options):
-    def scores(name):
-        train, test, _ = load_split(name, options.data, options.dev)
-        return name, accuracy(FrozenEncoder(ENGLISH, *train), test)
-
-    start_table("With all the training rows, %", "Set", "transformer")
-    print_with_mean("mean", map(scores, SENTENCE_SETS))
-
-
 def typos(options):
     def scores(name):
         train, test, _ = load_split(name, options.data, options.dev)
@@ -110,7 +101,7 @@ def typos(options):
     print_with_mean("mean", map(scores, SENTENCE_SETS))
 
 
-PARTS = {"languages": languages, "few_shot": few_shot, "all_rows": all_rows, "typos": typos}
+PARTS = {"languages": languages, "few_shot": few_shot, "typos": typos}
 
 
 def main():

@@ -1,4 +1,4 @@
-"""This script runs one library in its own process and environment, so it imports nothing of the benchmarks'.
+"""This script runs one library in its own process and environment, so each worker imports what it needs.
 
 Each line of standard input is a method call as JSON, and each line of standard output is its result.
 """
@@ -16,6 +16,10 @@ import numpy as np
 THRESHOLD = 0.3  # With several labels. It gives the peers a better F1 than 0.5 does.
 
 
+def first_labels(label_lists):
+    return [labels[0] for labels in label_lists]
+
+
 class Worker:
     """`predict` is what is timed: the library's quickest way from `texts` to its own form of answer."""
 
@@ -29,8 +33,17 @@ class Worker:
         self.predict()
         return time.perf_counter() - started
 
+    def label_lists(self):
+        return [[label] for label in self.predict().tolist()]
+
 
 class Convlet(Worker):
+    def train(self, texts, label_lists, path, is_multi_label):
+        import convlet
+
+        labels = label_lists if is_multi_label else first_labels(label_lists)
+        convlet.TextClassifier(random_state=0, n_jobs=len(os.sched_getaffinity(0))).fit(texts, labels).save(path)
+
     def load(self, path):
         import convlet
 
@@ -40,7 +53,7 @@ class Convlet(Worker):
         return self.model.predict(self.texts)
 
     def label_lists(self):
-        return self.predict() if self.is_multi_label else self.predict()[:, None].tolist()
+        return self.predict() if self.is_multi_label else super().label_lists()
 
 
 class FastText(Worker):
@@ -76,16 +89,9 @@ class FasterText(Worker):
 
 
 @cache
-def static_model(source, dtype, work):
-    """Return vectors of 128 dimensions: a published static model's, or those that model2vec distils."""
+def static_model(source, dtype):
     from model2vec import StaticModel
-    from model2vec.distill import distill
 
-    if not source.startswith("minishlab/"):
-        folder = Path(work) / source.replace("/", " ")
-        if not folder.exists():
-            distill(source, device="cpu").save_pretrained(folder)
-        source = folder
     return StaticModel.from_pretrained(source, dimensionality=128, quantize_to=dtype, normalize=True)
 
 
@@ -96,10 +102,7 @@ class Model2Vec(Worker):
         from sklearn.linear_model import LogisticRegression
         from sklearn.preprocessing import MultiLabelBinarizer
 
-        vectors, head = (
-            static_model(source, dtype, Path(path).parent).encode(texts),
-            LogisticRegression(C=10, max_iter=300),
-        )
+        vectors, head = static_model(source, dtype).encode(texts), LogisticRegression(C=10, max_iter=300)
         targets = (binariser := MultiLabelBinarizer()).fit_transform(label_lists)
         columns = targets.T if targets.sum(axis=1).max() > 1 else [targets.argmax(axis=1)]
         fits = [(head.fit(vectors, column).coef_, head.intercept_) for column in columns]
@@ -108,7 +111,7 @@ class Model2Vec(Worker):
 
     def load(self, path):
         source, dtype, self.classes, self.weights, self.biases = pickle.loads(Path(path).read_bytes())
-        self.model = static_model(source, dtype, Path(path).parent)
+        self.model = static_model(source, dtype)
 
     def predict(self):
         logits = self.model.encode(self.texts) @ self.weights
@@ -121,10 +124,73 @@ class Model2Vec(Worker):
         return [self.classes[row if self.is_multi_label else [row]].tolist() for row in self.predict()]
 
 
+class FineTunedModel2Vec(Worker):
+    """model2vec's own trainer with its defaults, which tune all 256 dimensions under a hidden layer."""
+
+    def train(self, texts, label_lists, path, source):
+        from model2vec.train import StaticModelForClassification
+
+        classifier = StaticModelForClassification.from_pretrained(source).fit(texts, first_labels(label_lists))
+        classifier.to_pipeline().save_pretrained(path)
+
+    def load(self, path):
+        from model2vec.inference import StaticModelPipeline
+
+        self.pipeline = StaticModelPipeline.from_pretrained(path)
+
+    def predict(self):
+        return self.pipeline.classes_[self.pipeline.head.predict_index(self.pipeline.model.encode(self.texts))]
+
+
+class Pickled(Worker):
+    """A model of the benchmarks' own environment, which `fit` returns."""
+
+    def train(self, texts, label_lists, path):
+        Path(path).write_bytes(pickle.dumps(self.fit(texts, first_labels(label_lists))))
+
+    def load(self, path):
+        self.model = pickle.loads(Path(path).read_bytes())
+
+    def predict(self):
+        return self.model.predict(self.texts)
+
+
+class Svm(Pickled):
+    def fit(self, texts, labels):
+        from benchmarks.peers.svm import fit_svm
+
+        return fit_svm(texts, labels)
+
+
+class Transformer(Pickled):
+    TIMED_TEXTS = 200  # All the test texts would take minutes.
+
+    def seconds(self):
+        texts, started = self.texts[:: max(1, len(self.texts) // self.TIMED_TEXTS)], time.perf_counter()
+        self.model.predict(texts)
+        return (time.perf_counter() - started) * len(self.texts) / len(texts)
+
+    def fit(self, texts, labels):
+        from benchmarks.peers.sentence_encoders import QUANTISED_ENGLISH, FrozenEncoder
+
+        return FrozenEncoder(QUANTISED_ENGLISH, texts, labels)
+
+
+WORKERS = {
+    "convlet": Convlet,
+    "fasttext-community": FastText,
+    "fasttext-turbo": FastText,
+    "fastertext": FasterText,
+    "model2vec": Model2Vec,
+    "model2vec, fine-tuned": FineTunedModel2Vec,
+    "svm": Svm,
+    "transformer": Transformer,
+}
+
 if __name__ == "__main__":
     library, *cores = sys.argv[1:]
     os.sched_setaffinity(0, map(int, cores))
-    worker = {"convlet": Convlet, "fastertext": FasterText, "model2vec": Model2Vec}.get(library, FastText)()
+    worker = WORKERS[library]()
     results = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # What the libraries print is no result.
     for line in sys.stdin:
