@@ -76,7 +76,7 @@ def test_too_few_rows_answer_nothing_and_say_how_many_more(convlet, ticket_model
     path = put(Path("a.csv"), delimited([("text", "label"), *zip(*tickets("test"), strict=True)]))
     status, out, messages = convlet("predict", ticket_model, path, "--precision", 0.999)
     assert (status, {row[2] for row in table(out)[1:]}) == (0, {""})
-    assert re.search(r"[\d,]+ more labelled rows.*Declined 24 of 24 rows", messages, re.DOTALL)
+    assert re.search(r"[\d,]+ more labelled rows.*Abstained on 24 of 24 rows", messages, re.DOTALL)
     figures = json.loads(
         convlet("evaluate", ticket_model, path, "--json", "--precision", 0.999, "--report", "a.html")[1]
     )
@@ -99,7 +99,7 @@ def test_a_threshold_is_a_plain_cut_on_confidence(convlet, ticket_model):
         "predict", ticket_model, put(Path("a.txt"), "\n".join([*texts, "", ""])), "--threshold", 0.8
     )
     assert [row[1] or None for row in table(out)[1:]] == [*expected, None]
-    assert f"Declined {expected.count(None)} of {len(texts) + 1} rows" in messages
+    assert f"Abstained on {expected.count(None)} of {len(texts) + 1} rows" in messages
     reply = json.loads(Responder(model.model_, 1, precision=0.5)({"texts": texts, "threshold": 0.8})[0])
     assert [answer["label"] for answer in reply["predictions"]] == expected
     for options in {"threshold": 80}, {"threshold": 0.8, "precision": 0.9}:

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis.extra import numpy as arrays
 
 from convlet import ModelFileError, SettingError, load
-from convlet.cli.common import parse_size
+from convlet.cli.options import parse_size
 from convlet.deploy.compress.projection import Projection
 from convlet.model import Model, packing
 

@@ -59,7 +59,7 @@ def test_a_model_from_no_labelled_row_claims_nothing(convlet):
     assert (model.classes_.tolist(), model.held_out_score_) == (list(DESCRIBED), None)
     assert model.score(*tickets("test")) > 0.75
     assert "Held-out score: none" in messages
-    assert "Declined 128 of 128 rows" in convlet("predict", "m", "inbox.csv", "--precision", "0.9")[2]
+    assert "Abstained on 128 of 128 rows" in convlet("predict", "m", "inbox.csv", "--precision", "0.9")[2]
     assert json.loads(convlet("drift", "m", "inbox.csv", "--json")[1])["verdict"] == "too few rows"
 
 

@@ -186,6 +186,12 @@ def test_other_names_for_the_types_are_pointed_out_and_can_be_mapped(model):
     assert len(model.extract(text, spans, rename_types={"gpe": "City"})) == 1
 
 
+@pytest.mark.filterwarnings("error::convlet.ConvletWarning")
+def test_a_type_that_no_relation_takes_needs_no_warning_beside_a_triple(model):
+    [triple] = model.extract("Lena founded Acme in 1998.", [(0, 4, "PERSON"), (13, 17, "ORG"), (21, 25, "DATE")])
+    assert triple.tail.text == "Acme"
+
+
 def test_info_shows_the_types(convlet, folder):
     assert "founded: from PERSON to ORG" in convlet("info", folder / "m")[1]
 

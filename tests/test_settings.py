@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from convlet import SettingError
-from convlet.cli.jobs import parse_setting
+from convlet.cli.training_options import parse_setting
 from convlet.model import Model
 from convlet.networks import NETWORKS, RELATION_NETWORKS, recipe_for, settings_of
 from convlet.networks.settings import checked_settings

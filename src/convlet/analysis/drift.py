@@ -5,7 +5,8 @@ that a word or a bigram which it lacks was in at most two different training tex
 """
 
 import math
-from collections.abc import Sequence
+import random
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -118,9 +119,20 @@ def _class_mix(model: Model, probabilities: np.ndarray, n_rows: int) -> dict[str
     return {"distance": distance, "alarm": bool(has_moved or has_grown), "classes": classes}
 
 
-def drift(model: Model, rows: Sequence[Any], answerer: Answerer, n_jobs: int | None) -> dict[str, Any]:
+def _sample(rows: Iterable[Any]) -> list[Any]:
+    """Reservoir sampling keeps the memory bounded."""
+    sample, chance = list[Any](), random.Random(0)
+    for seen, row in enumerate(rows):
+        if seen < MAX_ROWS:
+            sample.append(row)
+        elif (slot := int(chance.random() * (seen + 1))) < MAX_ROWS:
+            sample[slot] = row
+    return sample
+
+
+def drift(model: Model, traffic: Iterable[Any], answerer: Answerer, n_jobs: int | None) -> dict[str, Any]:
     """Return the figures, and a verdict: "drift", "stable", or "too few rows". Rows without text are left out."""
-    parts, sums = [], np.zeros(len(model.task.classes))
+    rows, parts, sums = _sample(traffic), [], np.zeros(len(model.task.classes))
     for start in range(0, len(rows), answerer.batch_rows):
         prediction = model.run(rows[start : start + answerer.batch_rows], n_jobs, typicality=True)
         has_text = ~np.isin(np.arange(len(prediction.logits)), prediction.empty_rows)
@@ -139,7 +151,7 @@ def drift(model: Model, rows: Sequence[Any], answerer: Answerer, n_jobs: int | N
         return figures
     phrases = new_phrases(model, list(model.parse(rows).texts))
     figures |= {
-        "declined": None if answerer.shortfall or not model.task.has_labels else float(1 - is_answered.mean()),
+        "abstained": None if answerer.shortfall or not model.task.has_labels else float(1 - is_answered.mean()),
         "off_topic": _off_topic(model, typicality),
         "class_mix": _class_mix(model, sums / len(typicality), len(typicality)),
         "new_phrases": {

@@ -12,11 +12,11 @@ from convlet.analysis.assessment import Assessment
 from convlet.analysis.charts import Chart, Series
 from convlet.analysis.pages import render, write_page
 from convlet.analysis.tally import LabelTally
-from convlet.data.checks import duplicate_key
 from convlet.explaining import Explanation, explain
 from convlet.explaining.explanation import sides_of
 from convlet.metrics import format_metric
 from convlet.model.record import TrainingRecord
+from convlet.text.duplicates import duplicate_key
 
 _WORST_CLASSES, _CONFUSIONS, _EXAMPLES, _SHOWN_REPEATS = 10, 10, 3, 20
 _SHOWN_CHARACTERS, _CONTEXT = 600, 60

@@ -1,9 +1,10 @@
 """`convlet audit`."""
 
 from convlet.analysis import audit as auditing
-from convlet.cli.common import DataPath, Output, ReadingOptions
-from convlet.cli.jobs import TrainingOptions
+from convlet.cli.jobs import read_job
+from convlet.cli.options import DataPath, Output, ReadingOptions
 from convlet.cli.outputs import check_output
+from convlet.cli.training_options import TrainingOptions
 from convlet.data.write.files import check_output_format, unique_names, write_rows
 from convlet.errors import SettingError
 from convlet.support.messages import counted, say
@@ -40,7 +41,7 @@ def audit(
         raise SettingError("An audit checks the labels in DATA. Leave out --facts.")
     file = training.open(data, reading)
     cells = dict(file.table.materialise())
-    job = training.job(file, reading)
+    job = read_job(file, training, reading)
     with progress_bar("Auditing") as progress:
         findings = auditing.audit(job.dataset, job.config, folds, Monitor(progress))
     rows = [

@@ -5,21 +5,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
-import numpy as np
 from cyclopts import Parameter
 
-from convlet.analysis.comparison import class_changes, commonest_changes, paired_difference
-from convlet.cli.common import (
-    AsJson,
-    DataPath,
-    OptionalOutput,
-    ReadingOptions,
-    Threads,
-    as_classes,
-    model_schema,
-    open_for,
-)
+from convlet.analysis.comparison import Comparison, answers_of, metric_for
+from convlet.cli.options import AsJson, DataPath, OptionalOutput, ReadingOptions, Threads
 from convlet.cli.outputs import check_output
+from convlet.cli.reading import model_schema, open_for
+from convlet.data.read.class_spellings import as_classes
 from convlet.data.read.examples import AllRows, DataFile
 from convlet.data.table import to_text
 from convlet.data.write.files import check_output_format, unique_names, write_rows
@@ -28,7 +20,6 @@ from convlet.model import Model
 from convlet.support.messages import counted, printable, say
 
 _SHOWN_CLASSES = 5
-_NOTABLE_CHANGE = 0.05  # Of the range of the answers, for a predicted number to count as changed.
 
 
 def compare(
@@ -54,58 +45,50 @@ def compare(
     if output:
         check_output(output, old, new, data)
         check_output_format(output)
-    models = [Model.load(path, threads) for path in (old, new)]
+    old_model, new_model = models = [Model.load(path, threads) for path in (old, new)]
     if len({(model.task.has_labels, model.inputs.kind) for model in models}) > 1:
         raise SettingError(f"{old} and {new} are for different tasks. Compare two classifiers, or two regressors.")
-    file = open_for(models[1], reading, data, labelled=None)
+    file = open_for(new_model, reading, data, labelled=None)
     rows = file.all_rows()
     if not rows.inputs:
         raise DataError(f"{file.name} has no rows. Give a file of texts.")
     if not file.label_columns:
         say("No labels were found, so only the disagreements are shown. If there are some, name them with --label.")
-    inputs = rows.inputs
+    old_inputs = rows.inputs
     if len({(bool(model.inputs.schema), *model_schema(model).texts) for model in models}) > 1:
         if not (data.is_file() or data.is_dir()):
             raise SettingError("The two models read different columns, so DATA is read twice. Give a file.")
-        inputs = open_for(models[0], reading, data, labelled=None).all_rows().inputs
-    answers = [_answers(model, each, threads) for model, each in zip(models, (inputs, rows.inputs), strict=True)]
-    changed = _changed_rows(models[1], *answers)
-    figures: dict[str, Any] = {"rows": len(rows.inputs), "changed": len(changed)}
-    true = _true_labels(models[1], file, rows)
-    if scored := [
-        row
-        for row, labels in enumerate(true)
-        if labels is not None and (models[1].task.has_labels or all(each[row] for each in answers))
-    ]:
-        figures |= _scores(models, *([column[row] for row in scored] for column in (true, *answers)))
-    if models[1].task.has_labels:
-        figures["changes"] = commonest_changes(answers[0], answers[1], changed)
+        old_inputs = open_for(old_model, reading, data, labelled=None).all_rows().inputs
+
+    comparison = Comparison(
+        metric_for(old_model, new_model),
+        answers_of(old_model, old_inputs, threads),
+        answers_of(new_model, rows.inputs, threads),
+        _true_labels(new_model, file, rows),
+    )
     if output:
-        _write(output, file, rows, models, answers, true, changed)
+        _write_changed_rows(output, file, rows, models, comparison)
+    figures = comparison.figures()
     print(json.dumps(figures, ensure_ascii=False) if as_json else printable(_summary(figures)))
 
 
-def _answers(model: Model, inputs: list[Any], threads: int | None) -> list[list[Any]]:
-    """Return each row's labels as they are spelled, so that 1 and "1" agree. A row with no text has none."""
-    present = [row for row, each in enumerate(inputs) if each is not None]
-    answers, size = [list[Any]() for _ in inputs], len(present) if model.network.recipe.bags else 10_000
-    for part in (present[start : start + size] for start in range(0, len(present), max(size, 1))):
-        prediction = model.run([inputs[row] for row in part], threads)
-        empty = set(prediction.empty_rows.tolist())
-        for at, (row, labels) in enumerate(zip(part, model.task.label_lists(prediction.logits), strict=True)):
-            answers[row] = [] if at in empty else list(map(to_text, labels)) if model.task.has_labels else labels
-    return answers
-
-
-def _changed_rows(model: Model, old: list[list[Any]], new: list[list[Any]]) -> list[int]:
-    if model.task.has_labels:
-        return [row for row, (a, b) in enumerate(zip(old, new, strict=True)) if set(a) != set(b)]
-    notable = _NOTABLE_CHANGE * np.ptp([score for scores in new for score in scores] or [0])
-    return [row for row, (a, b) in enumerate(zip(old, new, strict=True)) if a and b and abs(a[0] - b[0]) > notable]
+def _write_changed_rows(
+    output: Path, file: DataFile, rows: AllRows, models: list[Model], comparison: Comparison
+) -> None:
+    changed, added = comparison.changed_rows, dict[str, list[Any]]()
+    for name, model, answers in zip(("old", "new"), models, (comparison.old, comparison.new), strict=True):
+        added[name] = [answers[row] if model.task.is_multi_label else next(iter(answers[row]), None) for row in changed]
+    if file.label_columns:
+        added["effect"] = list(map(comparison.effect, changed))
+    header = file.table.columns + unique_names(list(added), file.table.columns)
+    columns = [*zip(*(rows.cells[row] for row in changed), strict=True), *added.values()]
+    for note in write_rows(output, header, [columns] if changed else [], list, types=file.table.types):
+        say(note)
+    say(f"Wrote {counted(len(changed), 'row')} to {output}.")
 
 
 def _true_labels(model: Model, file: DataFile, rows: AllRows) -> list[Any]:
-    """Return each row's labels as `_answers` has them, or None if it is unlabelled."""
+    """Return each row's labels as `answers_of` has them, or None if it is unlabelled."""
     examples = rows.labelled()
     if model.task.has_labels:
         labels = as_classes(model.task.classes.tolist(), examples.labels)
@@ -113,50 +96,6 @@ def _true_labels(model: Model, file: DataFile, rows: AllRows) -> list[Any]:
     else:
         values = ([score] for score in (file.scores(examples) if examples.labels else ()))
     return [None if label is None else next(values) for label in rows.labels]
-
-
-def _scores(models: list[Model], true: list[Any], old: list[Any], new: list[Any]) -> dict[str, Any]:
-    if not models[1].task.has_labels:
-        return {"labelled": len(true), **paired_difference("RMSE", true, old, new)}
-    metric = "micro-F1" if any(model.task.is_multi_label for model in models) else "accuracy"
-    outcomes = [(set(a) == set(truth), set(b) == set(truth)) for truth, a, b in zip(true, old, new, strict=True)]
-    counts = {"fixed": outcomes.count((False, True)), "broken": outcomes.count((True, False))}
-    return {
-        "labelled": len(true),
-        **paired_difference(metric, true, old, new),
-        **counts,
-        "classes": class_changes(true, old, new),
-    }
-
-
-def _write(
-    output: Path,
-    file: DataFile,
-    rows: AllRows,
-    models: list[Model],
-    answers: list[Any],
-    true: list[Any],
-    changed: list[int],
-) -> None:
-    def effect(row: int) -> str | None:
-        if true[row] is None:
-            return None
-        old, new, truth = answers[0][row], answers[1][row], true[row]
-        if not models[1].task.has_labels:
-            return "closer" if abs(new[0] - truth[0]) < abs(old[0] - truth[0]) else "further"
-        if set(new) == set(truth):
-            return "fixed"
-        return "broken" if set(old) == set(truth) else "still wrong"
-
-    columns: list[Any] = [[rows.cells[row][column] for row in changed] for column in range(len(file.table.columns))]
-    for model, given in zip(models, answers, strict=True):
-        columns.append([given[row] if model.task.is_multi_label else next(iter(given[row]), None) for row in changed])
-    added = ["old", "new", "effect"] if file.label_columns else ["old", "new"]
-    columns += [list(map(effect, changed))] * bool(file.label_columns)
-    names = file.table.columns + unique_names(added, file.table.columns)
-    for note in write_rows(output, names, [columns] if changed else [], list, types=file.table.types):
-        say(note)
-    say(f"Wrote {counted(len(changed), 'row')} to {output}.")
 
 
 def _summary(figures: dict[str, Any]) -> str:

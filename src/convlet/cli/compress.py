@@ -1,18 +1,9 @@
 """`convlet compress`."""
 
 from convlet.analysis.assessment import Assessment
-from convlet.cli.common import (
-    LabelledPart,
-    ModelPath,
-    OptionalDataPath,
-    Output,
-    ReadingOptions,
-    Threads,
-    labelled_parts,
-    open_for,
-    parse_size,
-)
+from convlet.cli.options import ModelPath, OptionalDataPath, Output, ReadingOptions, Threads, parse_size
 from convlet.cli.outputs import check_output
+from convlet.cli.reading import LabelledPart, labelled_parts, open_for
 from convlet.deploy.compress.search import compressed, estimated_loss
 from convlet.metrics import format_metric
 from convlet.model import Model

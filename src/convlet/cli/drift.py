@@ -1,13 +1,12 @@
 """`convlet drift`."""
 
 import json
-import random
-from collections.abc import Iterable
 from typing import Any
 
 from convlet.analysis import drift as drifting
 from convlet.analysis.tally import DEFAULT_PRECISION
-from convlet.cli.common import AbstentionOptions, AsJson, DataPath, ModelPath, ReadingOptions, Threads, open_for
+from convlet.cli.options import AbstentionOptions, AsJson, DataPath, ModelPath, ReadingOptions, Threads
+from convlet.cli.reading import open_for
 from convlet.errors import CheckFailed
 from convlet.model import Model
 from convlet.model.answers import Answerer
@@ -44,24 +43,13 @@ def drift(
     if loaded.task.has_labels and abstention.precision is None and abstention.threshold is None:
         options = options | {"precision": DEFAULT_PRECISION}
     answerer, batches = Answerer(loaded, **options), open_for(loaded, reading, data, labelled=False).batches()
-    rows = _sample(row for batch in batches for row in batch.texts if row is not None)
+    rows = (row for batch in batches for row in batch.texts if row is not None)
     figures = drifting.drift(loaded, rows, answerer, threads)
     if "off_topic" in figures and figures["off_topic"]["share"] is None:
         say("The model has no validation rows to tell off-topic texts by, so that test is left out.")
     print(json.dumps(figures, ensure_ascii=False) if as_json else printable(_summary(figures, answerer)))
     if check and figures["verdict"] == "drift":
         raise CheckFailed
-
-
-def _sample(rows: Iterable[Any]) -> list[Any]:
-    """Reservoir sampling keeps the memory bounded."""
-    sample, chance = list[Any](), random.Random(0)
-    for seen, row in enumerate(rows):
-        if seen < drifting.MAX_ROWS:
-            sample.append(row)
-        elif (slot := int(chance.random() * (seen + 1))) < drifting.MAX_ROWS:
-            sample[slot] = row
-    return sample
 
 
 def _summary(figures: dict[str, Any], answerer: Answerer) -> str:
@@ -71,9 +59,9 @@ def _summary(figures: dict[str, Any], answerer: Answerer) -> str:
     lines = [f"verdict    {figures['verdict']}{f' ({reasons})' * bool(reasons)}", f"rows       {figures['rows']:,}"]
     if not figures["rows"]:
         return "\n".join(lines)
-    if figures["declined"] is not None:
+    if figures["abstained"] is not None:
         rule = f"--precision {answerer.precision:g}" if answerer.precision else f"--threshold {answerer.threshold:g}"
-        lines.append(f"declined   {figures['declined']:.1%} at {rule}")
+        lines.append(f"abstained  {figures['abstained']:.1%} at {rule}")
     if figures["off_topic"]["share"] is not None:
         lines.append("off topic  {share:.1%}, where {expected:.1%} is usual".format_map(figures["off_topic"]))
     lines += (

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from convlet.cli.common import DataPath, ModelPath, Output, ReadingOptions, Threads, open_for
+from convlet.cli.options import DataPath, ModelPath, Output, ReadingOptions, Threads
 from convlet.cli.outputs import check_output
+from convlet.cli.reading import open_for
 from convlet.data.write.files import write_matrix
 from convlet.errors import SettingError
 from convlet.model import Model

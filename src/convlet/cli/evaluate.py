@@ -9,19 +9,9 @@ import numpy as np
 
 from convlet.analysis.assessment import Assessment
 from convlet.analysis.tally import LabelTally, tally_for
-from convlet.cli.common import (
-    AbstentionOptions,
-    AsJson,
-    DataPath,
-    LabelledPart,
-    ModelPath,
-    ReadingOptions,
-    Threads,
-    labelled_parts,
-    model_schema,
-    open_for,
-)
+from convlet.cli.options import AbstentionOptions, AsJson, DataPath, ModelPath, ReadingOptions, Threads
 from convlet.cli.outputs import check_output
+from convlet.cli.reading import LabelledPart, labelled_parts, model_schema, open_for
 from convlet.data.table import to_text
 from convlet.data.write.files import write_rows
 from convlet.errors import SettingError

@@ -1,6 +1,6 @@
 """`convlet export`."""
 
-from convlet.cli.common import ModelPath, Output
+from convlet.cli.options import ModelPath, Output
 from convlet.cli.outputs import check_output
 from convlet.deploy.onnx import export as onnx_export
 from convlet.model import Model

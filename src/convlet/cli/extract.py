@@ -7,7 +7,7 @@ from typing import Annotated, Any, NamedTuple
 
 from cyclopts import Parameter
 
-from convlet.cli.common import ModelPath, OptionalDataPath, OptionalOutput, ReadingOptions, Threads
+from convlet.cli.options import ModelPath, OptionalDataPath, OptionalOutput, ReadingOptions, Threads
 from convlet.cli.outputs import check_output
 from convlet.data.read.columns import spans_column
 from convlet.data.read.examples import DataFile, RowBatch
@@ -36,7 +36,7 @@ class _Extracted(NamedTuple):
     triple: Triple
     passage: Passage
     row: int
-    cells: tuple[Any, ...]
+    cells: list[Any]
 
 
 def extract(
@@ -175,7 +175,7 @@ class _Texts:
             by_row = self._passages(batch._replace(texts=list(batch.texts)))
             columns = [list(batch.columns[index]) for index in self.kept_columns]
             extracted = [
-                _Extracted(triple, passage, self._n_rows + row + 1, tuple(column[row] for column in columns))
+                _Extracted(triple, passage, self._n_rows + row + 1, [column[row] for column in columns])
                 for row, triples in enumerate(extractor.triples(by_row))
                 for passage, triple in triples
             ]
@@ -198,7 +198,8 @@ def _triple_cells(triple: Triple) -> list[Any]:
 
 def _row(extracted: _Extracted) -> list[Any]:
     triple, (text, start, _), row, cells = extracted
-    offsets = (offset - start for entity in (triple.head, triple.tail) for offset in (entity.start, entity.end))
+    head, tail = triple.head, triple.tail
+    offsets = head.start - start, head.end - start, tail.start - start, tail.end - start
     return [*_triple_cells(triple), *offsets, text, start, row, *cells]
 
 

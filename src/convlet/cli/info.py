@@ -3,16 +3,9 @@
 import json
 from dataclasses import asdict
 
-from convlet.cli.common import (
-    AsJson,
-    Count,
-    ModelPath,
-    OptionalDataPath,
-    ReadingOptions,
-    Threads,
-    held_out_score,
-    open_for,
-)
+from convlet.cli.options import AsJson, Count, ModelPath, OptionalDataPath, ReadingOptions, Threads
+from convlet.cli.reading import open_for
+from convlet.cli.summaries import held_out_score
 from convlet.explaining.overview import filters_of, typical_phrases
 from convlet.metrics.relations import direction_of
 from convlet.model import Model

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from convlet.cli.common import DataPath, Output, ReadingOptions, Threads
+from convlet.cli.options import DataPath, Output, ReadingOptions, Threads
 from convlet.cli.outputs import check_output
 from convlet.cli.serve import Token, checked_address
 from convlet.data.read.listings import read_descriptions

@@ -6,17 +6,9 @@ from itertools import chain, islice
 from pathlib import Path
 
 from convlet.cli.answers import AnswerColumns
-from convlet.cli.common import (
-    AbstentionOptions,
-    ModelPath,
-    OptionalDataPath,
-    OptionalOutput,
-    ReadingOptions,
-    Threads,
-    open_for,
-    report_ambiguous,
-)
+from convlet.cli.options import AbstentionOptions, ModelPath, OptionalDataPath, OptionalOutput, ReadingOptions, Threads
 from convlet.cli.outputs import check_output
+from convlet.cli.reading import open_for, report_ambiguous
 from convlet.data.read.examples import RowBatch
 from convlet.data.read.standard_input import typed_rows
 from convlet.data.table import Columns, to_text
@@ -110,9 +102,9 @@ def predict(
         lacking = {"text": "no text", "pair": "an empty text", "relation": "no text, or without both names in it"}
         say(f"Left the prediction empty in {rows} with {lacking[loaded.inputs.kind]}.")
     if answerer.threshold is not None:
-        declined = f"Declined {sum(answer.abstained):,} of {counted(written, 'row')}"
+        abstained = f"Abstained on {sum(answer.abstained):,} of {counted(written, 'row')}"
         rule = f"under the confidence {answerer.threshold:.4g}{' or off topic' * (answerer.precision is not None)}"
-        say(f"{declined}." if answerer.shortfall else f"{declined}, as {rule}.")
+        say(f"{abstained}." if answerer.shortfall else f"{abstained}, which were {rule}.")
     if output:
         say(f"Wrote {counted(written, 'row')} to {output}.")
 

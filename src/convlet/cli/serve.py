@@ -4,7 +4,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from convlet.cli.common import AbstentionOptions, ModelPath, Threads
+from convlet.cli.options import AbstentionOptions, ModelPath, Threads
 from convlet.deploy.serve.server import resolve_address, run
 from convlet.errors import SettingError
 from convlet.model import Model

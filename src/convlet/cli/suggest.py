@@ -1,14 +1,15 @@
 """`convlet suggest`."""
 
 from convlet.analysis import suggestions
-from convlet.cli.common import Count, DataPath, ModelPath, Output, ReadingOptions, Threads, open_for
+from convlet.cli.options import Count, DataPath, ModelPath, Output, ReadingOptions, Threads
 from convlet.cli.outputs import check_output
-from convlet.data.checks import duplicate_key
+from convlet.cli.reading import open_for
 from convlet.data.write.files import check_output_format, labelled_header, write_rows
 from convlet.errors import DataError, SettingError
 from convlet.model import Model
 from convlet.model.answers import Answerer
 from convlet.support.messages import counted, say
+from convlet.text.duplicates import duplicate_key
 
 
 def suggest(

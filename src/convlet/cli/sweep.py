@@ -8,9 +8,10 @@ from cyclopts import Parameter
 
 from convlet.analysis.pages import write_page
 from convlet.analysis.sweep import FACTORS, Sweep
-from convlet.cli.common import DataPath, ReadingOptions
-from convlet.cli.jobs import TrainingOptions
+from convlet.cli.jobs import read_job
+from convlet.cli.options import DataPath, ReadingOptions
 from convlet.cli.outputs import check_output
+from convlet.cli.training_options import TrainingOptions
 from convlet.support.messages import say
 from convlet.support.progress import progress_bar
 
@@ -41,7 +42,8 @@ def sweep(
         The settings to vary. Default: all that the model has.
     """
     check_output(report, data, *training.files())
-    job = replace(training, model=training.model or "kim-non-static").job(training.open(data, reading), reading)
+    training = replace(training, model=training.model or "kim-non-static")
+    job = read_job(training.open(data, reading), training, reading)
     runs = Sweep(job.dataset, job.config, only or list(FACTORS), seeds)
     if only and runs.skipped:
         skipped = ", ".join(runs.skipped)

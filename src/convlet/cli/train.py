@@ -11,9 +11,11 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from convlet.cli.common import DataPath, Output, ReadingOptions, as_classes
-from convlet.cli.jobs import TrainingOptions
+from convlet.cli.jobs import read_job, read_self_training_job
+from convlet.cli.options import DataPath, Output, ReadingOptions
 from convlet.cli.outputs import check_output
+from convlet.cli.training_options import TrainingOptions
+from convlet.data.read.class_spellings import as_classes
 from convlet.deploy.warm_up import warm_up_prediction
 from convlet.distillation import distil
 from convlet.distillation.self_training import self_train
@@ -85,17 +87,17 @@ def train(
             stack.enter_context(redirect_stderr(io.StringIO()))
         run: Callable[[Monitor], Model]
         if self_trains:
-            job, sources = training.job_without_teacher(data, reading, descriptions, unlabelled)
+            job, sources = read_self_training_job(data, training, reading, descriptions, unlabelled)
             run = partial(self_train, sources, replace(job.config, process_group=group))
         else:
             initial = Model.load(initial_model, training.threads) if initial_model else None
             relabelling = _relabelling(initial, rename, drop) if initial and (rename or drop) else None
-            job = training.job(training.open(data, reading, initial), reading, initial, relabelling, group)
-            batches = reading.open(unlabelled, False, job.schema).batches() if unlabelled else ()
-            texts = [text for batch in batches for text in batch.texts]
+            job = read_job(training.open(data, reading, initial), training, reading, initial, relabelling, group)
             run = partial(fit, job.dataset, job.config)
             if teacher:
-                run = partial(distil, job.dataset, job.config, teacher, texts, copies)
+                run = partial(
+                    distil, job.dataset, job.config, teacher, job.read_unlabelled(unlabelled, reading), copies
+                )
         checkpoint = Checkpoint(checkpoints or cache_folder("checkpoints"), say)
         with progress_bar(f"Training {job.config.architecture}") as progress:
             model = run(Monitor(progress, say, checkpoint))

@@ -7,9 +7,10 @@ from cyclopts import Parameter
 
 from convlet.analysis import tuning
 from convlet.analysis.bounds import Bounds
-from convlet.cli.common import DataPath, Output, ReadingOptions, parse_size
-from convlet.cli.jobs import TrainingOptions
+from convlet.cli.jobs import read_job
+from convlet.cli.options import DataPath, Output, ReadingOptions, parse_size
 from convlet.cli.outputs import check_output
+from convlet.cli.training_options import TrainingOptions
 from convlet.support.messages import say
 
 _STARTING_SECONDS = 0.5  # What Python took before this command could look at a clock.
@@ -48,5 +49,5 @@ def tune(
     started = time.monotonic() - _STARTING_SECONDS
     check_output(output, data, *training.files())
     bounds = Bounds(parse_size(max_size) if max_size else None, max_latency)
-    job = training.job(training.open(data, reading), reading)
+    job = read_job(training.open(data, reading), training, reading)
     job.save(tuning.tune(job.dataset, job.config, minutes, bounds, started, say, storage), output, started)

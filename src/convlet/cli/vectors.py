@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from cyclopts import App, Parameter, validators
 
-from convlet.cli.common import AsJson, Count, DataPath, Output, ReadingOptions, Threads
+from convlet.cli.options import AsJson, Count, DataPath, Output, ReadingOptions, Threads
 from convlet.cli.outputs import check_output
 from convlet.data.table import ModelSchema
 from convlet.model import Model, file

@@ -25,6 +25,14 @@ _STEP = 32  # Bytes at a time.
 _CR, _LF, _TAB, _SPACE, _APOSTROPHE = b"\r\n\t '"
 
 
+def _texts_of(values: list[Any]) -> list[str]:
+    """Most columns are all strings, integers or blank, and need no Python call for each cell."""
+    types = set(map(type, values))
+    if types <= {str, type(None)}:
+        return [value or "" for value in values]
+    return list(map(str if types == {int} else to_text, values))
+
+
 @dataclass(frozen=True)
 class Cells:
     """A sequence of cells, in which cell i has the text `data[starts[i]:ends[i]]`.
@@ -40,10 +48,14 @@ class Cells:
     @staticmethod
     def of(values: Iterable[Any]) -> "Cells":
         values = np.fromiter(values, object)
-        # A lone surrogate, which JSON input can hold, comes out as its JSON escape.
-        parts = [to_text(value).encode("utf-8", "backslashreplace") for value in values]
-        offsets = offsets_of(np.fromiter(map(len, parts), np.int64, len(parts)))
-        return Cells(b"".join(parts), offsets[:-1], offsets[1:], values)
+        texts = _texts_of(values.tolist())
+        if (joined := "".join(texts)).isascii():
+            data, lengths = joined.encode(), map(len, texts)
+        else:  # A lone surrogate, which JSON input can hold, comes out as its JSON escape.
+            parts = [text.encode("utf-8", "backslashreplace") for text in texts]
+            data, lengths = b"".join(parts), map(len, parts)
+        offsets = offsets_of(np.fromiter(lengths, np.int64, len(texts)))
+        return Cells(data, offsets[:-1], offsets[1:], values)
 
     def take(self, indices: Any) -> "Cells":
         values = None if self.values is None else self.values[indices]

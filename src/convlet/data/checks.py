@@ -1,7 +1,7 @@
 """Checks for problems in training data that would harm a model silently. Each warning names its rows."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
 
@@ -13,8 +13,8 @@ from convlet.errors import DataError
 from convlet.support.arrays import first_occurrences
 from convlet.support.messages import counted, first_few
 from convlet.tasks.labels import look_alikes
+from convlet.text.duplicates import duplicate_key
 from convlet.text.numbers import is_placeholder, parse_number
-from convlet.text.records import cell_text
 
 _MAX_WARNINGS = 10  # For each check.
 # Labels look like ids if this many are distinct, and they are this fraction of the rows.
@@ -23,15 +23,6 @@ _MIN_IDS, _MIN_ID_FRACTION = 10, 0.8
 _MAX_RARE_ROWS, _MIN_RARE_RATIO = 2, 10
 # Fractional labels are classes up to this many distinct values, or up to the second number if all are halves.
 _MAX_GRADES, _MAX_HALF_GRADES = 10, 21
-
-
-def duplicate_key(row: Any) -> Hashable:
-    """Return a key that is equal for inputs that a model cannot tell apart, as it ignores case and spacing."""
-    if isinstance(row, str):
-        return " ".join(row.casefold().split())
-    if isinstance(row, dict):
-        return tuple(duplicate_key(cell_text(cell) or "") for cell in row.values())
-    return (duplicate_key(row[0]), *map(tuple, row[1:3])) if len(row) > 2 else tuple(map(duplicate_key, row))
 
 
 def _as_list(label: Any) -> list[Any]:

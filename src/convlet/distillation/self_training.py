@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from convlet.data.checks import duplicate_key
 from convlet.distillation.pseudo_labels import pseudo_logits
 from convlet.distillation.student import is_better
 from convlet.errors import DataError, SettingError
@@ -15,6 +14,7 @@ from convlet.model import Model
 from convlet.support.messages import counted
 from convlet.tasks.abstention import Calibration
 from convlet.tasks.label_structure import LABEL_LISTS
+from convlet.text.duplicates import duplicate_key
 from convlet.text.inputs import Inputs
 from convlet.text.records import as_records, is_missing
 from convlet.text.strings import as_list

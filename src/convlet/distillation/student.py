@@ -12,7 +12,6 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError
 
-from convlet.data.checks import duplicate_key
 from convlet.errors import SettingError
 from convlet.metrics import Score
 from convlet.model import Model
@@ -21,6 +20,7 @@ from convlet.support.cache import cache_file, digest_of
 from convlet.support.extras import import_extra
 from convlet.support.files import atomic_write
 from convlet.support.messages import counted, duration
+from convlet.text.duplicates import duplicate_key
 from convlet.text.trees import is_treebank, read_trees
 from convlet.training import Dataset, Monitor, TrainingConfig, fit
 from convlet.training.devices import in_torch, resources_for

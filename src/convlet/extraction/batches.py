@@ -7,7 +7,8 @@ from typing import Any
 
 from convlet.errors import ConvletWarning, DataError
 from convlet.extraction.passages import Passage, passages_of, passages_of_doc
-from convlet.extraction.triples import Extractor, Triple
+from convlet.extraction.triples import Extractor, Triple, most_confident_first
+from convlet.support.collector import collector_paused
 
 _BATCH_TEXTS = 2000
 _MISSING: Any = object()
@@ -61,8 +62,9 @@ def extract(extractor: Extractor, texts: Iterable[Any], spans: Iterable[Any] | N
     """Return each text's triples, the most confident first."""
     documents, by_text = _Documents(texts, spans), []
     for batch in batched(documents, _BATCH_TEXTS, strict=False):
-        for triples in extractor.triples(batch):
-            by_text.append(sorted((triple for _, triple in triples), key=lambda triple: -triple.confidence))
+        with collector_paused():  # So many new objects would set off collections that take longer than the model.
+            for pairs in extractor.triples(batch):
+                by_text.append(most_confident_first([triple for _, triple in pairs]))
     mismatch = extractor.type_mismatch()
     remedy = " If they are the same, use rename_types. To allow any types, use ignore_types." * bool(mismatch)
     for message in filter(None, (extractor.shortfall, documents.lack_of_entities(), mismatch + remedy)):

@@ -38,25 +38,35 @@ def passages_of(text: str, spans: Iterable[Any], starts: Sequence[int] | None = 
     entities = _typed_spans(text, spans)
     if starts is None:
         starts = sentence_starts(text) if len(entities) > 1 else [0]
+    if entities and len(starts) == 1:
+        return [_passage(text, 0, len(text), entities)]
     cuts, reach, groups = [*starts, len(text)], 0, list[list[TypedSpan]]()
     for entity in entities:
         if not groups or cuts[bisect_right(cuts, entity[0]) - 1] >= reach:
             groups.append([])
         groups[-1].append(entity)
         reach = max(reach, entity[1])
-    return [_passage(text, cuts, group) for group in groups]
+    return [_passage(text, *_bounds(cuts, group), group) for group in groups]
 
 
-def _passage(text: str, cuts: list[int], entities: list[TypedSpan]) -> Passage:
+def _bounds(cuts: list[int], entities: list[TypedSpan]) -> tuple[int, int]:
+    """Return the cuts just before and just after some entities."""
     last = max(end for _, end, _ in entities)
-    start, end = cuts[bisect_right(cuts, entities[0][0]) - 1], cuts[bisect_right(cuts, last - 1)]
+    return cuts[bisect_right(cuts, entities[0][0]) - 1], cuts[bisect_right(cuts, last - 1)]
+
+
+def _passage(text: str, start: int, end: int, entities: list[TypedSpan]) -> Passage:
     if len(entities) ** 2 * (end - start) > MAX_CHARACTERS:
         raise ValueError(
             f"a passage of {end - start:,} characters has {len(entities):,} entities, and so too many pairs. "
             "Give it one sentence at a time"
         )
-    shifted = [(first - start, after - start, name) for first, after, name in entities]
-    return Passage(text[start:last] + text[last:end].rstrip(), start, shifted)
+    if start:
+        entities = [(first - start, after - start, name) for first, after, name in entities]
+    part = text[start:end]
+    if part[-1].isspace():  # An entity may end in a space, which then stays.
+        part = part[: max(len(part.rstrip()), *(after for _, after, _ in entities))]
+    return Passage(part, start, entities)
 
 
 def passages_of_doc(doc: Any, starts_by_default: Sequence[int] | None) -> list[Passage]:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
-from itertools import batched, chain, combinations, permutations
+from itertools import batched, chain, combinations, compress, permutations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,6 +42,10 @@ class Triple(NamedTuple):
     confidence: float
 
 
+def most_confident_first(triples: list[Triple]) -> list[Triple]:
+    return sorted(triples, key=lambda triple: -triple.confidence) if len(triples) > 1 else triples
+
+
 class _Pair(NamedTuple):
     """`passage` is an index, and `allowed` a mask of the relations that the entities' types allow."""
 
@@ -65,7 +69,6 @@ class Extractor:
     Attributes:
         threshold: the least confidence of a triple, if there is one.
         shortfall: if no threshold supports the precision, a message that says why.
-        type_counts: how many of the entities so far had each type, where the model knows any.
     """
 
     def __init__(
@@ -91,7 +94,8 @@ class Extractor:
             calibration.triples or calibration, task.chance, precision, threshold
         )
         self._model, self._task, self._n_jobs = model, task, n_jobs
-        self._types, self.type_counts = None if ignore_types else task.entity_types, Counter[str]()
+        self._types = None if ignore_types else task.entity_types
+        self._seen_types, self._types_without_triples = set[str](), Counter[str]()
         self._renamed = {canonical_type(old): canonical_type(new) for old, new in (rename_types or {}).items()}
         self._meanings = list(map(direction_of, task.classes.tolist()))
         symmetric = np.flatnonzero(task.directions.symmetric) if task.directions else ()
@@ -117,7 +121,7 @@ class Extractor:
                 entities.append(entity := Entity(text[start:end], offset + start, offset + end))
                 entity.type = name
                 if name and self._types:
-                    self.type_counts[name] += 1
+                    self._seen_types.add(name)
             for first, second in self._pairs_of(entities, 2):
                 allowed = self._allowed(first.type, second.type)
                 if allowed is not None and first.text.casefold() != second.text.casefold():
@@ -135,16 +139,19 @@ class Extractor:
         probabilities *= np.array([pair.allowed for pair in pairs])
         best, confidences = probabilities.argmax(axis=1), probabilities.max(axis=1)
         is_related = (confidences > 1 - probabilities.sum(axis=1)) & (confidences >= (self.threshold or 0))
-        for row in np.flatnonzero(is_related).tolist():
-            relation, direction = self._meanings[best[row]]
-            head, tail = (pairs[row].first, pairs[row].second)[:: direction or 1]
-            yield pairs[row].passage, Triple(head, relation, tail, float(confidences[row]))
+        answers = zip(pairs, best.tolist(), confidences.tolist(), strict=True)
+        for (index, first, second, _), label, confidence in compress(answers, is_related.tolist()):
+            relation, direction = self._meanings[label]
+            head, tail = (second, first) if direction == -1 else (first, second)
+            yield index, Triple(head, relation, tail, confidence)
 
     def _without_reversed_duplicates(self, triples: list[Triple]) -> list[Triple]:
         """Drop the less confident of a pair's two answers, unless it is a fact of its own.
 
         `triples` has the most confident first.
         """
+        if len(triples) < 2 or not self._task.directions:
+            return triples
         best_by_pair, kept = dict[frozenset[Entity], Triple](), []
         for triple in triples:
             best = best_by_pair.setdefault(frozenset((triple.head, triple.tail)), triple)
@@ -168,15 +175,16 @@ class Extractor:
         for pairs in batched(self._candidates(passages), batch_size, strict=False):
             for index, triple in self._related(passages, pairs):
                 by_passage[index].append(triple)
-        for triples in by_passage:
-            triples.sort(key=lambda triple: -triple.confidence)
-        return list(map(self._without_reversed_duplicates, by_passage)) if self._task.directions else by_passage
+        for passage, triples in zip(passages, by_passage, strict=True) if self._types else ():
+            if not triples and len(passage.entities) > 1:
+                self._types_without_triples.update(name for _, _, name in passage.entities if name)
+        return [self._without_reversed_duplicates(most_confident_first(triples)) for triples in by_passage]
 
     def type_mismatch(self) -> str:
-        """Return a message if the entities so far may have had other names for the model's types, or else ""."""
+        """Return a message if passages may have had no triple because their types have other names, or else ""."""
         known = self._types.names if self._types else set()
-        unknown = [name for name, _ in self.type_counts.most_common() if self._model_type(name) not in known]
-        if not (unknown and (absent := known - set(map(self._model_type, self.type_counts)))):
+        unknown = [name for name, _ in self._types_without_triples.most_common() if self._model_type(name) not in known]
+        if not (unknown and (absent := known - set(map(self._model_type, self._seen_types)))):
             return ""
         return (
             f"Entities of the types {first_few(unknown, 10)} are in no triple, since the model was not trained on "

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
-from convlet.data.checks import duplicate_key
 from convlet.data.read.examples import DataFile
 from convlet.data.table import input_value, to_text
 from convlet.errors import DataError
+from convlet.text.duplicates import duplicate_key
 
 
 def row_id(searchable: str) -> str:

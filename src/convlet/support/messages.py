@@ -41,3 +41,8 @@ def printable(text: str) -> str:
 def say(message: str) -> None:
     """Print a message on standard error."""
     print(printable(message), file=sys.stderr)
+
+
+def warn(findings: Iterable[str]) -> None:
+    for finding in findings:
+        say(f"Warning: {finding}")

@@ -24,15 +24,20 @@ class LabelFault(ValueError):
         self.position = position
 
 
+def _parse_literal(cell: str) -> Any:
+    """NumPy prints its arrays without commas."""
+    if "'" in cell or '"' in cell:
+        return ast.literal_eval(re.sub(r"""(['"])\s+(['"])""", r"\1, \2", cell))
+    return ast.literal_eval(re.sub(r"\b\.?\s+\b", ", ", cell))
+
+
 def parse_written(cell: str) -> list[Any] | dict[Any, Any] | None:
     """Return the list or object that the cell spells as JSON, Python or NumPy would, if it does."""
     if cell[:1] + cell[-1:] not in ("[]", "{}") or len(cell) > _MAX_WRITTEN_LENGTH:
         return None
-    has_strings = "'" in cell or '"' in cell
-    with_commas = re.sub(r"""(['"])\s+(['"])""", r"\1, \2", cell) if has_strings else re.sub(r"\b\.?\s+\b", ", ", cell)
-    for parse, text in (json.loads, cell), (ast.literal_eval, with_commas):
+    for parse in json.loads, _parse_literal:
         try:
-            value = parse(text)
+            value = parse(cell)
         except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
             continue
         return sorted(value, key=str) if isinstance(value, set) else value if isinstance(value, list | dict) else None

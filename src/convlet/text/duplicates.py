@@ -1,8 +1,8 @@
 """Duplicates and near-duplicates among texts are found in time linear in their tokens."""
 
 import re
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from convlet.support.arrays import first_occurrences
 from convlet.text.alphabet import Alphabet
 from convlet.text.corpus import Corpus
 from convlet.text.keys import EMPTY_KEY, pair_key
+from convlet.text.records import cell_text
 
 _MAX_IDENTIFIER_COUNT = 10  # A number that is used more often may be what the label depends on.
 _TOKENS_PER_MASK = 5
@@ -178,3 +179,12 @@ def find_duplicates(texts: Sequence[str]) -> Duplicates:
     )
     equal, templates = map(first_occurrences, hashes)
     return Duplicates(equal, templates, _near_groups(corpus, templates))
+
+
+def duplicate_key(row: Any) -> Hashable:
+    """Return a key that is equal for inputs that a model cannot tell apart, as it ignores case and spacing."""
+    if isinstance(row, str):
+        return " ".join(row.casefold().split())
+    if isinstance(row, dict):
+        return tuple(duplicate_key(cell_text(cell) or "") for cell in row.values())
+    return (duplicate_key(row[0]), *map(tuple, row[1:3])) if len(row) > 2 else tuple(map(duplicate_key, row))

@@ -1,6 +1,6 @@
 """Reading the vectors that `convlet vectors distil` writes: a zip archive or a folder, with a file for each word list.
 
-`docs/vectors.md` describes the files.
+`docs/model-file.md` describes the files.
 """
 
 import zipfile

@@ -8,10 +8,14 @@ from convlet.text.pieces import Pieces
 from convlet.vectors.entries import WORD_NORM, table_of
 
 
+def principal_axes(vectors: np.ndarray, count: int) -> np.ndarray:
+    """Return the top `count` right singular vectors, shape (dimensions, count). `vectors` are not centred."""
+    return np.linalg.eigh((vectors.T @ vectors).astype(np.float64)).eigenvectors[:, ::-1][:, :count]
+
+
 def principal_components(vectors: np.ndarray, count: int) -> np.ndarray:
-    """Project `vectors`, shape (rows, dimensions), onto their top `count` singular vectors. They are not centred."""
-    components = np.linalg.eigh((vectors.T @ vectors).astype(np.float64)).eigenvectors[:, ::-1][:, :count]
-    return vectors @ components.astype(np.float32)
+    """Project `vectors`, shape (rows, dimensions), onto their top `count` principal axes."""
+    return vectors @ principal_axes(vectors, count).astype(np.float32)
 
 
 def _project(table: PieceTable, dimensions: int) -> PieceTable:

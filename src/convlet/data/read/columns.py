@@ -10,7 +10,7 @@ from typing import Any
 
 from convlet.data.read.column_sample import ColumnSample
 from convlet.data.read.json_paths import strings_in
-from convlet.data.read.label_cells import parse_flag, score
+from convlet.data.read.label_cells import number_in, parse_flag
 from convlet.data.read.names import (
     ENTITY_NAMES,
     LABEL_NAMES,
@@ -20,6 +20,7 @@ from convlet.data.read.names import (
     TEXT_NAMES,
     TYPE_SUFFIXES,
     hints_at_labels,
+    is_id_name,
     normalise_name,
 )
 from convlet.data.table import ModelSchema, ReadOptions, Table, input_value, is_blank
@@ -30,8 +31,6 @@ from convlet.text.numbers import is_placeholder, parse_number
 _ANSWERS = "accept", "reject", "ignore"
 _WORD = re.compile(r"[\u3400-\u9fff]|\w+")
 _LETTER = re.compile(r"[^\W\d_]")
-_ID_NAME = re.compile(r"(?i:\bid|_id)$|I[dD]$")
-_ID_NAMES = {"id", "index", "idx", "no", "number", "row", "key", "uuid", "编号", "序号"}
 _PLURAL_NAMES = "labels", "tags", "categories"
 
 
@@ -126,9 +125,12 @@ class ColumnChooser:
             matches = matches or self.all_by_name(names, taken, "text")
         return matches
 
-    def labels_by_name(self, schema: ModelSchema | None, texts: list[int]) -> list[int]:
+    def _labels_of_model(self, schema: ModelSchema | None, texts: list[int]) -> list[int]:
         names = list(dict.fromkeys(schema.labels if schema else ()))
-        matches = self.repeated_labels(names) or self.all_by_name(names, texts, "label")
+        return self.repeated_labels(names) or self.all_by_name(names, texts, "label")
+
+    def labels_by_name(self, schema: ModelSchema | None, texts: list[int]) -> list[int]:
+        matches = self._labels_of_model(schema, texts)
         if not matches and (annotated := self._table.roles.labels):
             matches = self.by_name([set(map(normalise_name, annotated))], texts, "label")
         if not matches and answer_column(self._table) is not None:  # Prodigy's multiple choice.
@@ -139,11 +141,8 @@ class ColumnChooser:
 
     def labels_if_any(self, options: ReadOptions, texts: list[int]) -> list[int]:
         """In a file that need not have labels, a name such as "category" is not enough: it has to hold the classes."""
-        names = list(dict.fromkeys(options.schema.labels if options.schema else ()))
-        named = self.repeated_labels(names) or self.all_by_name(names, texts, "label")
-        named = named or self.by_name(
-            [set(map(normalise_name, self._table.roles.labels)), LABEL_NAMES[0]], texts, "label"
-        )
+        tiers = [set(map(normalise_name, self._table.roles.labels)), LABEL_NAMES[0]]
+        named = self._labels_of_model(options.schema, texts) or self.by_name(tiers, texts, "label")
         return named or [column for column in self.with_classes(options.classes) if column not in texts]
 
     def with_classes(self, classes: Collection[str]) -> list[int]:
@@ -198,7 +197,7 @@ class ColumnChooser:
 
     def _could_be_labels(self, column: int, pairs: bool) -> bool:
         cells = [cell for cell in self.cells(column) if not is_blank(cell)]
-        numbers = list(map(score, cells))
+        numbers = list(map(number_in, cells))
         return self.column(column).repeats or (
             pairs and None not in numbers and any(number % 1 for number in numbers if number)
         )
@@ -208,7 +207,7 @@ class ColumnChooser:
         numbers = [parse_number(cell) for cell in self.column(column).cells if not is_placeholder(cell)]
         values = [number for number in numbers if number is not None]
         is_index = len(values) > 2 and all(map(lt, values, values[1:])) and not any(value % 1 for value in values)
-        return len(values) > 0.9 * len(numbers) and not is_index and not _ID_NAME.search(self._table.columns[column])
+        return len(values) > 0.9 * len(numbers) and not is_index and not is_id_name(self._table.columns[column])
 
     def _holds_flags(self, column: int) -> bool:
         """Return whether most cells are 0/1 flags. An invalid one is reported later, and does not hide the label."""
@@ -219,7 +218,11 @@ class ColumnChooser:
         schema = options.schema
         others = (column for column in range(len(self._names)) if column not in texts)
         candidates = [column for column in others if not self._is_bookkeeping(column)]
-        if len(candidates) == 1 and self._names[candidates[0]] in _ID_NAMES and self.column(candidates[0]).holds_ids:
+        if (
+            len(candidates) == 1
+            and is_id_name(self._table.columns[candidates[0]])
+            and self.column(candidates[0]).holds_ids
+        ):
             raise self.error("its only other column holds ids. If it has no labels, see --descriptions", "label")
         if not candidates:
             count = "two columns" if has_pairs else "one column"

@@ -72,7 +72,7 @@ class LabelReader:
         elif not separator:
             separator, role = label_cells.likeliest_separator(cells)
             if role is SeparatorRole.PART_OF_NAMES or (
-                self._may_be_scores and None not in map(label_cells.score, cells)
+                self._may_be_scores and None not in map(label_cells.number_in, cells)
             ):
                 return {}
             if role is not SeparatorRole.LISTS:

@@ -29,6 +29,8 @@ _LABEL_STEMS = re.compile(
     r"label|[ck]at[eé]gor|class|klass|clase|intent|sentiment|topic|emotion|[eé]ti[qk]|thema|тем[аы]|категор|класс|метк"
     r"|カテゴリ|分類|ラベル|카테고리|분류|类别|類別|分类|标签|標籤"
 )
+_ID_NAMES = {"id", "index", "idx", "no", "number", "row", "key", "uuid", "编号", "序号"}
+_ID_ENDING = re.compile(r"(?i:\bid|_id)$|I[dD]$")  # As in "ticket id", user_id and orderId.
 SPAN_NAMES = {"entities", "entity", "spans", "ents", "实体"}
 RELATION_NAMES = {"relation", "rel", "predicate", "关系"}
 
@@ -51,6 +53,10 @@ def normalise_name(name: str) -> str:
 
 def hints_at_labels(name: str) -> bool:
     return _LABEL_STEMS.search(name.casefold()) is not None
+
+
+def is_id_name(name: str) -> bool:
+    return normalise_name(name) in _ID_NAMES or _ID_ENDING.search(name) is not None
 
 
 def is_common_name(name: str) -> bool:

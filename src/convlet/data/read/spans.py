@@ -55,18 +55,21 @@ def spans_in_cell(cell: Any, text: str) -> list[tuple[int, int, str]]:
     for entity in entities:
         name, start, end, kind = _fields(entity)
         if type(start) is int and type(end) is int:
-            if name is not None and str(name).casefold().split() != text[start:end].casefold().split():
+            if (
+                name not in (None, text[start:end])
+                and str(name).casefold().split() != text[start:end].casefold().split()
+            ):
                 raise ValueError(f"the span of {str(name)[:40]!r} holds {text[start:end][:40]!r}. {_FORM}")
-            if name is None and any(_INSIDE_WORD.match(text, edge) for edge in (start, end)):
+            if name is None and (_INSIDE_WORD.match(text, start) or _INSIDE_WORD.match(text, end)):
                 raise ValueError(
                     f"the span {start} to {end} holds {text[start:end][:40]!r}, which cuts a word. {_FORM}. "
                     'If it is meant to, write it as an object with "start", "end" and "text"'
                 )
-            offsets = [(start, end)]
+            spans.append((start, end, to_text(kind)))
         elif start is end is None and isinstance(name, str) and name.strip():
             if not (offsets := occurrences(name.strip(), text)):
                 raise ValueError(f"its text lacks the entity {name[:40]!r}. Check the spelling")
+            spans += [(*span, to_text(kind)) for span in offsets]
         else:
             raise ValueError(f"{str(entity)[:60]} is not an entity. {_FORM}")
-        spans += [(*span, to_text(kind)) for span in offsets]
     return spans

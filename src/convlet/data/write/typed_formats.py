@@ -14,10 +14,10 @@ from typing import IO, Any
 
 from convlet.data.read.spreadsheets.number_formats import general_number
 from convlet.data.read.spreadsheets.sheet import MAX_ROWS
-from convlet.data.spool import ObjectSpool
 from convlet.data.table import ABSENT, MAX_COLUMNS, Columns, FormattedCell, to_text, typed_value
 from convlet.errors import DataError
 from convlet.support.messages import counted
+from convlet.support.spool import ObjectSpool
 
 MAX_CELL_LENGTH = 32_767
 _ROW_GROUP_BYTES = 2**25

@@ -17,6 +17,7 @@ from convlet.text.alphabet import Alphabet
 from convlet.text.keys import keys_of
 from convlet.text.tokeniser import tokenise
 from convlet.vectors.distilled import INDEX, MEDIAN_NORM, STEPS_PER_DECADE, SUFFIX
+from convlet.vectors.reduction import principal_axes
 
 _SAMPLE_WORDS = 100_000
 _PROFILE_TOKENS = 2000
@@ -42,7 +43,7 @@ def _projection(sample: Sequence[np.ndarray], dimensions: int, n_parts: int) -> 
     """
     weights = np.concatenate([np.full(part.shape[1], np.sqrt(len(part)) / np.linalg.norm(part)) for part in sample])
     joined = np.hstack(sample) * weights.astype(np.float32)
-    components = np.linalg.eigh((joined.T @ joined).astype(np.float64)).eigenvectors[:, ::-1][:, :dimensions]
+    components = principal_axes(joined, dimensions)
     components *= np.sign(components[abs(components).argmax(axis=0), np.arange(dimensions)])  # LAPACKs differ in signs.
     rounds = np.arange(dimensions).reshape(-1, n_parts)
     rounds[1::2] = rounds[1::2, ::-1]

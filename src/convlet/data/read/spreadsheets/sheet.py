@@ -7,9 +7,9 @@ from typing import Any
 
 from convlet.data.read.source import DataSource
 from convlet.data.read.spreadsheets.number_formats import format_number
-from convlet.data.spool import ObjectSpool
 from convlet.data.table import MAX_COLUMNS, FormattedCell, Row, check_width
 from convlet.errors import DataError
+from convlet.support.spool import ObjectSpool
 
 MAX_ROWS, MAX_CELLS = 1_048_576, 100_000_000
 _PAGE_CELLS = 20_000
