@@ -1,10 +1,12 @@
 import csv
 import io
 import os
+import pickle
 import random
 import shutil
 import sys
-from functools import cache
+import tempfile
+from functools import cache, partial
 from pathlib import Path
 from unittest import mock
 
@@ -15,6 +17,7 @@ from hypothesis import settings
 from convlet import TextClassifier
 from convlet.cli import main
 from convlet.networks import NETWORKS
+from convlet.support.files import atomic_write
 from convlet.training import Dataset, TrainingConfig
 from convlet.training.prepare import prepare
 
@@ -22,6 +25,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 ROOT = Path(__file__).parent.parent
+_MODELS = "CONVLET_TEST_MODELS"
 CONVLET = sys.executable, "-m", "convlet"
 SMALL = "--vectors", "random", "--set", "dimensions=16", "--set", "maps=8"
 GOOD = ["good", "great", "lovely", "superb", "fine", "wonderful"]
@@ -31,6 +35,28 @@ THINGS = ["film", "meal", "hotel", "book", "phone", "trip", "show", "room", "ser
 
 def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run the tests that are marked slow")
+
+
+def pytest_configure(config):
+    if not hasattr(config, "workerinput"):  # The workers inherit the variable.
+        os.environ[_MODELS] = folder = tempfile.mkdtemp()
+        config.add_cleanup(partial(shutil.rmtree, folder))
+
+
+def trained_once(train):
+    """Like `cache`, but for all the workers of a run, which would otherwise each train the same models."""
+
+    @cache
+    def model(*arguments, **options):
+        path = Path(os.environ[_MODELS], f"{train.__module__} {arguments} {options}")
+        if path.exists():
+            return pickle.loads(path.read_bytes())
+        result = train(*arguments, **options)
+        with atomic_write(path) as file:
+            pickle.dump(result, file)
+        return result
+
+    return model
 
 
 def pytest_runtest_setup(item):
@@ -103,7 +129,7 @@ def without_folds():
         yield
 
 
-@cache
+@trained_once
 def trained(name, seed=0):
     with skipping_folds():
         return TextClassifier(name, random_state=seed).fit(*reviews(600))

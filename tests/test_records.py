@@ -6,7 +6,6 @@ import random
 import re
 import subprocess
 from collections import Counter
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +13,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from conftest import BAD, CONVLET, GOOD, SMALL, THINGS, delimited, quick, reviews, skipping_folds, table
+from conftest import BAD, CONVLET, GOOD, SMALL, THINGS, delimited, quick, reviews, skipping_folds, table, trained_once
 from hypothesis import given
 from hypothesis import strategies as st
 from servers import serving
@@ -55,7 +54,7 @@ def tickets(rows, seed=0):
 NEW, NEW_LABELS = tickets(240, seed=1)
 
 
-@cache
+@trained_once
 def trained():
     with skipping_folds():
         return TextClassifier(random_state=0, label_names=False).fit(*tickets(400))

@@ -1,10 +1,9 @@
 import random
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 import pytest
-from conftest import dataset_and_config, training_set
+from conftest import dataset_and_config, trained_once, training_set
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.base import clone
@@ -47,7 +46,7 @@ def sentences(rows, seed=0):
     return texts, labels
 
 
-@cache
+@trained_once
 def trained(name):
     return RelationClassifier(name, random_state=0, **MODELS[name]).fit(*sentences(800))
 
