@@ -14,8 +14,9 @@ from test_confidence import doubtful, hedging
 from convlet import ConvletWarning, DataError, PairClassifier, RelationClassifier, SettingError, TextClassifier, load
 from convlet.deploy.serve.requests import Responder
 from convlet.model.runner import Runner, Workspace
-from convlet.model.typicality import pretrained_mean, unit_rows
+from convlet.model.typicality import pretrained_mean
 from convlet.networks import NETWORKS
+from convlet.support.arrays import unit_rows
 from convlet.tasks import SingleLabel
 from convlet.tasks.abstention import Calibration
 from convlet.text.mentions import from_tags

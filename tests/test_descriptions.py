@@ -63,8 +63,9 @@ def test_a_model_from_no_labelled_row_claims_nothing(convlet):
     assert json.loads(convlet("drift", "m", "inbox.csv", "--json")[1])["verdict"] == "too few rows"
 
 
-def test_an_inbox_of_ids_and_texts_is_not_taken_for_labelled(convlet):
-    put(Path("inbox.csv"), delimited([("ID", "text"), *enumerate(TEXTS)]))
+@pytest.mark.parametrize("name", ["ID", "ticket_id", "orderId"])
+def test_an_inbox_of_ids_and_texts_is_not_taken_for_labelled(convlet, name):
+    put(Path("inbox.csv"), delimited([(name, "text"), *enumerate(TEXTS)]))
     status, _, messages = convlet("train", "inbox.csv", "-o", "m")
     assert (status, "holds ids" in messages, "--descriptions" in messages) == (2, True, True)
 

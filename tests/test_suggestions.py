@@ -9,7 +9,7 @@ from containers import put
 
 from convlet import SettingError, load
 from convlet.analysis.suggestions import _SHARPNESS, _by_coverage, _weights
-from convlet.model.typicality import unit_rows
+from convlet.support.arrays import unit_rows
 
 TEXTS = tickets("train")[0] + tickets("test")[0]
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from convlet.errors import SettingError
 from convlet.model import Model
-from convlet.model.typicality import unit_rows
+from convlet.support.arrays import unit_rows
 from convlet.text.duplicates import find_duplicates
 
 _CANDIDATES_PER_CHOICE, _MIN_CANDIDATES, _MAX_COMPARED = 10, 500, 3000

@@ -18,6 +18,7 @@ from convlet.data.write.files import check_output_format, unique_names, write_ro
 from convlet.errors import DataError, SettingError
 from convlet.model import Model
 from convlet.support.messages import counted, printable, say
+from convlet.tasks.label_structure import label_list
 
 _SHOWN_CLASSES = 5
 
@@ -92,7 +93,7 @@ def _true_labels(model: Model, file: DataFile, rows: AllRows) -> list[Any]:
     examples = rows.labelled()
     if model.task.has_labels:
         labels = as_classes(model.task.classes.tolist(), examples.labels)
-        values: Iterator[Any] = (list(map(to_text, each if isinstance(each, list) else [each])) for each in labels)
+        values: Iterator[Any] = (list(map(to_text, label_list(each))) for each in labels)
     else:
         values = ([score] for score in (file.scores(examples) if examples.labels else ()))
     return [None if label is None else next(values) for label in rows.labels]

@@ -20,12 +20,13 @@ from convlet.data.read.facts import label_by_facts, read_facts
 from convlet.data.read.label_cells import number_in
 from convlet.data.read.listings import read_descriptions
 from convlet.data.table import ModelSchema
-from convlet.distillation.self_training import Sources, sources_of
+from convlet.distillation.self_training import Sources, checked_sources
 from convlet.errors import DataError, SettingError
 from convlet.model import Model
 from convlet.model.record import SourceColumns
 from convlet.support.messages import counted, first_few, say, warn
 from convlet.tasks import Task
+from convlet.tasks.label_structure import label_list
 from convlet.text.stored import stored
 from convlet.training import Dataset, TrainingConfig
 from convlet.training.leaks import revealing_columns
@@ -114,7 +115,7 @@ def read_self_training_job(
     config, rows = training.config(file), file.all_rows()
     labels = as_classes(list(described), rows.labels) if described else rows.labels
     examples = rows._replace(labels=labels).labelled()
-    sources = sources_of(config, rows.inputs, labels, described, class_weight=training.setting("class_weight"))
+    sources = checked_sources(config, rows.inputs, labels, described, class_weight=training.setting("class_weight"))
     columns = SourceColumns(file.input_names, file.column_names(file.label_columns))
     job = _with_dev(Job(sources.dataset, config, columns, examples.lines), training.dev, reading, file, examples)
 
@@ -179,7 +180,7 @@ def _regresses(task: str | None, file: DataFile, examples: Examples) -> bool:
 
 def _of_known_classes(task: Task, file: DataFile, dev: Examples) -> tuple[list[Any], list[Any]]:
     labels, known = as_classes(task.classes.tolist(), dev.labels), set(task.classes.tolist())
-    unknown = [set(label if isinstance(label, list) else [label]) - known for label in labels]
+    unknown = [set(label_list(label)) - known for label in labels]
     if lines := [line for line, row_unknown in zip(dev.lines, unknown, strict=True) if row_unknown]:
         where = f"{first_few(sorted(set().union(*unknown), key=str))} ({file.table.locations(lines)})"
         if len(lines) > len(labels) / 2:

@@ -14,6 +14,7 @@ from convlet.model import Model
 from convlet.model.record import SourceColumns
 from convlet.support.messages import counted, say
 from convlet.tasks import Task
+from convlet.tasks.label_structure import label_list
 from convlet.text.inputs import Inputs
 
 
@@ -75,7 +76,7 @@ def labelled_parts(model: Model, file: DataFile) -> Iterator[LabelledPart]:
     ways, skipped, lines = spellings(model.task.classes.tolist()), 0, list[int]()
 
     def as_tuple(labels: Any) -> tuple[Any, ...]:
-        return tuple(ways.get(label, label) for label in map(to_text, labels if type(labels) is list else [labels]))
+        return tuple(ways.get(label, label) for label in map(to_text, label_list(labels)))
 
     keep_empty_texts, rejected = model.task.has_labels, 0  # No score stands for no answer.
     for part in file.parts(keep_empty_texts):

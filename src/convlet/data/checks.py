@@ -12,6 +12,7 @@ from convlet.data.read.examples import DataFile, Examples
 from convlet.errors import DataError
 from convlet.support.arrays import first_occurrences
 from convlet.support.messages import counted, first_few
+from convlet.tasks.label_structure import label_list
 from convlet.tasks.labels import look_alikes
 from convlet.text.duplicates import duplicate_key
 from convlet.text.numbers import is_placeholder, parse_number
@@ -25,10 +26,6 @@ _MAX_RARE_ROWS, _MIN_RARE_RATIO = 2, 10
 _MAX_GRADES, _MAX_HALF_GRADES = 10, 21
 
 
-def _as_list(label: Any) -> list[Any]:
-    return label if isinstance(label, list) else [label]
-
-
 def conflicting_labels(file: DataFile, examples: Examples) -> Iterator[str]:
     """Yield a warning if duplicate texts have different labels."""
     labels = examples.labels
@@ -36,7 +33,7 @@ def conflicting_labels(file: DataFile, examples: Examples) -> Iterator[str]:
     duplicates = np.flatnonzero(firsts != np.arange(len(firsts)))
     conflicting: dict[int, int] = {}  # From a text's first row to the first row that disagrees with it.
     for first, row in zip(map(int, firsts[duplicates]), map(int, duplicates), strict=True):
-        if labels[first] != labels[row] and set(_as_list(labels[first])) != set(_as_list(labels[row])):
+        if labels[first] != labels[row] and set(label_list(labels[first])) != set(label_list(labels[row])):
             conflicting.setdefault(first, row)
 
     def describe(rows: tuple[int, int]) -> str:
@@ -55,7 +52,7 @@ def class_counts(labels: list[Any]) -> Counter[Any]:
 
 def _labelled_lines(examples: Examples) -> Iterator[tuple[Any, int]]:
     for labels, line in zip(examples.labels, examples.lines, strict=True):
-        for label in _as_list(labels):
+        for label in label_list(labels):
             yield label, line
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
-from convlet.model.typicality import unit_rows
+from convlet.support.arrays import unit_rows
 from convlet.text.alphabet import Alphabet
 from convlet.text.corpus import Corpus
 from convlet.text.pieces import Pieces

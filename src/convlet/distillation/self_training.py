@@ -67,7 +67,7 @@ def checked_descriptions(descriptions: Any) -> dict[Any, str]:
     return texts
 
 
-def sources_of(
+def checked_sources(
     config: TrainingConfig,
     rows: Any,
     labels: Any,

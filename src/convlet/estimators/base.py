@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from convlet.analysis.audit import Finding
     from convlet.analysis.report import Report
     from convlet.deploy.torch_module import TorchModule
-    from convlet.training import Dataset, TrainingConfig
+    from convlet.training import Dataset, Monitor, TrainingConfig
     from convlet.training.relabelling import Relabelling
 
 
@@ -120,10 +120,8 @@ class Estimator(Settings[None], TransformerMixin, BaseEstimator):
         state, so that the same call resumes after a stop. That needs a `random_state`.
         """
         from convlet.distillation import distil
-        from convlet.distillation.self_training import self_train, sources_of
-        from convlet.training import Checkpoint, Monitor, fit
-        from convlet.training.leaks import revealing_columns
-        from convlet.training.monitor import SILENT
+        from convlet.distillation.self_training import checked_sources, self_train
+        from convlet.training import fit
         from convlet.training.relabelling import Relabelling
 
         if self.teacher is None and self.copies is not None:
@@ -137,27 +135,33 @@ class Estimator(Settings[None], TransformerMixin, BaseEstimator):
             if self._regresses or self.teacher is not None:
                 raise SettingError("Descriptions, and unlabelled rows alone, are for a classifier without a teacher.")
             config, class_weight = self._config(), getattr(self, "class_weight", None)
-            sources = sources_of(config, X, y, descriptions, unlabelled, sample_weight, class_weight)
+            sources = checked_sources(config, X, y, descriptions, unlabelled, sample_weight, class_weight)
             dataset = sources.dataset if dev is None else sources.dataset.with_dev(*dev)
             run = partial(self_train, sources._replace(dataset=dataset), config)
         else:
-            relabelling = (
-                Relabelling(rename or {}, [drop] if isinstance(drop, str) else drop) if rename or drop else None
-            )
+            dropped = [drop] if isinstance(drop, str) else drop
+            relabelling = Relabelling(rename or {}, dropped) if rename or drop else None
             dataset, config = self._checked(X, y, sample_weight, dev, relabelling)
             if relabelling:
                 relabelling.check_absent(dataset.task.classes.tolist())
-            teacher = self.teacher and fspath(self.teacher)
-            run = (
-                partial(distil, dataset, config, teacher, unlabelled, self.copies)
-                if teacher
-                else partial(fit, dataset, config)
-            )
+            run = partial(fit, dataset, config)
+            if self.teacher:
+                run = partial(distil, dataset, config, fspath(self.teacher), unlabelled, self.copies)
+        return self._train(run, dataset, checkpoints)
+
+    def _train(
+        self, run: "Callable[[Monitor], Model]", dataset: "Dataset", checkpoints: str | PathLike[str] | None
+    ) -> Self:
+        """Call `run` with messages, a progress bar and checkpoints, and keep its model."""
+        from convlet.training import Checkpoint, Monitor
+        from convlet.training.leaks import revealing_columns
+        from convlet.training.monitor import SILENT
+
         checkpoint = None if checkpoints is None else Checkpoint(Path(checkpoints).expanduser(), lambda line: None)
         if dataset.inputs.schema:
             self._say(f"Columns: {dataset.inputs.schema}.")
         for finding in revealing_columns(dataset):
-            warnings.warn(finding, ConvletWarning, stacklevel=2)
+            warnings.warn(finding, ConvletWarning, stacklevel=3)
         with progress_bar(f"Training {self.model}") if self.verbose else nullcontext(SILENT.progress) as progress:
             self._adopt(run(Monitor(progress, self._say, checkpoint)))
         if checkpoint:

@@ -8,6 +8,7 @@ from typing import Any
 from convlet.data.read.examples import DataFile
 from convlet.data.table import input_value, to_text
 from convlet.errors import DataError
+from convlet.tasks.label_structure import label_list
 from convlet.text.duplicates import duplicate_key
 
 
@@ -47,7 +48,7 @@ class Inbox:
                 if key not in self.cells:
                     self.cells[key], self.inputs[key], self._searchable[key] = [cells[at] for at in kept], row, text
                 if label is not None and label != []:
-                    self.given[key] = list(map(to_text, label if isinstance(label, list) else [label]))
+                    self.given[key] = list(map(to_text, label_list(label)))
         if not self.cells:
             raise DataError(f"{file.name} has no text to label. Check --text.")
         self.ids = list(self.cells)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from convlet.analysis.suggestions import suggest
-from convlet.distillation.self_training import self_train, sources_of
+from convlet.distillation.self_training import checked_sources, self_train
 from convlet.errors import ConvletError
 from convlet.labelling.answers import RANDOM, Answer
 from convlet.labelling.inbox import Inbox
@@ -74,7 +74,7 @@ class Learner:
         unlabelled = self._sample(answers, _UNLABELLED_ROWS * (len(learnt) < _ROWS_PER_CLASS * len(classes)))
         labels: list[Any] = [each if are_lists else each[0] for each in learnt.values()]
         rows = [inputs[key] for key in (*learnt, *unlabelled)]
-        sources = sources_of(self._config, rows, labels + [None] * len(unlabelled), self._descriptions)
+        sources = checked_sources(self._config, rows, labels + [None] * len(unlabelled), self._descriptions)
         model, ranked = self_train(sources, self._config), self._sample(answers, _RANKED_ROWS)
         queue = suggest(model, [inputs[key] for key in ranked], _QUEUED_ROWS, self._config.threads)
         return Learnt(model, [ranked[row] for row in queue.tolist()])

@@ -17,18 +17,10 @@ from convlet.kernels.quantisation import quantise
 from convlet.model.runner import Workspace
 from convlet.ops.fused.plan import Columns
 from convlet.ops.fused.tables import average, entries_of
-from convlet.support.arrays import Arrays, checked, offsets_of, require
+from convlet.support.arrays import Arrays, checked, offsets_of, require, row_norms, unit_rows
 from convlet.text.keys import find_all, key_table, keys_of
 from convlet.text.pieces import Pieces
 from convlet.text.vocabulary import Vocabulary
-
-
-def row_norms(vectors: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.einsum("ij,ij->i", vectors, vectors)).clip(1e-30)
-
-
-def unit_rows(vectors: np.ndarray) -> np.ndarray:
-    return vectors / row_norms(vectors)[:, None]
 
 
 def pretrained_mean(vocabulary: Vocabulary, with_unseen: bool = True) -> Columns:

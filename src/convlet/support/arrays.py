@@ -117,3 +117,11 @@ def require(condition: Any, problem: str) -> None:
     """Refuse a model whose parts do not fit together."""
     if not condition:
         raise ModelFileError(problem)
+
+
+def row_norms(vectors: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.einsum("ij,ij->i", vectors, vectors)).clip(1e-30)
+
+
+def unit_rows(vectors: np.ndarray) -> np.ndarray:
+    return vectors / row_norms(vectors)[:, None]

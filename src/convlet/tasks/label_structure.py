@@ -98,3 +98,8 @@ def multi_hot_matrix(labels: Sequence[Any]) -> np.ndarray | None:
         if row_width != width:
             raise LabelFault(position, f"is not a 0 or a 1 for each of {width} classes, as in the other rows. Mend it")
     return np.array(labels, np.int8)
+
+
+def label_list(label: Any) -> list[Any]:
+    """Return a row's labels as a list, whether it has one or several."""
+    return label if isinstance(label, list) else [label]

@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from convlet.model.runner import Runner
-from convlet.model.typicality import Scale, Typicality, logit_margins, pretrained_mean, unit_rows
+from convlet.model.typicality import Scale, Typicality, logit_margins, pretrained_mean
+from convlet.support.arrays import unit_rows
 from convlet.tasks import Relation, Targets, Task
 from convlet.tasks.abstention import Calibration, lower_bounds
 from convlet.text.reader import Layout

@@ -27,7 +27,7 @@ from convlet.vectors.sources import VectorSource, sources_of
 from convlet.vectors.wordnet import hypernyms_for
 
 
-class Chosen(NamedTuple):
+class VocabularyChoice(NamedTuple):
     """The rows may have gained the labels' names. `coverage` has an item for each source of vectors."""
 
     rows: TrainingSet
@@ -36,7 +36,7 @@ class Chosen(NamedTuple):
     coverage: list[Coverage]
 
 
-def choose_vocabulary(rows: TrainingSet, config: TrainingConfig, recipe: Recipe) -> Chosen:
+def choose_vocabulary(rows: TrainingSet, config: TrainingConfig, recipe: Recipe) -> VocabularyChoice:
     """Tokenise the texts. A warm start keeps the initial model's alphabet and pretrained vectors."""
     vocabulary, sources, selections = config.start.vocabulary, list[VectorSource](), list[Selection | None]()
     if vocabulary is None:
@@ -69,7 +69,7 @@ def choose_vocabulary(rows: TrainingSet, config: TrainingConfig, recipe: Recipe)
         commonest = corpus.commonest_ngrams(partial(ngram_keys, sizes=sizes), recipe.max_words)
         keys = np.append(keys, commonest[~np.isin(commonest, keys)])[: recipe.max_words]
     words = corpus.words[: corpus.kept][: recipe.max_words]
-    return Chosen(rows, corpus, replace(vocabulary, words=words, pieces=pieces, ngram_keys=keys), coverage)
+    return VocabularyChoice(rows, corpus, replace(vocabulary, words=words, pieces=pieces, ngram_keys=keys), coverage)
 
 
 def _with_word_lists(

@@ -14,7 +14,7 @@ _MIN_FILLED = 0.05  # A column of prose that fewer rows have is a place for rema
 Fields = dict[str, list[int]]  # A record's names, each with the columns that have it.
 
 
-class Chosen(NamedTuple):
+class ColumnChoice(NamedTuple):
     """The indices of the columns.
 
     Attributes:
@@ -28,11 +28,11 @@ class Chosen(NamedTuple):
     fields: Fields
 
 
-def _record(table: Table, columns: list[int], labels: list[int]) -> Chosen:
+def _record(table: Table, columns: list[int], labels: list[int]) -> ColumnChoice:
     fields: Fields = {}
     for column in columns:
         fields.setdefault(table.columns[column].strip() or f"column_{column + 1}", []).append(column)
-    return Chosen(columns, labels, fields)
+    return ColumnChoice(columns, labels, fields)
 
 
 def _named(chooser: ColumnChooser, name: str) -> list[int]:
@@ -69,7 +69,7 @@ def _fields_of_model(
     return fields
 
 
-def _texts_or_pair(chooser: ColumnChooser, options: ReadOptions, texts: list[int], labels: list[int]) -> Chosen:
+def _texts_or_pair(chooser: ColumnChooser, options: ReadOptions, texts: list[int], labels: list[int]) -> ColumnChoice:
     schema = options.schema
     texts = texts or chooser.texts_by_name(schema, labels)
     named = labels
@@ -79,8 +79,8 @@ def _texts_or_pair(chooser: ColumnChooser, options: ReadOptions, texts: list[int
         labels = labels or chooser.with_classes(options.classes)
         texts = chooser.texts_by_contents(labels, schema.kind == "pair" if schema else None)
     if not options.labelled:
-        return Chosen(texts, _labels(chooser, options, texts, named), {})
-    return Chosen(texts, labels or chooser.labels_by_contents(texts, options, len(texts) > 1), {})
+        return ColumnChoice(texts, _labels(chooser, options, texts, named), {})
+    return ColumnChoice(texts, labels or chooser.labels_by_contents(texts, options, len(texts) > 1), {})
 
 
 def _usual_prose(chooser: ColumnChooser, table: Table, taken: list[int]) -> list[int]:
@@ -91,7 +91,7 @@ def _usual_prose(chooser: ColumnChooser, table: Table, taken: list[int]) -> list
     return sorted(set(chain(*alike)) - set(taken))
 
 
-def _all_prose(chooser: ColumnChooser, table: Table, options: ReadOptions, labels: list[int]) -> Chosen:
+def _all_prose(chooser: ColumnChooser, table: Table, options: ReadOptions, labels: list[int]) -> ColumnChoice:
     """Choose for a new model, where the user has named no input."""
     try:
         chosen = _texts_or_pair(chooser, options, [], labels)
@@ -118,13 +118,13 @@ def _with_texts(chooser: ColumnChooser, table: Table, columns: list[int], labels
     return [*sorted({*named, *_usual_prose(chooser, table, taken)}), *columns]
 
 
-def choose_columns(table: Table, options: ReadOptions, name: str) -> Chosen:
+def choose_columns(table: Table, options: ReadOptions, name: str) -> ColumnChoice:
     chooser, schema = ColumnChooser(table, name), options.schema
     labels = chooser.repeated_labels(options.labels) or [chooser.named(label, "label") for label in options.labels]
     if schema and schema.record:
         fields = _fields_of_model(chooser, table, options, name, schema.record.names)
         inputs = list(chain(*fields.values()))
-        return Chosen(inputs, _labels(chooser, options, inputs, labels), fields)
+        return ColumnChoice(inputs, _labels(chooser, options, inputs, labels), fields)
     texts = [chooser.named(text, "text") for text in options.texts]
     inputs = [*texts, *chain(*(_named(chooser, column) for column in options.record))]
     if len({*inputs, *labels}) < len(inputs) + len(labels):
