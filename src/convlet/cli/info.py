@@ -5,10 +5,10 @@ from dataclasses import asdict
 
 from convlet.cli.options import AsJson, Count, ModelPath, OptionalDataPath, ReadingOptions, Threads
 from convlet.cli.reading import open_for
-from convlet.cli.summaries import held_out_score
 from convlet.explaining.overview import filters_of, typical_phrases
 from convlet.metrics.relations import direction_of
 from convlet.model import Model
+from convlet.model.record import held_out_score
 from convlet.networks import settings_of
 from convlet.support.messages import as_typed, first_few, printable
 from convlet.tasks import Relation, Task

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from convlet.cli.options import ReadingOptions
 from convlet.cli.reading import read_examples, schema_of
-from convlet.cli.summaries import class_sizes, describe_dataset, held_out_score, unused_leaks
+from convlet.cli.summaries import class_sizes, describe_dataset, unused_leaks
 from convlet.cli.training_options import TrainingOptions
 from convlet.data import checks
 from convlet.data.read.class_spellings import as_classes
@@ -23,7 +23,7 @@ from convlet.data.table import ModelSchema
 from convlet.distillation.self_training import Sources, checked_sources
 from convlet.errors import DataError, SettingError
 from convlet.model import Model
-from convlet.model.record import SourceColumns
+from convlet.model.record import SourceColumns, held_out_score
 from convlet.support.messages import counted, first_few, say, warn
 from convlet.tasks import Task
 from convlet.tasks.label_structure import label_list

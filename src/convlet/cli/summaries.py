@@ -1,4 +1,4 @@
-"""What the commands say of the training rows and of a trained model."""
+"""What the commands say of the training rows."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -10,7 +10,6 @@ from convlet.data.read.label_cells import SEPARATORS, split_labels
 from convlet.data.read.labels import separator_option
 from convlet.data.table import to_text
 from convlet.model import Model
-from convlet.model.record import TrainingRecord
 from convlet.support.messages import counted, first_few, say
 from convlet.tasks import Relation
 from convlet.tasks.label_structure import parse_written
@@ -74,10 +73,3 @@ def describe_dataset(dataset: Dataset, initial: Model | None, examples: Examples
         )
         if (example := next(joined, None)) and not parse_written(example[0]):
             say(f"A label such as {example[0]!r} is one class. If it is several, add {separator_option(example[1])}.")
-
-
-def held_out_score(record: TrainingRecord) -> str:
-    if not (score := record.validation_score):
-        return f"none, because {'it was compressed' if record.is_compressed else 'no rows were held out'}"
-    scope = ", which have only some of the model's classes" if score.partial else ""
-    return f"{score} on {counted(score.rows, 'row')}{scope}"

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from convlet.metrics import Score
+from convlet.support.messages import counted
 
 
 class Blend(NamedTuple):
@@ -93,3 +94,11 @@ class TrainingRecord:
         stored["blend"] = self.blend._asdict()
         stored |= {"held_out": self.validation_score.to_json()} if self.validation_score else {}
         return stored | (self.columns._asdict() if any(self.columns) else {})
+
+
+def held_out_score(record: TrainingRecord) -> str:
+    """Describe the validation score, or say why there is none."""
+    if not (score := record.validation_score):
+        return f"none, because {'it was compressed' if record.is_compressed else 'no rows were held out'}"
+    scope = ", which have only some of the model's classes" if score.partial else ""
+    return f"{score} on {counted(score.rows, 'row')}{scope}"
