@@ -12,6 +12,7 @@ from containers import put
 from test_reading import ROWS, labelled_rows, open_data  # noqa: F401
 
 from convlet import ConvletWarning, DataError, load
+from convlet.data.read.label_cells import parse_flag
 from convlet.data.table import ModelSchema
 
 # ruff: noqa: F811
@@ -192,3 +193,7 @@ def test_ambiguous_cells_stop_and_each_suggested_flag_gives_its_reading(convlet,
     assert (status, convlet(*arguments, *whole)[0], load("m").classes_.tolist()) == (2, 0, sorted(labels))
     convlet(*arguments, *split)
     assert load("m").classes_.tolist() == sorted(set(re.findall(r"\w+", " ".join(labels))))
+
+
+def test_an_amount_or_a_percentage_is_no_flag():
+    assert list(map(parse_flag, ["1", "0,0", "1.0", "1%", "0%", "$1"])) == [True, False, True, None, None, None]

@@ -95,9 +95,8 @@ def train(
             job = read_job(training.open(data, reading, initial), training, reading, initial, relabelling, group)
             run = partial(fit, job.dataset, job.config)
             if teacher:
-                run = partial(
-                    distil, job.dataset, job.config, teacher, job.read_unlabelled(unlabelled, reading), copies
-                )
+                texts = job.read_unlabelled(unlabelled, reading)
+                run = partial(distil, job.dataset, job.config, teacher, texts, copies)
         checkpoint = Checkpoint(checkpoints or cache_folder("checkpoints"), say)
         with progress_bar(f"Training {job.config.architecture}") as progress:
             model = run(Monitor(progress, say, checkpoint))

@@ -63,8 +63,8 @@ def extract(extractor: Extractor, texts: Iterable[Any], spans: Iterable[Any] | N
     documents, by_text = _Documents(texts, spans), []
     for batch in batched(documents, _BATCH_TEXTS, strict=False):
         with collector_paused():  # So many new objects would set off collections that take longer than the model.
-            for pairs in extractor.triples(batch):
-                by_text.append(most_confident_first([triple for _, triple in pairs]))
+            for triples in extractor.triples(batch):
+                by_text.append(most_confident_first([triple for _, triple in triples]))
     mismatch = extractor.type_mismatch()
     remedy = " If they are the same, use rename_types. To allow any types, use ignore_types." * bool(mismatch)
     for message in filter(None, (extractor.shortfall, documents.lack_of_entities(), mismatch + remedy)):

@@ -19,8 +19,9 @@ from convlet.data.read.names import (
     SPAN_NAMES,
     TEXT_NAMES,
     TYPE_SUFFIXES,
+    ends_in_id,
     hints_at_labels,
-    is_id_name,
+    may_name_ids,
     normalise_name,
 )
 from convlet.data.table import ModelSchema, ReadOptions, Table, input_value, is_blank
@@ -207,7 +208,7 @@ class ColumnChooser:
         numbers = [parse_number(cell) for cell in self.column(column).cells if not is_placeholder(cell)]
         values = [number for number in numbers if number is not None]
         is_index = len(values) > 2 and all(map(lt, values, values[1:])) and not any(value % 1 for value in values)
-        return len(values) > 0.9 * len(numbers) and not is_index and not is_id_name(self._table.columns[column])
+        return len(values) > 0.9 * len(numbers) and not is_index and not ends_in_id(self._table.columns[column])
 
     def _holds_flags(self, column: int) -> bool:
         """Return whether most cells are 0/1 flags. An invalid one is reported later, and does not hide the label."""
@@ -220,7 +221,7 @@ class ColumnChooser:
         candidates = [column for column in others if not self._is_bookkeeping(column)]
         if (
             len(candidates) == 1
-            and is_id_name(self._table.columns[candidates[0]])
+            and may_name_ids(self._table.columns[candidates[0]])
             and self.column(candidates[0]).holds_ids
         ):
             raise self.error("its only other column holds ids. If it has no labels, see --descriptions", "label")

@@ -1,5 +1,6 @@
 """Parsing label cells that hold a score, a 0/1 flag, or several labels with a separator."""
 
+import math
 import re
 import unicodedata
 from collections import Counter, defaultdict
@@ -8,12 +9,10 @@ from enum import IntEnum, auto
 from typing import Any
 
 from convlet.data.table import is_blank
-from convlet.text.numbers import parse_number
 
 NO_SEPARATOR = "none"
 SEPARATORS = ",;|#，；、"
-_FLAGS: dict[Any, bool] = dict.fromkeys([1, "1", "true", "yes", "x"], True)
-_FLAGS |= dict.fromkeys([0, "0", "false", "no"], False)
+_FLAGS: dict[Any, bool] = {1: True, "true": True, "yes": True, "x": True, 0: False, "false": False, "no": False}
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+(,\d+)?")
 _MAX_OUTLIERS = 3
 
@@ -27,8 +26,15 @@ def parse_flag(cell: Any) -> bool | None:
 
 
 def number_in(cell: Any) -> float | None:
-    """Return a cell of any type as a finite number, or None. A lone comma is taken for a decimal one."""
-    return parse_number(str(cell), decimal_comma=True)
+    """Return the cell as a finite number, which may have a decimal comma, or None if it is not one.
+
+    It is stricter than `parse_number`, which would make a flag of 1% and a number of the labels 1,200,300.
+    """
+    try:
+        value = float(str(cell).replace(",", "."))
+    except ValueError:
+        return None
+    return value if math.isfinite(value) else None
 
 
 def unify_accents(labels: list[Any]) -> list[Any]:

@@ -55,8 +55,13 @@ def hints_at_labels(name: str) -> bool:
     return _LABEL_STEMS.search(name.casefold()) is not None
 
 
-def is_id_name(name: str) -> bool:
-    return normalise_name(name) in _ID_NAMES or _ID_ENDING.search(name) is not None
+def ends_in_id(name: str) -> bool:
+    return _ID_ENDING.search(name) is not None
+
+
+def may_name_ids(name: str) -> bool:
+    """A name such as "number" may also be that of a score, so the cells have to agree."""
+    return ends_in_id(name) or normalise_name(name) in _ID_NAMES
 
 
 def is_common_name(name: str) -> bool:
